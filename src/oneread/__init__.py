@@ -1,0 +1,46 @@
+"""Select a model on many seeds, lock it by SHA-256, and read the held-out target once."""
+
+import os
+from typing import TYPE_CHECKING, Any
+
+from oneread.errors import (
+    InputError,
+    OnereadError,
+    Refused,
+    TaskError,
+    Unreachable,
+    VerificationError,
+)
+from oneread.task import Audit, Dataset, Evaluation, InvalidRun, Prediction, Trial
+
+if TYPE_CHECKING:
+    from oneread.study import Study
+
+__all__ = [
+    "Audit",
+    "Dataset",
+    "Evaluation",
+    "InputError",
+    "InvalidRun",
+    "OnereadError",
+    "Prediction",
+    "Refused",
+    "Study",
+    "TaskError",
+    "Trial",
+    "Unreachable",
+    "VerificationError",
+]
+
+# MLflow calls home unless it is told not to before it is imported.
+os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
+os.environ.setdefault("MLFLOW_MODEL_CATALOG_URI", "")
+
+
+def __getattr__(name: str) -> Any:
+    # Task code and `--help` import this package, and neither should wait for the registry.
+    if name == "Study":
+        from oneread.study import Study
+
+        return Study
+    raise AttributeError(f"module 'oneread' has no attribute {name!r}")

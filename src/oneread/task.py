@@ -1,0 +1,107 @@
+"""What task code may import.
+
+A task is a module with `train(Trial)` and `evaluate(Evaluation)`, each returning metrics by name.
+It may also define these hooks:
+
+    resolve(config, data) -> dict       fill in a candidate's defaults, or raise InputError
+    check(Dataset) -> Audit             audit the source; raise InputError to stop the search
+    fingerprints(Dataset) -> list[str]  digests of the data that survive renaming and re-saving
+    odd_units(Dataset, Dataset) -> list[str]   channels whose scale differs from source to target
+    predict(Prediction) -> DataFrame    apply a trained model
+
+Snapshots of old tasks run against newer releases, so this module only ever gains names.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from oneread.errors import InputError
+
+__all__ = ["Audit", "Dataset", "Evaluation", "InputError", "InvalidRun", "Prediction", "Trial"]
+
+
+class InvalidRun(Exception):
+    """Raised by `train` to give its cell an invalid result: listed with the reason, never ranked."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Files:
+    files: list[Path]
+    """The data files, sorted."""
+    root: Path
+    """The folder that the files have in common."""
+    data: dict[str, Any] = field(default_factory=dict)
+    """The study's `data:` block."""
+    cache: Path | None = None
+    """A folder that cells share, possibly at the same moment, for what they derive from the
+    source. None for the target, of which nothing may be kept."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dataset(_Files):
+    """One side's files, for the hooks. An error about the target must not quote its values."""
+
+    side: Literal["source", "target"] = "source"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trial(_Files):
+    """One candidate on one seed. It holds the source, and never the target."""
+
+    candidate: str
+    seed: int
+    config: dict[str, Any]
+    out: Path
+    """An empty folder for the model. Fitted preprocessing goes in `normalizer.*`."""
+    scratch: Path
+    """Outlives a crashed attempt; never hashed or uploaded."""
+    device: str = "cpu"
+    on_log: Callable[[int, Mapping[str, float]], None] | None = field(default=None, repr=False)
+
+    def log(self, step: int, /, **metrics: float) -> None:
+        """Add a point to each named curve."""
+        if self.on_log:
+            self.on_log(step, metrics)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evaluation(_Files):
+    """A trained model and the files to score it on."""
+
+    model: Path
+    """The folder that `train` filled."""
+    config: dict[str, Any]
+    seed: int
+    out: Path
+    """An empty folder for per-unit results and plots."""
+    rehearsal: bool
+    """True when the files are the source's."""
+    device: str = "cpu"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Prediction:
+    """A trained model and something to apply it to."""
+
+    model: Path
+    config: dict[str, Any]
+    data: dict[str, Any]
+    inputs: Any
+    """A Path from `oneread predict`; from MLflow's pyfunc, whatever its caller passed."""
+    out: Path | None = None
+    """An empty folder for plots, where the caller wants any."""
+    device: str = "cpu"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Audit:
+    """What the `check` hook found."""
+
+    facts: dict[str, Any] = field(default_factory=dict)
+    """JSON values, which `check --json` gives at its top level."""
+    report: str = ""
+    """The same for a reader, as plain text."""
+    warnings: list[str] = field(default_factory=list)
+    """What deserves a look but does not stop the search."""
