@@ -1,0 +1,124 @@
+"""A candidate's settings, and the profiles that give their defaults.
+
+The keys are flat so that YAML's `<<`, which merges one level only, derives one candidate from
+another.
+"""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from .masks import MaskKind
+from .settings import Settings, parse
+
+Count = Annotated[int, Field(ge=1, strict=True)]
+Positive = Annotated[float, Field(gt=0)]
+Weight = Annotated[float, Field(ge=0)]
+Share = Annotated[float, Field(ge=0, lt=1)]
+Aggregation = Literal["per_horizon", "pooled"]
+
+PAPER = {
+    "width": 256,
+    "heads": 8,
+    "encoder_layers": 6,
+    "predictor_layers": 4,
+    "feedforward": 4,
+    "dropout": 0.1,
+    "batch": 128,
+    "lr": 3e-4,
+    "pretrain_steps": None,
+    "finetune_steps": None,
+    "validate_every": None,
+    "selection_windows": None,
+    "ema": 0.996,
+    "ema_start": 0.99,
+    "ema_end": 0.9999,
+    "mixed_precision": True,
+}
+
+
+class Config(Settings):
+    """The defaults are M01 at the `cpu` profile."""
+
+    profile: Literal["cpu", "paper"] = "cpu"
+
+    width: Count = 32
+    heads: Count = 2
+    encoder_layers: Count = 2
+    predictor_layers: Count = 1
+    width_scale: Positive = 1.0
+    """Multiplies `width`, so that a candidate can be "twice as wide" under any profile."""
+    encoder_scale: Positive = 1.0
+    predictor_scale: Positive = 1.0
+    feedforward: Count = 2
+    """The hidden size of a block's MLP, in widths."""
+    patch: Count = 4
+    """Steps per token."""
+    dropout: Share = 0.0
+    encoder_norm: Literal["pre", "post"] = "pre"
+    latent_norm: bool = False
+    action_injection: Literal["token", "film", "cross_attention"] = "token"
+    normalizer: Literal["zscore", "robust"] = "zscore"
+
+    mask: MaskKind = "mixed"
+    mask_ratio: Share = 0.35
+    latent_weight: Weight = 1.0
+    targets: Aggregation = "per_horizon"
+    vicreg_weight: Weight = 0.05
+    vicreg: Aggregation = "per_horizon"
+    schema_weight: Weight = 0.0
+    schema_keep: Share = 0.65
+    action_weight: Weight = 0.0
+    ema: Share = 0.98
+    ema_schedule: bool = False
+    """Move the momentum from `ema_start` to `ema_end` in each phase, in place of `ema`."""
+    ema_start: Share = 0.95
+    ema_end: Share = 0.9995
+
+    head: Literal["fresh", "loaded", "scratch"] = "fresh"
+    """What fine-tuning starts from: the pretrained body, the whole checkpoint, or nothing."""
+    finetune_masked: Annotated[float, Field(ge=0, le=1)] = 0.25
+    """The share of fine-tuning windows that are masked."""
+
+    batch: Annotated[int, Field(ge=2, strict=True)] = 64
+    lr: Positive = 8e-3
+    weight_decay: Weight = 0.01
+    clip: Positive = 1.0
+    epochs: Count = 100
+    pretrain_steps: Count | None = 50
+    """A phase ends after this many steps or after `epochs`, whichever comes first."""
+    finetune_steps: Count | None = 260
+    validate_every: Count | None = 65
+    """Steps between validations; None for once an epoch."""
+    patience: Count = 15
+    selection_windows: Annotated[int, Field(ge=2)] | None = 512
+    """How many evenly spaced val windows choose the checkpoint; None for all."""
+    mixed_precision: bool = False
+    """bfloat16 on a GPU that has it; no effect on a CPU."""
+
+    @model_validator(mode="after")
+    def _heads_divide_width(self) -> Self:
+        if self.dim < 2 or self.dim % self.heads:
+            raise ValueError(
+                f"width × width_scale is {self.dim}, which must be at least 2 and a multiple of "
+                f"heads ({self.heads}). Change one of the three."
+            )
+        return self
+
+    @property
+    def dim(self) -> int:
+        return round(self.width * self.width_scale)
+
+    @property
+    def encoder_depth(self) -> int:
+        return max(1, round(self.encoder_layers * self.encoder_scale))
+
+    @property
+    def predictor_depth(self) -> int:
+        return max(1, round(self.predictor_layers * self.predictor_scale))
+
+
+def parse_config(raw: Mapping[str, Any]) -> Config:
+    profile = PAPER if raw.get("profile") == "paper" else {}
+    return parse(Config, {**profile, **raw}, "config")

@@ -1,0 +1,188 @@
+"""A first `data:` block, guessed from one file. Each guess is said in a comment."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import yaml
+
+from oneread.task import InputError
+
+from ..arrays import Floats
+from .header import Wanted
+from .names import fold
+from .numbers import Numbers, as_text
+from .origin import Origin
+from .rows import Labels, read_rows, wanted_columns
+from .sessions import cut_sessions
+from .spec import Layout, parse_spec
+from .tables import Chunk, read_chunks
+from .times import Times
+
+SAMPLE_CHUNKS = 4
+MAX_SENSORS = 64
+
+_TIME = re.compile(
+    r"(.*_)?(time|timestamp|datetime|date_time|zeit|zeitstempel)(_?(stamp|utc|s|ms))?|t|ts"
+)
+_ACTION = re.compile(
+    r"comm?and|cmd|set_?point|(^|_)(a|u|sp|ref)(_|\d|$)|action|soll|override|feed(?!back)"
+)
+_SESSION = re.compile(r"(session|run|experiment|trial|batch|job|recording)(_?(id|no|name|number))?")
+
+
+def draft(file: Path) -> str:
+    origin = Origin(file, file.name)
+    for preset in ("thws", "joanneum"):
+        reading = parse_spec({"source": {"preset": preset}}).reading("source")
+        with (
+            suppress(InputError),
+            closing(read_chunks(origin, wanted_columns(reading), Layout())) as chunks,
+        ):
+            next(chunks, None)
+            return (
+                "data:\n"
+                f"  # The file has the columns of the preset {preset}, which gives the channels too.\n"
+                f"  source: {{preset: {preset}}}\n"
+                f"  target: {{preset: {preset}}}  # change this if the target is laid out otherwise\n"
+            )
+    return "data:\n" + "".join(f"  {line}\n" for line in _lines(origin))
+
+
+def _lines(origin: Origin) -> Iterator[str]:
+    sample, complete = _sample(origin)
+    time, seconds, notes = _time(origin, sample)
+    numbers = Numbers(origin, None)
+    try:
+        numbers.settle(sample, sample.columns)
+    except InputError:
+        numbers.decimal = "," if sample.separator == ";" else "."
+        notes.append(f'decimal: "{numbers.decimal}"  # a guess: the numbers fit either mark')
+    session = next((name for name in sample.columns if _SESSION.fullmatch(fold(name))), None)
+    channels, skipped = {}, []
+    for name, column in sample.columns.items():
+        values = numbers.attempt(column)
+        if name not in (time, session):
+            if values is not None and _is_signal(values) and not _TIME.fullmatch(fold(name)):
+                channels[name] = values
+            else:
+                skipped.append(name)
+    if len(channels) < 2:
+        raise origin.error(
+            "it needs two columns of numbers that vary, a sensor and an action, under a row of "
+            "names. Choose another file, or write `data:` by hand."
+        )
+    actions = [name for name in channels if _ACTION.search(fold(name))]
+    why = "guessed from their names"
+    if not 0 < len(actions) < len(channels):
+        actions = [min(channels, key=lambda name: np.count_nonzero(np.diff(channels[name])))]
+        why = "a guess: the column that changes least often"
+    sensors = [name for name in channels if name not in actions]
+    data: dict[str, Any] = {"sensors": sensors[:MAX_SENSORS], "actions": actions}
+
+    yield f"# Drafted from {_text(origin.name)}. Check each guess, then run `oneread check`."
+    yield "sensors:  # what is forecast"
+    yield from (f"  - {_text(name)}" for name in sensors[:MAX_SENSORS])
+    yield from (f"  # - {_text(name)}" for name in sensors[MAX_SENSORS:])
+    yield f"actions:  # the commands, known ahead of time; {why}"
+    yield from (f"  - {_text(name)}" for name in actions)
+    if skipped:
+        yield "# Left out as text, constant, a counter or mostly empty:"
+        yield from (f"#   {_text(name)}" for name in skipped)
+    yield "# shared: [...]  # the sensors that the target has too; by default all"
+    if time and seconds is not None:
+        step = float(np.median(np.diff(np.unique(seconds[np.isfinite(seconds)]))))
+        data |= {"time": time, "rate": float(f"{1 / step:.3g}")}
+        yield f"time: {_text(time)}"
+        yield f"rate: {np.format_float_positional(data['rate'], trim='-')}  # Hz, from the usual time step; a lower rate averages rows"
+    else:
+        yield "# time: ...  # none found, so rows count as evenly spaced"
+    yield from notes
+    yield from _sessions(
+        origin, sample, session, complete, data | (yaml.safe_load("\n".join(notes)) or {})
+    )
+    yield "context: 32  # steps that the model sees"
+    yield "horizons: [1, 2, 4, 8, 16]  # steps ahead that it forecasts"
+    yield "split: {val: 0.17, test: 0.16, seed: 0}  # shares of the sessions, or lists of names"
+
+
+def _sample(origin: Origin) -> tuple[Chunk, bool]:
+    """The top of the file, and whether that is all of it."""
+    with closing(read_chunks(origin, Wanted(others=True), Layout())) as stream:
+        chunks = list(islice(stream, SAMPLE_CHUNKS))
+    if not chunks:
+        raise origin.error("there is a header but no rows. Choose another file.")
+    columns = {n: pa.concat_arrays([c.columns[n] for c in chunks]) for n in chunks[0].columns}
+    lines = np.concatenate([chunk.lines for chunk in chunks])
+    return Chunk(lines, columns, chunks[0].separator), len(chunks) < SAMPLE_CHUNKS
+
+
+def _time(origin: Origin, sample: Chunk) -> tuple[str | None, Floats | None, list[str]]:
+    """The first column that reads as a clock, by its content or its name; and settings it needs."""
+    for name, column in sample.columns.items():
+        plain = re.sub(r"[^\w]+", "_", fold(name)).strip("_").replace("__", "_")
+        for day_first in (None, True):
+            numbers = Numbers(origin, None)
+            unit = 0.001 if plain.endswith("_ms") else None
+            times = Times(origin, Layout(day_first=day_first, time_unit=unit), name, numbers)
+            with suppress(InputError, pa.ArrowException):
+                if times.is_counter(column):
+                    if not _TIME.fullmatch(plain):
+                        break
+                    numbers.settle(sample, sample.columns)
+                times.add(sample)
+                seconds = times.finish(sample.lines)
+                if len(np.unique(seconds[np.isfinite(seconds)])) <= max(1, len(seconds) / 2000):
+                    break
+                notes = ["day_first: true  # a guess: the dates fit either order"] * bool(day_first)
+                if np.mean(np.diff(seconds) == 0) > 0.1:
+                    notes.append("duplicates: average  # many rows share a time")
+                return name, seconds, notes + ["time_unit: 0.001  # from its name"] * bool(unit)
+    return None, None, []
+
+
+def _is_signal(values: Floats) -> bool:
+    known = values[np.isfinite(values)]
+    return len(known) > len(values) / 10 and len(np.unique(np.diff(known))) > 1
+
+
+def _sessions(
+    origin: Origin, sample: Chunk, column: str | None, complete: bool, data: dict[str, Any]
+) -> Iterator[str]:
+    """A way to get three sessions, so that the study runs even if this is its only file."""
+    if column and len(np.unique(Labels().encode(as_text(sample.columns[column])))) >= 3:
+        yield f"session: {_text(column)}"
+        return
+    rows = len(sample.lines)
+    if complete:
+        reading = parse_spec(data).reading("source")
+        try:
+            sessions = cut_sessions(read_rows(origin, reading), origin, "", reading)
+        except InputError as error:
+            yield f"# To mend first: {' '.join(str(error).split())}"
+        else:
+            if len(sessions) >= 3:
+                return
+            rows = sum(map(len, sessions))
+    if rows < 3 * 64:
+        yield "# Each file is one session of at least 64 rows; a study needs three or more."
+        return
+    yield "# Cut so that one file gives train, val and test. With three or more files, delete this:"
+    yield "# whole files are a stricter split."
+    yield f"session: {{rows: {max(64, rows // 12)}}}"
+
+
+def _text(name: str) -> str:
+    """A name as YAML that no parser takes for a number, a flag or a comment."""
+    if re.fullmatch(r"[A-Za-z_][\w.-]*", name) and yaml.safe_load(name) == name:
+        return name
+    quoted = json.dumps(name, ensure_ascii=False)
+    return re.sub(
+        "[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]", lambda m: f"\\u{ord(m[0]):04x}", quoted
+    )

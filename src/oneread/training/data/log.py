@@ -1,0 +1,148 @@
+"""All of one side's files as sessions, parsed once and then served from the cache."""
+
+import hashlib
+import json
+import uuid
+import zipfile
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from filelock import FileLock
+
+from oneread.task import InputError
+
+from .origin import Origin, Tally
+from .rows import read_rows
+from .sessions import Session, cut_sessions
+from .spec import Reading
+
+# What operating systems and spreadsheets leave beside data files.
+_LITTER = (".*", "~$*", "thumbs.db", "desktop.ini")
+
+
+@dataclass(frozen=True)
+class Log:
+    sessions: list[Session]
+    counts: dict[str, int]
+    """By the names of `Tally`."""
+
+
+def read_log(files: Sequence[Path], root: Path, reading: Reading, folder: Path | None) -> Log:
+    """`folder` is the cache. With None, nothing is written anywhere."""
+    origins = list_origins(files, root, reading)
+    ignored = len(files) - len(origins)
+    if folder is None:
+        return _parse(origins, ignored, reading)
+    folder.mkdir(parents=True, exist_ok=True)
+    path = folder / f"log-{_key(origins, ignored, reading)}.npz"
+    if log := _load(path):
+        return log
+    # Workers start together; all but one wait here and then find the result.
+    with FileLock(path.with_suffix(".lock")):
+        if not (log := _load(path)):
+            log = _parse(origins, ignored, reading)
+            _save(log, path)
+    return log
+
+
+def list_origins(files: Sequence[Path], root: Path, reading: Reading) -> list[Origin]:
+    patterns = [pattern.lower() for pattern in (*_LITTER, *reading.layout.ignore)]
+    return [
+        Origin(path, _relative(path, root), reading.secret)
+        for path in files
+        if not any(fnmatchcase(path.name.lower(), pattern) for pattern in patterns)
+    ]
+
+
+def _relative(path: Path, root: Path) -> str:
+    inside = path != root and path.is_relative_to(root)
+    return path.relative_to(root).as_posix() if inside else path.name
+
+
+def _stem(name: str) -> str:
+    path = Path(name)
+    return (path.with_suffix("") if path.suffix.lower() == ".gz" else path).stem
+
+
+def _parse(origins: list[Origin], ignored: int, reading: Reading) -> Log:
+    stems = Counter(_stem(origin.name) for origin in origins)
+    counts = Counter({Tally.ignored_files.name: ignored})
+    sessions: list[Session] = []
+    for origin in origins:
+        stem = _stem(origin.name)
+        if stems[stem] > 1:
+            stem = (Path(origin.name).parent / stem).as_posix()
+        sessions += cut_sessions(read_rows(origin, reading), origin, stem, reading)
+        counts += origin.counts
+    if not sessions:
+        raise InputError(_why_nothing(origins, counts, reading))
+    uses = Counter(session.name for session in sessions)
+    sessions = [replace(s, name=f"{s.stem}:{s.name}") if uses[s.name] > 1 else s for s in sessions]
+    return Log(sessions, {what.name: counts[what.name] for what in Tally if counts[what.name]})
+
+
+def _why_nothing(origins: list[Origin], counts: Counter[str], reading: Reading) -> str:
+    if not origins:
+        return "No data file is left once `ignore` and hidden files are set aside. Check the path."
+    files = origins[0].name + (f" and {len(origins) - 1} more" if origins[1:] else "")
+    found = ", ".join(f"{counts[what.name]:,} {what}" for what in Tally if counts[what.name])
+    timing = "`rate`, `max_gap`, `time_unit`, " if reading.layout.time else ""
+    return (
+        f"{files}: no usable session; one needs at least {reading.min_rows} steps and a reading "
+        f"({found}). Check {timing}`session`, `keep` and `min_rows`."
+    )
+
+
+@cache
+def _reader_digest() -> str:
+    """Studies share a cache, and each may run its own version of the reader."""
+    sources = sorted(Path(__file__).parent.glob("*.py"))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
+
+
+def _key(origins: list[Origin], ignored: int, reading: Reading) -> str:
+    parts = [_reader_digest(), reading.model_dump_json(), str(ignored)]
+    for origin in origins:
+        try:
+            with origin.path.open("rb") as file:
+                parts += [origin.name, hashlib.file_digest(file, "sha256").hexdigest()]
+        except OSError as error:
+            raise origin.error(f"the file cannot be read: {error.strerror}.") from None
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
+
+
+def _save(log: Log, path: Path) -> None:
+    index = [[s.name, s.group, s.stem, s.digests, len(s)] for s in log.sessions]
+    draft = path.with_suffix(f".{uuid.uuid4().hex}.tmp")
+    try:
+        with draft.open("wb") as file:
+            np.savez(
+                file,
+                index=np.frombuffer(json.dumps([index, log.counts]).encode(), np.uint8),
+                sensors=np.concatenate([session.sensors for session in log.sessions]),
+                actions=np.concatenate([session.actions for session in log.sessions]),
+            )
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _load(path: Path) -> Log | None:
+    """None for an entry that is absent or fails the archive's checksums."""
+    try:
+        with path.open("rb") as file, np.load(file, allow_pickle=False) as stored:
+            index, counts = json.loads(stored["index"].tobytes())
+            sensors, actions = stored["sensors"], stored["actions"]
+    except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
+        return None
+    sessions, start = [], 0
+    for name, group, stem, digests, length in index:
+        rows = slice(start, start + length)
+        sessions.append(Session(name, group, stem, sensors[rows], actions[rows], tuple(digests)))
+        start += length
+    return Log(sessions, counts)

@@ -1,0 +1,130 @@
+"""One file as typed columns, filtered by `keep` and `drop`, still in the file's order."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Any
+
+import numpy as np
+import pyarrow.compute as pc
+
+from ..arrays import Flags, Floats, Ints
+from .header import Wanted
+from .names import label
+from .numbers import Numbers, as_text
+from .origin import Origin, Tally
+from .spec import Layout, Reading
+from .tables import Chunk, read_chunks
+from .times import Times
+
+MAX_CELLS = 1_000_000_000
+"""Readings taken from one file, at four bytes each."""
+
+
+class Labels:
+    """A column of names, as one code per row."""
+
+    def __init__(self) -> None:
+        self.names: list[str] = []
+        self._known: dict[str, int] = {}
+
+    def encode(self, column: Any) -> Ints:
+        encoded = pc.dictionary_encode(as_text(column))
+        codes = []
+        for name in map(label, encoded.dictionary.to_pylist()):
+            code = self._known.setdefault(name.casefold(), len(self.names))
+            if code == len(self.names):
+                self.names.append(name)
+            codes.append(code)
+        return np.array(codes, np.int32)[np.asarray(encoded.indices)]
+
+
+@dataclass(frozen=True)
+class Rows:
+    lines: Ints
+    follows_removed: Flags
+    """Whether a filter removed the row before."""
+    seconds: Floats | None
+    channels: dict[str, Floats]
+    """float32, before `scale`; only the columns that the file has."""
+    codes: dict[str, Ints]
+    names: dict[str, list[str]]
+    """For each column in `codes`, what its codes stand for."""
+
+
+def label_columns(layout: Layout) -> list[str]:
+    named = [name for name in (layout.session, layout.group) if isinstance(name, str)]
+    return list(dict.fromkeys([*named, *layout.breaks]))
+
+
+def wanted_columns(reading: Reading) -> Wanted:
+    layout = reading.layout
+    sensors = [name for name in reading.sensors if name not in reading.unread]
+    names = [*sensors, *reading.actions, *label_columns(layout), *layout.keep, *layout.drop]
+    names = list(dict.fromkeys([*names, layout.time] if layout.time else names))
+    return Wanted(
+        required=[name for name in names if name not in layout.optional],
+        optional=[name for name in names if name in layout.optional],
+        rename=layout.rename,
+    )
+
+
+def read_rows(origin: Origin, reading: Reading) -> Rows:
+    layout = reading.layout
+    numbers = Numbers(origin, layout.decimal, layout.missing)
+    times = Times(origin, layout, layout.time, numbers) if layout.time else None
+    labels = {name: Labels() for name in label_columns(layout)}
+    channels: dict[str, list[Floats]] = {}
+    codes: dict[str, list[Ints]] = {}
+    lines: list[Ints] = []
+    kept: list[Flags] = []
+    cells = 0
+    for whole in read_chunks(origin, wanted_columns(reading), layout):
+        kept.append(_passes(whole, layout))
+        origin.count(Tally.rows_read, len(whole.lines))
+        origin.count(Tally.filtered_rows, int((~kept[-1]).sum()))
+        columns = {name: column.filter(kept[-1]) for name, column in whole.columns.items()}
+        chunk = Chunk(whole.lines[kept[-1]], columns, whole.separator)
+        lines.append(chunk.lines)
+        names = [name for name in reading.sensors + reading.actions if name in columns]
+        if (cells := cells + len(names) * len(chunk.lines)) > MAX_CELLS:
+            raise origin.error(f"over the limit of {MAX_CELLS:,} readings a file. Divide it.")
+        if times and times.name not in columns:
+            times = None
+        counter = [times.name] if times and times.is_counter(columns[times.name]) else []
+        numbers.settle(chunk, names + counter)
+        for name in names:
+            values = numbers.read(columns[name], chunk.lines, name)
+            channels.setdefault(name, []).append(values.astype(np.float32))
+        for name in filter(columns.__contains__, labels):
+            codes.setdefault(name, []).append(labels[name].encode(columns[name]))
+        if times:
+            times.add(chunk)
+    if not kept:
+        raise origin.error("there is a header but no rows. Export it again, or leave it out.")
+    passed, all_lines = np.concatenate(kept), np.concatenate(lines)
+    return Rows(
+        lines=all_lines,
+        follows_removed=np.append(False, ~passed[:-1])[passed],
+        seconds=times.finish(all_lines) if times and len(all_lines) else None,
+        channels={name: np.concatenate(channels.pop(name)) for name in list(channels)},
+        codes={name: np.concatenate(parts) for name, parts in codes.items()},
+        names={name: labels[name].names for name in codes},
+    )
+
+
+def _passes(chunk: Chunk, layout: Layout) -> Flags:
+    passes = np.ones(len(chunk.lines), bool)
+    for rules, wanted in ((layout.keep, True), (layout.drop, False)):
+        for name in filter(chunk.columns.__contains__, rules):
+            passes &= _matches(chunk.columns[name], rules[name]) == wanted
+    return passes
+
+
+def _matches(column: Any, patterns: Sequence[str]) -> Flags:
+    labels = Labels()
+    codes = labels.encode(column)
+    # Only * and ? are wildcards: brackets are common in the names of programs and states.
+    globs = [label(pattern).casefold().replace("[", "[[]") for pattern in patterns]
+    hits = [any(fnmatchcase(name.casefold(), glob) for glob in globs) for name in labels.names]
+    return np.array(hits, bool)[codes]

@@ -1,0 +1,84 @@
+"""Forecast errors, kept as sums so that any pooling is exact whatever the batches were."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from .arrays import Floats
+
+Z_90 = 1.6448536269514722
+"""Half the width of a normal distribution's central 90 %, in SDs."""
+
+
+@dataclass(frozen=True)
+class Errors:
+    sums: Floats
+    """(7, H, C): count, squared error, absolute error, NLL, covered, truth, squared truth."""
+
+    @classmethod
+    def none(cls) -> Self:
+        return cls(np.zeros((7, 1, 1)))
+
+    @classmethod
+    def of(cls, truth: Floats, mean: Floats, log_var: Floats | None = None) -> Self:
+        """All (N, H, C). An absent truth is not scored; a non-finite forecast spoils the sums."""
+        known = np.isfinite(truth)
+        truth = truth.astype(np.float64)
+        error = mean - truth
+        if log_var is None:
+            nll = covered = np.full_like(error, np.nan)
+        else:
+            surprise = error**2 * np.exp(-log_var.astype(np.float64))
+            nll = 0.5 * (math.log(2 * math.pi) + log_var + surprise)
+            covered = surprise <= Z_90**2
+        terms = (known, error**2, np.abs(error), nll, covered, truth, truth**2)
+        return cls(np.stack([np.where(known, term, 0.0).sum(0) for term in terms]))
+
+    def __add__(self, other: Self) -> Self:
+        return type(self)(self.sums + other.sums)
+
+    def at(self, horizon: int | None = None, channel: int | None = None) -> Self:
+        """The errors at one horizon's or channel's position."""
+        index: list[Any] = [slice(None) if i is None else [i] for i in (horizon, channel)]
+        return type(self)(self.sums[:, index[0]][:, :, index[1]])
+
+    def _mean(self, term: int) -> float:
+        return float(self.sums[term].sum()) / self.count if self.count else math.nan
+
+    @property
+    def count(self) -> int:
+        return int(self.sums[0].sum())
+
+    @property
+    def squared(self) -> float:
+        return float(self.sums[1].sum())
+
+    @property
+    def rmse(self) -> float:
+        return math.sqrt(self._mean(1))
+
+    @property
+    def mae(self) -> float:
+        return self._mean(2)
+
+    @property
+    def nll(self) -> float:
+        return self._mean(3)
+
+    @property
+    def coverage_90(self) -> float:
+        return self._mean(4)
+
+    @property
+    def r2(self) -> float:
+        """Against each channel's own mean on the scored rows, so that offsets earn nothing."""
+        count, total, squares = self.sums[[0, 5, 6]].sum(1)
+        variation = float((squares - total**2 / np.maximum(count, 1)).sum())
+        return 1 - self.squared / variation if variation > 1e-12 * squares.sum() else math.nan
+
+    @property
+    def worst_horizon_rmse(self) -> float:
+        horizons = [self.at(horizon=at) for at in range(self.sums.shape[1])]
+        return float(np.max([errors.rmse for errors in horizons if errors.count] or [math.nan]))

@@ -1,0 +1,1 @@
+"""The JEPA, its losses and its checkpoints. Everything here imports torch."""

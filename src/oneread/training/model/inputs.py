@@ -1,0 +1,80 @@
+"""What the networks see of a window. Nothing here is learned: it all follows from the normalizer.
+
+Another machine's temperatures can sit many SDs from the source's. So the networks see a slow
+sensor only as its movement around its last reading, and its forecast is that reading plus a change.
+Shifting a slow sensor then shifts its forecast by as much, and changes nothing else.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from ..data.normalizer import Channel, Normalizer
+
+MIN_CHANGE = 1e-3
+"""In z units: keeps a sensor that never moved in training from being scaled up without bound."""
+
+
+@dataclass(frozen=True)
+class Context:
+    features: Tensor
+    """(N, K, 2C + 2A) values and presence flags, of sensors and then of actions."""
+    trace: Tensor
+    """(N, K, C) readings less `level`, held across gaps; 0 before the first."""
+    level: Tensor
+    """(N, 1, C) the last reading of a slow sensor; 0 for the others."""
+    seen: Tensor
+    """(N, 1, C) whether the context has any reading of the sensor."""
+
+
+class Inputs(nn.Module):
+    slow: Tensor
+    spread: Tensor
+    """(H, C) the size of what is left to forecast, given the level."""
+    sensor_map: Tensor
+    action_map: Tensor
+
+    def __init__(self, normalizer: Normalizer) -> None:
+        super().__init__()
+        slow = torch.tensor([sensor.slow for sensor in normalizer.sensors])
+        change = torch.tensor([sensor.change for sensor in normalizer.sensors]).T
+        spread = torch.where(slow, change.clamp(min=MIN_CHANGE), 1.0)
+        relative = torch.stack([torch.zeros(len(slow)), 1 / spread[-1]])
+        buffers = {
+            "slow": slow,
+            "spread": spread,
+            "sensor_map": torch.where(slow, relative, _from_z(normalizer.sensors)),
+            "action_map": _from_z(normalizer.actions),
+        }
+        for name, buffer in buffers.items():
+            self.register_buffer(name, buffer, persistent=False)
+
+    def context(self, values: Tensor, actions: Tensor) -> Context:
+        """values (N, K, C) and actions (N, K, A) in z units, NaN where absent."""
+        known = ~values.isnan()
+        steps = torch.arange(values.shape[1], device=values.device)[:, None]
+        held = values if known.all() else values.gather(1, (known * steps).cummax(1).values)
+        last = held[:, -1:]
+        level = last.nan_to_num() * self.slow
+        features = torch.cat([self.sensors(values, level), self.actions(actions)], -1)
+        return Context(features, (held - level).nan_to_num(), level, ~last.isnan())
+
+    def sensors(self, values: Tensor, level: Tensor) -> Tensor:
+        return _flagged(values - level, self.sensor_map)
+
+    def actions(self, actions: Tensor) -> Tensor:
+        return _flagged(actions, self.action_map)
+
+
+def _from_z(channels: Sequence[Channel]) -> Tensor:
+    """(2, C) the offset and gain from z units to the candidate's normalizer."""
+    return torch.tensor([((c.mean - c.center) / c.scale, c.sd / c.scale) for c in channels]).T
+
+
+def _flagged(values: Tensor, affine: Tensor) -> Tensor:
+    scaled = torch.addcmul(affine[0], values, affine[1])
+    # Linear near zero and a square root far out, so that one spike cannot swamp a token.
+    squashed = scaled * (1 + scaled.abs() / 4).rsqrt()
+    return torch.cat([squashed.nan_to_num(), values.isnan().to(values.dtype)], -1)

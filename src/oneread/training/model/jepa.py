@@ -1,0 +1,199 @@
+"""The action-conditioned JEPA: encoder, EMA target encoder, predictor and two heads."""
+
+import copy
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from ..config import Config
+from ..data.normalizer import Normalizer
+from ..data.spec import DataSpec
+from .inputs import Context, Inputs
+from .layers import Attention, Block, mlp
+
+LOG_VAR_RANGE = (-9.0, 7.0)
+
+
+def _block(config: Config, *, post_norm: bool = False) -> Block:
+    hidden = config.feedforward * config.dim
+    return Block(config.dim, config.heads, hidden, config.dropout, post_norm=post_norm)
+
+
+def _latent_norm(config: Config) -> nn.Module:
+    if config.latent_norm:
+        return nn.LayerNorm(config.dim, elementwise_affine=False)
+    return nn.Identity()
+
+
+class Encoder(nn.Module):
+    """One token per `patch` steps of all channels. The last token is the window's latent."""
+
+    def __init__(self, config: Config, steps: int, features: int) -> None:
+        super().__init__()
+        self.patch = min(config.patch, steps)
+        self.embed = nn.Linear(self.patch * features, config.dim)
+        self.position = nn.Parameter(0.1 * torch.randn(math.ceil(steps / self.patch), config.dim))
+        post_norm = config.encoder_norm == "post"
+        self.blocks = nn.ModuleList(
+            _block(config, post_norm=post_norm) for _ in range(config.encoder_depth)
+        )
+        self.norm = _latent_norm(config)
+
+    def forward(self, features: Tensor) -> Tensor:
+        """(N, steps, F) to (N, tokens, D). Fewer steps than the context take its last positions."""
+        if spare := -features.shape[1] % self.patch:
+            features = F.pad(features, (0, 0, spare, 0))
+        x: Tensor = self.embed(features.reshape(len(features), -1, self.embed.in_features))
+        x = x + self.position[-x.shape[1] :]
+        for block in self.blocks:
+            x = block(x)
+        x = self.norm(x)
+        return x
+
+
+class Predictor(nn.Module):
+    """One latent per horizon, directly. No horizon sees the actions that come after it."""
+
+    def __init__(self, config: Config, horizons: int, features: int) -> None:
+        super().__init__()
+        dim, depth = config.dim, config.predictor_depth
+        self.injection = config.action_injection
+        self.horizon = nn.Parameter(0.3 * torch.randn(horizons, dim))
+        self.embed = mlp(features, 2 * dim, dim)
+        self.memory_norm = nn.LayerNorm(dim)
+        self.blocks = nn.ModuleList(_block(config) for _ in range(depth))
+        self.injectors = nn.ModuleList()
+        if self.injection == "film":
+            self.injectors.extend(nn.Linear(dim, 2 * dim) for _ in range(depth))
+        elif self.injection == "cross_attention":
+            self.injectors.extend(Attention(dim, config.heads) for _ in range(depth))
+        self.norm = _latent_norm(config)
+
+    def forward(self, tokens: Tensor, actions: Tensor) -> Tensor:
+        """tokens (N, T, D) and action features (N, H, F) to latents (N, H, D)."""
+        order = torch.arange(len(self.horizon), device=tokens.device, dtype=torch.float32)
+        # Causal, and leaning to a horizon's own action so that attention starts out useful.
+        ahead = order - order[:, None]
+        recent = (2 * ahead).masked_fill(ahead > 0, -math.inf)
+        bias = F.pad(recent, (tokens.shape[1], 0))
+        memory, plan = self.memory_norm(tokens), self.embed(actions)
+        x: Tensor = tokens[:, -1:] + self.horizon
+        if self.injection == "token":
+            x = x + plan
+        for at, block in enumerate(self.blocks):
+            if self.injection == "film":
+                gain, shift = self.injectors[at](plan).chunk(2, -1)
+                x = x * (1 + gain) + shift
+            elif self.injection == "cross_attention":
+                x = x + self.injectors[at](F.layer_norm(x, x.shape[-1:]), plan, recent)
+            x = block(x, memory, bias)
+        x = self.norm(x)
+        return x
+
+
+class ForecastHead(nn.Module):
+    """A mean and a log-variance per horizon and sensor, in z units."""
+
+    def __init__(self, dim: int, steps: int, horizons: int, sensors: int) -> None:
+        super().__init__()
+        # A sensor with a reading and one without are different questions, with outputs of their own.
+        self.out = nn.Linear(dim, 4 * sensors)
+        with torch.no_grad():
+            self.out.weight *= 0.1
+        # Each sensor's own past, linearly: the latent is too narrow to carry every level exactly.
+        self.carry = nn.Parameter(torch.zeros(sensors, min(steps, 8) + 1, horizons))
+
+    def forward(self, latents: Tensor, context: Context, spread: Tensor) -> tuple[Tensor, Tensor]:
+        mean, log_var, blind_mean, blind_log_var = self.out(latents).float().chunk(4, -1)
+        recent = context.trace[:, 1 - self.carry.shape[1] :]
+        past = torch.cat([context.trace.mean(1, keepdim=True), recent], 1)
+        carried = torch.einsum("nkc,ckh->nhc", past, self.carry)
+        mean = torch.where(context.seen, context.level + carried + spread * mean, blind_mean)
+        log_var = torch.where(context.seen, log_var, blind_log_var).clamp(*LOG_VAR_RANGE)
+        return mean, log_var + 2 * spread.log() * context.seen
+
+
+@dataclass(frozen=True)
+class Encoded:
+    context: Context
+    tokens: Tensor
+    """(N, T, D)"""
+
+    @property
+    def latent(self) -> Tensor:
+        return self.tokens[:, -1]
+
+
+class Jepa(nn.Module):
+    """Takes and gives z units, with NaN for absent inputs."""
+
+    horizons: Tensor
+
+    def __init__(self, config: Config, spec: DataSpec, normalizer: Normalizer) -> None:
+        super().__init__()
+        sensors, actions, horizons = len(spec.sensors), len(spec.actions), len(spec.horizons)
+        self.register_buffer("horizons", torch.tensor(spec.horizons)[:, None], persistent=False)
+        self.inputs = Inputs(normalizer)
+        self.encoder = Encoder(config, spec.context, 2 * (sensors + actions))
+        self.target_encoder = copy.deepcopy(self.encoder).requires_grad_(False).eval()
+        self.predictor = Predictor(config, horizons, 4 * actions)
+        self.head = ForecastHead(config.dim, spec.context, horizons, sensors)
+        self.action_head = None
+        if config.action_weight:
+            self.action_head = mlp(2 * config.dim, config.dim, actions)
+
+    def train(self, mode: bool = True) -> "Jepa":
+        super().train(mode)
+        self.target_encoder.eval()  # dropout would make the targets noisy
+        return self
+
+    def encode(self, values: Tensor, past_actions: Tensor) -> Encoded:
+        """values (N, K, C) and past_actions (N, K, A)."""
+        context = self.inputs.context(values, past_actions)
+        return Encoded(context, self.encoder(context.features))
+
+    def predict(self, encoded: Encoded, actions: Tensor) -> Tensor:
+        """Latents (N, H, D) under actions (N, H, A), each the mean up to its horizon."""
+        # The means imply the mean between two horizons, which says more about where each ends up.
+        totals = F.pad(actions * self.horizons, (0, 0, 1, 0))
+        between = totals.diff(dim=1) / F.pad(self.horizons, (0, 0, 1, 0)).diff(dim=0)
+        features = torch.cat([self.inputs.actions(actions), self.inputs.actions(between)], -1)
+        latents: Tensor = self.predictor(encoded.tokens, features)
+        return latents
+
+    def forecast(self, encoded: Encoded, latents: Tensor) -> tuple[Tensor, Tensor]:
+        """The mean and the log-variance, each (N, H, C)."""
+        with torch.autocast(latents.device.type, enabled=False):
+            mean, log_var = self.head(latents.float(), encoded.context, self.inputs.spread)
+        return mean, log_var
+
+    @torch.no_grad()
+    def targets(self, outcomes: Tensor, values: Tensor) -> Tensor:
+        """Latents (N, H, D) of outcomes (N, H, patch, C) that follow the unmasked `values`.
+
+        The actions are flagged absent: a target that held them could be predicted by copying.
+        """
+        n, horizons, patch, _ = outcomes.shape
+        unknown = outcomes.new_full((n, 1, self.inputs.action_map.shape[1]), math.nan)
+        context = self.inputs.context(values, unknown.expand(-1, values.shape[1], -1))
+        known = outcomes.masked_fill((self.inputs.slow & ~context.seen)[:, None], math.nan)
+        sensors = self.inputs.sensors(known, context.level[:, None])
+        actions = self.inputs.actions(unknown)[:, None].expand(-1, horizons, patch, -1)
+        tokens: Tensor = self.target_encoder(torch.cat([sensors, actions], -1).flatten(0, 1))
+        return tokens.view(n, horizons, -1)
+
+    def recover_actions(self, latent: Tensor, targets: Tensor) -> Tensor:
+        """The mean actions (N, H, A) that lead from latent (N, D) to targets (N, H, D)."""
+        assert self.action_head is not None
+        actions: Tensor = self.action_head(
+            torch.cat([latent[:, None].expand_as(targets), targets], -1)
+        )
+        return actions
+
+    @torch.no_grad()
+    def update_target(self, momentum: float) -> None:
+        online, target = list(self.encoder.parameters()), list(self.target_encoder.parameters())
+        torch._foreach_lerp_(target, online, 1 - momentum)  # type: ignore[arg-type]

@@ -1,0 +1,150 @@
+"""Forecasting from the end of a user's log, in physical units."""
+
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from oneread.task import InputError, Prediction
+
+from .config import parse_config
+from .data.grid import hold
+from .data.normalizer import from_z
+from .data.origin import Origin, Tally
+from .data.rows import read_rows, wanted_columns
+from .data.sessions import Session, cut_sessions
+from .data.spec import DataSpec, EveryRows, Layout, Reading, SideName, parse_spec
+from .data.tables import read_chunks
+from .data.windows import Windows
+from .metrics import Z_90
+from .model.forecaster import forecast, restore
+from .model.runtime import reproducible
+from .outputs import plot_forecast
+
+
+def predict(prediction: Prediction) -> pd.DataFrame:
+    """A row per session, horizon and sensor. `attrs["reading"]` counts what the reader left out."""
+    config, spec = parse_config(prediction.config), parse_spec(prediction.data)
+    sessions, counts = _read(prediction.inputs, spec)
+    ends, sources = zip(*(_last_window(session, spec) for session in sessions), strict=True)
+    with reproducible(0, prediction.device):
+        model, normalizer = restore(prediction.model, config, spec, prediction.device)
+        forecasts = [forecast(model, batch) for batch in Windows(ends, normalizer, spec).batches()]
+    mean, log_var = (np.concatenate(parts) for parts in zip(*forecasts, strict=True))
+    margin = Z_90 * np.exp(log_var / 2)
+
+    levels = [[end.name for end in ends], list(spec.horizons), list(spec.sensors)]
+    table = pd.MultiIndex.from_product(levels, names=["session", "horizon", "channel"]).to_frame(
+        index=False
+    )
+    for column, z in (("mean", mean), ("lower_90", mean - margin), ("upper_90", mean + margin)):
+        table[column] = from_z(z, normalizer.sensors).ravel()
+    observed = np.stack([np.isfinite(end.sensors).any(0) for end in ends])
+    table["observed"] = np.broadcast_to(observed[:, None], mean.shape).ravel()
+    table["actions"] = np.repeat(np.ravel(sources), len(spec.sensors))
+    if spec.simulated:
+        table["simulated"] = True
+    table.attrs["reading"] = counts
+
+    if prediction.out:
+        last = ends[-1]
+        order = np.argsort(~observed[-1], kind="stable")
+        history = {spec.sensors[at]: last.sensors[: spec.context, at] for at in order}
+        shown = table[table["session"] == last.name]
+        path = prediction.out / "forecast.png"
+        plot_forecast(shown, history, f"Forecast for {last.name}", spec.simulated, path)
+    return table
+
+
+def _read(inputs: Any, spec: DataSpec) -> tuple[list[Session], dict[str, int]]:
+    if isinstance(inputs, str | Path):
+        return _read_file(Path(inputs), Path(inputs).name, spec)
+    if not isinstance(inputs, pd.DataFrame):
+        raise InputError(
+            f"Cannot forecast from a {type(inputs).__name__}. Pass a file's path, or a DataFrame "
+            "with one column per channel and one row per time step."
+        )
+    # As a file, a DataFrame gets every rule and message of the one reader.
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "input.csv"
+        inputs.to_csv(path, index=any(inputs.index.names))
+        return _read_file(path, "input", spec, plain=True)
+
+
+def _read_file(
+    path: Path, name: str, spec: DataSpec, *, plain: bool = False
+) -> tuple[list[Session], dict[str, int]]:
+    origin = Origin(path, name)
+    reading = _best_reading(origin, spec, plain)
+    sessions = cut_sessions(read_rows(origin, reading), origin, Path(name).stem, reading)
+    if not sessions:
+        found = ", ".join(f"{count:,} {Tally[what]}" for what, count in origin.counts.items())
+        raise origin.error(
+            f"no sensor reading to forecast from ({found}). Check the study's `keep`."
+        )
+    return sessions, dict(origin.counts)
+
+
+def _best_reading(origin: Origin, spec: DataSpec, plain: bool) -> Reading:
+    """The source's layout, the target's or the study's own names: whichever finds most channels."""
+    sides: tuple[SideName, ...] = ("source", "target")
+    readings = [_lenient(spec.reading(side), plain) for side in sides]
+    own_names = readings[0].layout.model_copy(update={"rename": {}, "scale": {}})
+    readings.append(readings[0].model_copy(update={"layout": own_names}))
+    found: list[set[str]] = []
+    errors = []
+    for reading in readings:
+        trial_run = Origin(origin.path, origin.name)
+        try:
+            chunk = next(read_chunks(trial_run, wanted_columns(reading), reading.layout), None)
+        except InputError as error:
+            errors.append(error)
+            found.append(set())
+        else:
+            found.append(set(chunk.columns if chunk else spec.sensors))
+    channels = {*spec.sensors, *spec.actions}
+    best = max(range(len(readings)), key=lambda at: (len(found[at] & channels), len(found[at])))
+    if not found[best] & set(spec.sensors):
+        raise (errors or [origin.error(f"it needs one of the sensors {', '.join(spec.sensors)}.")])[
+            0
+        ]
+    reading = readings[best]
+    renamed = set(reading.layout.rename.values())
+    # A preset's `scale` belongs to its column names. Under the study's names, units are the study's.
+    if renamed and found[best] & channels == found[-1] & channels:
+        scale = {name: by for name, by in reading.layout.scale.items() if name not in renamed}
+        layout = reading.layout.model_copy(update={"scale": scale})
+        return reading.model_copy(update={"layout": layout})
+    return reading
+
+
+def _lenient(reading: Reading, plain: bool) -> Reading:
+    """Every column optional, every sensor welcome, and no session too short."""
+    reading = reading.model_copy(update={"unread": (), "min_rows": 1, "secret": False})
+    wanted = wanted_columns(reading)
+    changes: dict[str, Any] = {"optional": (*wanted.required, *wanted.optional), "group": None}
+    if isinstance(reading.layout.session, EveryRows):
+        changes["session"] = None
+    if plain:
+        changes |= dict.fromkeys(("encoding", "separator", "decimal"))
+    layout: Layout = reading.layout.model_copy(update=changes)
+    return reading.model_copy(update={"layout": layout})
+
+
+def _last_window(session: Session, spec: DataSpec) -> tuple[Session, list[str]]:
+    """The one window whose context ends at the last reading, and where each horizon's actions
+    come from: later rows of the log, the last command held, or, for some action, nowhere."""
+    end = int(np.flatnonzero(np.isfinite(session.sensors).any(1))[-1]) + 1
+    planned = len(session) - end
+    padding = ((spec.context, spec.horizons[-1]), (0, 0))
+    sensors, actions = (
+        np.pad(table, padding, constant_values=np.nan)[end : end + spec.span]
+        for table in (session.sensors, session.actions)
+    )
+    actions = hold(actions)
+    absent = np.isnan(actions[spec.context]).any()
+    sources = ["absent" if absent else "planned" if h <= planned else "held" for h in spec.horizons]
+    return replace(session, sensors=sensors, actions=actions), sources

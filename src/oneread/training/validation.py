@@ -1,0 +1,92 @@
+"""The metrics that a candidate is ranked by, all from the val split."""
+
+from collections import defaultdict
+from dataclasses import asdict, dataclass, replace
+
+import numpy as np
+import torch
+
+from .data.spec import DataSpec
+from .data.windows import BATCH, Windows
+from .metrics import Errors
+from .model.forecaster import encode, forecast, tensor
+from .model.health import Health, latent_health
+from .model.jepa import Jepa
+from .phases import study_masks
+
+WEAK_ACTION_RATIO = 1.02
+PROBE_WINDOWS = 1024
+"""Latents are judged on this many evenly spaced windows."""
+
+
+@dataclass(frozen=True)
+class Latents:
+    error: float
+    """The predictions' mean squared error over the targets' variance."""
+    predicted: Health
+    target: Health
+
+    @property
+    def collapsed(self) -> bool:
+        return self.predicted.collapsed or self.target.collapsed
+
+    def metrics(self, prefix: str) -> dict[str, float]:
+        sides = {"predicted": self.predicted, "target": self.target}
+        return {
+            f"{prefix}/{side}_{name}": value
+            for side, health in sides.items()
+            for name, value in asdict(health).items()
+        }
+
+
+@torch.no_grad()
+def probe_latents(model: Jepa, val: Windows) -> Latents:
+    predictions, targets = [], []
+    for batch in val.batches(val.spread(PROBE_WINDOWS)):
+        predictions.append(model.predict(encode(model, batch), tensor(batch.actions, model)))
+        outcomes = tensor(val.outcomes(batch.indices, model.encoder.patch), model)
+        targets.append(model.targets(outcomes, tensor(batch.values, model)))
+    predicted, target = torch.cat(predictions), torch.cat(targets)
+    error = (predicted - target).square().mean() / target.var(0, correction=0).mean()
+    return Latents(float(error), latent_health(predicted), latent_health(target))
+
+
+@torch.no_grad()
+def forecast_metrics(model: Jepa, val: Windows, spec: DataSpec) -> dict[str, float]:
+    unshared = np.array([name not in spec.shared for name in spec.sensors])
+    donors = np.random.default_rng(spec.val_masks.seed).permutation(len(val))
+    errors: defaultdict[str, Errors] = defaultdict(Errors.none)
+    for batch in val.batches():
+        encoded = encode(model, batch)
+        shuffled = replace(batch, actions=val.future_actions(donors[batch.indices]))
+        clean = forecast(model, batch, encoded)
+        forecasts = {
+            "clean": clean,
+            "shuffled": forecast(model, shuffled, encoded),
+            "schema_drop": forecast(model, batch.hiding(unshared)) if unshared.any() else clean,
+            "masked": forecast(model, batch.hiding(study_masks(batch, spec))),
+        }
+        for view, (mean, log_var) in forecasts.items():
+            errors[view] += Errors.of(batch.truth, mean, log_var if view == "clean" else None)
+    rmse, shuffled_rmse = errors["clean"].rmse, errors["shuffled"].rmse
+    return {
+        "clean_rmse": rmse,
+        "schema_drop_rmse": errors["schema_drop"].rmse,
+        "masked_rmse": errors["masked"].rmse,
+        "long_horizon_rmse": errors["clean"].worst_horizon_rmse,
+        "calibration_penalty": abs(errors["clean"].coverage_90 - 0.9),
+        "weak_action_flag": float(shuffled_rmse < WEAK_ACTION_RATIO * rmse),
+        "shuffled_action_rmse": shuffled_rmse,
+        "coverage_90": errors["clean"].coverage_90,
+        "nll": errors["clean"].nll,
+    }
+
+
+def replays(model: Jepa, restored: Jepa, val: Windows, spec: DataSpec) -> bool:
+    """Whether the saved model, under masks drawn anew, repeats the trained one bit for bit."""
+
+    def masked_forecast(model: Jepa) -> bytes:
+        batch = val.take(val.spread(BATCH // 2))
+        return np.stack(forecast(model, batch.hiding(study_masks(batch, spec)))).tobytes()
+
+    return masked_forecast(model) == masked_forecast(restored)
