@@ -66,7 +66,7 @@ def audit_windows(name: str, windows: Windows, spec: DataSpec) -> None:
     scored = np.isfinite(windows.sensors[:, [name in spec.shared for name in spec.sensors]]).any(1)
     if len(windows) < 2 or not scored[ends].any():
         raise InputError(
-            f"The {name} split has under two windows, or no reading of a shared sensor to forecast. "
+            f"The {name} split has under two windows, or no shared sensor to forecast in them. "
             "Give it more groups in `split`, or shorten `context` and `horizons`."
         )
 
@@ -140,7 +140,7 @@ def _channels(
         refit = facts["refit"]["train"]
         if abs(refit["mean"]) > 1e-3 or abs(refit["sd"] - (not channel.constant)) > 1e-3:
             raise InputError(
-                f"The normalizer of {channel.name!r} is not the train split's. Report this as a bug."
+                f"The normalizer of {channel.name!r} is not train's. Report this as a bug."
             )
         if at < len(normalizer.sensors):
             facts["slow"] = normalizer.sensors[at].slow
@@ -165,7 +165,7 @@ def _warnings(facts: dict[str, Any], spec: DataSpec) -> list[str]:
         share = channel.get("error_share", {}).get("persistence", 0)
         if share > MOSTLY and len(spec.sensors) > 3:
             warnings.append(
-                f"{name!r} makes {share:.0%} of persistence's error, and may decide the ranking alone."
+                f"{name!r} makes {share:.0%} of persistence's error, and may decide the ranking."
             )
     counts = facts["reading"]
     for what in (

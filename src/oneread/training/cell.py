@@ -27,7 +27,7 @@ def train(trial: Trial) -> dict[str, float]:
     splits = split_sessions(log.sessions, spec.split)
     normalizer = Normalizer.fit(splits.train, spec, config.normalizer)
     windows, val = Windows(splits.train, normalizer, spec), Windows(splits.val, normalizer, spec)
-    # A stream per phase: on one seed, arms that differ in pretraining fine-tune on the same batches.
+    # A stream per phase, so that how long pretraining ran does not change fine-tuning's batches.
     first, second = np.random.default_rng(trial.seed).spawn(2)
     metrics: dict[str, float] = {}
 

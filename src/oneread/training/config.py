@@ -70,29 +70,30 @@ class Config(Settings):
     schema_weight: Weight = 0.0
     schema_keep: Share = 0.65
     action_weight: Weight = 0.0
-    ema: Share = 0.98
+    ema: Share = 0.9
+    """Far below the paper's, so that the target encoder gets somewhere in a few dozen steps."""
     ema_schedule: bool = False
     """Move the momentum from `ema_start` to `ema_end` in each phase, in place of `ema`."""
-    ema_start: Share = 0.95
-    ema_end: Share = 0.9995
+    ema_start: Share = 0.75
+    ema_end: Share = 0.9975
 
     head: Literal["fresh", "loaded", "scratch"] = "fresh"
     """What fine-tuning starts from: the pretrained body, the whole checkpoint, or nothing."""
     finetune_masked: Annotated[float, Field(ge=0, le=1)] = 0.25
     """The share of fine-tuning windows that are masked."""
 
-    batch: Annotated[int, Field(ge=2, strict=True)] = 64
-    lr: Positive = 8e-3
+    batch: Annotated[int, Field(ge=2, strict=True)] = 48
+    lr: Positive = 1e-2
     weight_decay: Weight = 0.01
     clip: Positive = 1.0
     epochs: Count = 100
-    pretrain_steps: Count | None = 50
+    pretrain_steps: Count | None = 40
     """A phase ends after this many steps or after `epochs`, whichever comes first."""
-    finetune_steps: Count | None = 260
-    validate_every: Count | None = 65
+    finetune_steps: Count | None = 150
+    validate_every: Count | None = 50
     """Steps between validations; None for once an epoch."""
     patience: Count = 15
-    selection_windows: Annotated[int, Field(ge=2)] | None = 512
+    selection_windows: Annotated[int, Field(ge=2)] | None = 256
     """How many evenly spaced val windows choose the checkpoint; None for all."""
     mixed_precision: bool = False
     """bfloat16 on a GPU that has it; no effect on a CPU."""

@@ -32,7 +32,7 @@ class Errors:
         else:
             surprise = error**2 * np.exp(-log_var.astype(np.float64))
             nll = 0.5 * (math.log(2 * math.pi) + log_var + surprise)
-            covered = surprise <= Z_90**2
+            covered = (surprise <= Z_90**2).astype(np.float64)
         terms = (known, error**2, np.abs(error), nll, covered, truth, truth**2)
         return cls(np.stack([np.where(known, term, 0.0).sum(0) for term in terms]))
 

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import matplotlib as mpl
 import numpy as np
@@ -17,7 +18,7 @@ MAX_PANELS = 24
 MAX_BARS = 40
 
 _MODEL, _REFERENCE = "#1f5fa8", "#9a9a9a"
-_STYLE = {
+_STYLE: Any = {
     "text.parse_math": False,
     "text.usetex": False,
     "font.size": 9,

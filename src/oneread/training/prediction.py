@@ -113,7 +113,7 @@ def _best_reading(origin: Origin, spec: DataSpec, plain: bool) -> Reading:
         ]
     reading = readings[best]
     renamed = set(reading.layout.rename.values())
-    # A preset's `scale` belongs to its column names. Under the study's names, units are the study's.
+    # A preset's `scale` goes with its column names. The study's names imply the study's units.
     if renamed and found[best] & channels == found[-1] & channels:
         scale = {name: by for name, by in reading.layout.scale.items() if name not in renamed}
         layout = reading.layout.model_copy(update={"scale": scale})

@@ -1,5 +1,7 @@
 """The two comparisons between source and target that are allowed before the lock."""
 
+from collections import Counter
+
 import numpy as np
 
 from oneread.task import Dataset, InputError
@@ -14,15 +16,31 @@ ODD_FACTOR = 5.0
 
 def fingerprints(dataset: Dataset) -> list[list[str]]:
     spec = parse_spec(dataset.data)
-    sessions = _sessions(dataset, spec)
-    if dataset.side == "target":
-        for name, values in _shared_channels(sessions, spec).items():
-            if not len(values) and name not in spec.reading("target").layout.optional:
-                raise InputError(
-                    f"The target's column {name!r} holds no number in any usable session. "
-                    "Take it out of `shared`, or export the files again."
-                )
-    return [list(session.digests) for session in sessions]
+    if dataset.side == "source":
+        return [list(session.digests) for session in _sessions(dataset, spec)]
+    # Another study may declare other sensors of this target, so its undeclared columns count too.
+    reading = spec.reading("target").model_copy(update={"sketch_others": True})
+    sessions = read_log(dataset.files, dataset.root, reading, None).sessions
+    for name, values in _shared_channels(sessions, spec).items():
+        if not len(values) and name not in reading.layout.optional:
+            raise InputError(
+                f"The target's column {name!r} holds no number in any usable session. "
+                "Take it out of `shared`, or export the files again."
+            )
+    uses = Counter(
+        (column, digest)
+        for session in sessions
+        for column, digests in session.other_digests.items()
+        for digest in digests
+    )
+    # A column that repeats itself from run to run is commanded, and would match other targets.
+    commanded = {column for (column, _), count in uses.items() if count > 1}
+    return [
+        sorted(
+            set(s.digests).union(*(s.other_digests[c] for c in s.other_digests.keys() - commanded))
+        )
+        for s in sessions
+    ]
 
 
 def odd_units(source: Dataset, target: Dataset) -> list[str]:

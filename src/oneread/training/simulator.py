@@ -61,7 +61,7 @@ class Machine:
     def step(
         self, state: State, actions: Floats, generator: np.random.Generator
     ) -> tuple[State, Floats]:
-        """Advance N machines a second under actions (N, 4); gives their state and SENSORS (N, 17)."""
+        """The state and the readings (N, 17) of N machines after a second of actions (N, 4)."""
         count = len(actions)
         push = np.clip(actions, ACTION_LOW, ACTION_HIGH) / ACTION_HIGH - state.speed
         speed = state.speed + push * [0.5, 0.8, 0.8, 0.8]

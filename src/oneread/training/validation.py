@@ -15,7 +15,7 @@ from .model.jepa import Jepa
 from .phases import study_masks
 
 WEAK_ACTION_RATIO = 1.02
-PROBE_WINDOWS = 1024
+PROBE_WINDOWS = 768
 """Latents are judged on this many evenly spaced windows."""
 
 
@@ -43,9 +43,10 @@ class Latents:
 def probe_latents(model: Jepa, val: Windows) -> Latents:
     predictions, targets = [], []
     for batch in val.batches(val.spread(PROBE_WINDOWS)):
-        predictions.append(model.predict(encode(model, batch), tensor(batch.actions, model)))
+        encoded = encode(model, batch)
+        predictions.append(model.predict(encoded, tensor(batch.actions, model)))
         outcomes = tensor(val.outcomes(batch.indices, model.encoder.patch), model)
-        targets.append(model.targets(outcomes, tensor(batch.values, model)))
+        targets.append(model.targets(outcomes, encoded.context))
     predicted, target = torch.cat(predictions), torch.cat(targets)
     error = (predicted - target).square().mean() / target.var(0, correction=0).mean()
     return Latents(float(error), latent_health(predicted), latent_health(target))
@@ -86,7 +87,7 @@ def replays(model: Jepa, restored: Jepa, val: Windows, spec: DataSpec) -> bool:
     """Whether the saved model, under masks drawn anew, repeats the trained one bit for bit."""
 
     def masked_forecast(model: Jepa) -> bytes:
-        batch = val.take(val.spread(BATCH // 2))
+        batch = val.take(val.spread(BATCH))
         return np.stack(forecast(model, batch.hiding(study_masks(batch, spec)))).tobytes()
 
     return masked_forecast(model) == masked_forecast(restored)

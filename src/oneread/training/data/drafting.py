@@ -69,7 +69,7 @@ def _lines(origin: Origin) -> Iterator[str]:
     for name, column in sample.columns.items():
         values = numbers.attempt(column)
         if name not in (time, session):
-            if values is not None and _is_signal(values) and not _TIME.fullmatch(fold(name)):
+            if _is_signal(values) and not _TIME.fullmatch(fold(name)):
                 channels[name] = values
             else:
                 skipped.append(name)

@@ -13,7 +13,7 @@ def grid_steps(seconds: Floats, rate: float, usual_step: float) -> Ints:
     """
     margin = min(usual_step, 1 / rate) / 2
     steps = np.floor((seconds - seconds[0] + margin) * rate + 1e-6)
-    return np.minimum(steps, 2.0**62).astype(np.int64)
+    return np.asarray(steps, np.int64)
 
 
 def average(values: Floats, steps: Ints) -> Floats:

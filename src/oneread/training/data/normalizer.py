@@ -31,6 +31,9 @@ class Channel(Settings):
 class Sensor(Channel):
     change: tuple[float, ...]
     """The RMS change over each horizon, in z units."""
+    low: float
+    high: float
+    """The range of the readings, in z units."""
 
     @property
     def slow(self) -> bool:
@@ -51,7 +54,8 @@ class Normalizer(Settings):
             traces = [session.sensors[:, at] for session in train]
             channel = _fit(name, traces, kind)
             change = tuple(_change(traces, horizon, channel.sd) for horizon in spec.horizons)
-            sensors.append(Sensor(**channel.model_dump(), change=change))
+            z = (_known(traces) - channel.mean) / channel.sd
+            sensors.append(Sensor(**channel.model_dump(), change=change, low=z.min(), high=z.max()))
         actions = [
             _fit(name, [session.actions[:, at] for session in train], kind)
             for at, name in enumerate(spec.actions)

@@ -36,6 +36,8 @@ def _fit(cells: Any, pattern: str) -> Flags:
 
 
 def as_text(column: Any) -> Any:
+    if pa.types.is_nested(column.type) or pa.types.is_binary(column.type):
+        return pa.array(["" if cell is None else str(cell) for cell in column.to_pylist()])
     return pc.fill_null(pc.cast(column, pa.string()), "")
 
 
@@ -98,18 +100,16 @@ class Numbers:
         self.origin.count(Tally.word_cells, int(absent.sum()) - empty)
         return np.where(absent, np.nan, values)
 
-    def attempt(self, column: Any) -> Floats | None:
-        """The numbers of a column that may hold anything; None if some cell is neither a number
-        nor a word. Counts nothing."""
+    def attempt(self, column: Any) -> Floats:
+        """For a column that may hold anything: all NaN if some cell is neither a number nor a
+        word. Counts nothing."""
         values, _, unreadable = self._convert(column)
-        return values if unreadable is None else None
+        return values if unreadable is None else np.full(len(column), np.nan)
 
     def _convert(self, column: Any) -> tuple[Floats, int, int | None]:
         """The values, the number of empty cells, and the first unreadable cell's position."""
         if is_numeric(column):
             return np.asarray(pc.cast(column, pa.float64(), safe=False)), column.null_count, None
-        if pa.types.is_nested(column.type):
-            return np.empty(0), 0, 0
         cells, mark = as_text(column), self.decimal or "."
         if mark == ".":
             try:

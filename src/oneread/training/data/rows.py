@@ -19,6 +19,8 @@ from .times import Times
 
 MAX_CELLS = 1_000_000_000
 """Readings taken from one file, at four bytes each."""
+MAX_OTHER_CELLS = 20_000_000
+"""Undeclared columns are read from the top of a file only."""
 
 
 class Labels:
@@ -36,7 +38,7 @@ class Labels:
             if code == len(self.names):
                 self.names.append(name)
             codes.append(code)
-        return np.array(codes, np.int32)[np.asarray(encoded.indices)]
+        return np.asarray(np.array(codes, np.int32)[np.asarray(encoded.indices)])
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,8 @@ class Rows:
     codes: dict[str, Ints]
     names: dict[str, list[str]]
     """For each column in `codes`, what its codes stand for."""
+    others: dict[str, Floats]
+    """With `sketch_others`, the first rows of each undeclared column; NaN where not a number."""
 
 
 def label_columns(layout: Layout) -> list[str]:
@@ -66,6 +70,7 @@ def wanted_columns(reading: Reading) -> Wanted:
         required=[name for name in names if name not in layout.optional],
         optional=[name for name in names if name in layout.optional],
         rename=layout.rename,
+        others=reading.sketch_others,
     )
 
 
@@ -78,8 +83,10 @@ def read_rows(origin: Origin, reading: Reading) -> Rows:
     codes: dict[str, list[Ints]] = {}
     lines: list[Ints] = []
     kept: list[Flags] = []
-    cells = 0
-    for whole in read_chunks(origin, wanted_columns(reading), layout):
+    others: dict[str, list[Floats]] = {}
+    cells = other_cells = 0
+    wanted = wanted_columns(reading)
+    for whole in read_chunks(origin, wanted, layout):
         kept.append(_passes(whole, layout))
         origin.count(Tally.rows_read, len(whole.lines))
         origin.count(Tally.filtered_rows, int((~kept[-1]).sum()))
@@ -100,6 +107,10 @@ def read_rows(origin: Origin, reading: Reading) -> Rows:
             codes.setdefault(name, []).append(labels[name].encode(columns[name]))
         if times:
             times.add(chunk)
+        undeclared = columns.keys() - {*wanted.required, *wanted.optional}
+        if (other_cells := other_cells + len(undeclared) * len(chunk.lines)) < MAX_OTHER_CELLS:
+            for name in undeclared:
+                others.setdefault(name, []).append(numbers.attempt(columns[name]))
     if not kept:
         raise origin.error("there is a header but no rows. Export it again, or leave it out.")
     passed, all_lines = np.concatenate(kept), np.concatenate(lines)
@@ -110,6 +121,7 @@ def read_rows(origin: Origin, reading: Reading) -> Rows:
         channels={name: np.concatenate(channels.pop(name)) for name in list(channels)},
         codes={name: np.concatenate(parts) for name, parts in codes.items()},
         names={name: labels[name].names for name in codes},
+        others={name: np.concatenate(parts) for name, parts in others.items()},
     )
 
 

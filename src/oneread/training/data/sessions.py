@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 
 import numpy as np
@@ -33,6 +33,8 @@ class Session:
     actions: Floats
     """(N, A); NaN before an action's first value."""
     digests: tuple[str, ...] = ()
+    other_digests: dict[str, list[str]] = field(default_factory=dict)
+    """With `sketch_others`, by undeclared column."""
 
     def __len__(self) -> int:
         return len(self.sensors)
@@ -62,7 +64,13 @@ def cut_sessions(rows: Rows, origin: Origin, stem: str, reading: Reading) -> lis
         sensors, actions = _on_grid(rows, members, steps, origin, reading)
         digests = [d for trace in _traces(rows, members, reading) for d in sketch(trace)]
         digests = sorted(set(digests)) or whole(list(_traces(rows, members, reading)))
-        sessions.append(Session(name, group or name, stem, sensors, actions, tuple(digests)))
+        others = {
+            column: sketch(values[members[members < len(values)]])
+            for column, values in rows.others.items()
+        }
+        sessions.append(
+            Session(name, group or name, stem, sensors, actions, tuple(digests), others)
+        )
     return sessions
 
 
@@ -173,7 +181,7 @@ def _names(
     def cell(column: object) -> str | None:
         if not isinstance(column, str) or column not in rows.codes:
             return None
-        if name := rows.names[column][rows.codes[column][first]]:
+        if name := rows.names[column][int(rows.codes[column][first])]:
             return name
         raise origin.error(
             f'the cell is empty. Fill it in, or remove such rows with `drop: {{{column}: ""}}`.',

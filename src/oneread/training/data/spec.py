@@ -148,6 +148,8 @@ class Reading(Settings):
     """Sensors that count as absent on this side, even where a file has them."""
     rate: float
     min_rows: int
+    sketch_others: bool = False
+    """Whether to take digests of the undeclared columns too."""
     secret: bool
     """Whether errors must withhold values."""
 

@@ -18,7 +18,8 @@ DAY = 86_400.0
 
 _STAMP = (
     r"(?i)^(?:[a-z]+,? )??"
-    r"(?:(?P<a>\d{1,4}|[a-z]{3,9})(?P<mark>[-/. ]) ?(?P<b>\d{1,2}|[a-z]{3,9})[-/., ] ?(?P<c>\d{1,4}))?"
+    r"(?:(?P<a>\d{1,4}|[a-z]{3,9})(?P<mark>[-/. ]) ?(?P<b>\d{1,2}|[a-z]{3,9})"
+    r"[-/., ] ?(?P<c>\d{1,4}))?"
     r"[T_, ]*"
     r"(?:(?P<hour>\d{1,3}):(?P<minute>\d\d)(?::(?P<second>\d\d?(?:[.,]\d+)?))? ?(?P<half>[ap]m)?)?"
     r" ?(?P<utc>z|utc|gmt)? ?(?:(?P<sign>[+-])(?P<zh>\d\d):?(?P<zm>\d\d)?)?$"
@@ -173,7 +174,7 @@ class Times:
     def _has_digits(self, cells: Any) -> Flags:
         markers = pa.array(list(self.numbers.markers), pa.string())
         marked = np.asarray(pc.is_in(pc.utf8_lower(cells), markers), dtype=bool)
-        return np.asarray(pc.match_substring_regex(cells, r"\d"), dtype=bool) & ~marked
+        return np.asarray(np.asarray(pc.match_substring_regex(cells, r"\d")) & ~marked, dtype=bool)
 
     def _unreadable(self, cells: Any, lines: Ints, bad: Flags) -> Exception:
         at = int(bad.argmax())

@@ -47,6 +47,7 @@ def restore(folder: Path, config: Config, spec: DataSpec, device: str) -> tuple[
         parameter.detach().zero_()  # so that the audit's count of changes doesn't rest on chance
     if problem := checkpoint.load(model, checkpoint.read(folder)).problem:
         raise InputError(
-            f"{checkpoint.FILE} does not fit its config: {problem}. Use the config it was trained with."
+            f"{checkpoint.FILE} does not fit its config: {problem}. "
+            "Use the config that it was trained with."
         )
     return model.to(device).eval(), normalizer

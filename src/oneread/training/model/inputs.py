@@ -2,7 +2,8 @@
 
 Another machine's temperatures can sit many SDs from the source's. So the networks see a slow
 sensor only as its movement around its last reading, and its forecast is that reading plus a change.
-Shifting a slow sensor then shifts its forecast by as much, and changes nothing else.
+Shifting a slow sensor then shifts its forecast by as much, and changes nothing else. Any other
+sensor is treated likewise, around its mean, once that mean lies beyond every reading in training.
 """
 
 from collections.abc import Sequence
@@ -24,7 +25,7 @@ class Context:
     trace: Tensor
     """(N, K, C) readings less `level`, held across gaps; 0 before the first."""
     level: Tensor
-    """(N, 1, C) the last reading of a slow sensor; 0 for the others."""
+    """(N, 1, C) what the networks do not see of a sensor; 0 for a fast one in its usual range."""
     seen: Tensor
     """(N, 1, C) whether the context has any reading of the sensor."""
 
@@ -33,6 +34,7 @@ class Inputs(nn.Module):
     slow: Tensor
     spread: Tensor
     """(H, C) the size of what is left to forecast, given the level."""
+    limits: Tensor
     sensor_map: Tensor
     action_map: Tensor
 
@@ -45,6 +47,7 @@ class Inputs(nn.Module):
         buffers = {
             "slow": slow,
             "spread": spread,
+            "limits": torch.tensor([(sensor.low, sensor.high) for sensor in normalizer.sensors]).T,
             "sensor_map": torch.where(slow, relative, _from_z(normalizer.sensors)),
             "action_map": _from_z(normalizer.actions),
         }
@@ -53,11 +56,10 @@ class Inputs(nn.Module):
 
     def context(self, values: Tensor, actions: Tensor) -> Context:
         """values (N, K, C) and actions (N, K, A) in z units, NaN where absent."""
-        known = ~values.isnan()
-        steps = torch.arange(values.shape[1], device=values.device)[:, None]
-        held = values if known.all() else values.gather(1, (known * steps).cummax(1).values)
-        last = held[:, -1:]
-        level = last.nan_to_num() * self.slow
+        held = _hold(values)
+        last, mean = held[:, -1:], held.nanmean(1, keepdim=True)
+        beyond = (mean - mean.clamp(self.limits[0], self.limits[1])).abs().clamp(max=1)
+        level = torch.where(self.slow, last, beyond * mean).nan_to_num()
         features = torch.cat([self.sensors(values, level), self.actions(actions)], -1)
         return Context(features, (held - level).nan_to_num(), level, ~last.isnan())
 
@@ -66,6 +68,18 @@ class Inputs(nn.Module):
 
     def actions(self, actions: Tensor) -> Tensor:
         return _flagged(actions, self.action_map)
+
+
+def _hold(values: Tensor) -> Tensor:
+    """Each NaN replaced by the latest reading before it. Whole windows skip the slow scan."""
+    gappy = values.sum((1, 2)).isnan().nonzero()[:, 0]
+    if not len(gappy):
+        return values
+    part = values[gappy]
+    steps = torch.arange(values.shape[1], device=values.device)[:, None]
+    held = values.clone()
+    held[gappy] = part.gather(1, (~part.isnan() * steps).cummax(1).values)
+    return held
 
 
 def _from_z(channels: Sequence[Channel]) -> Tensor:

@@ -50,8 +50,8 @@ class Encoder(nn.Module):
         x = x + self.position[-x.shape[1] :]
         for block in self.blocks:
             x = block(x)
-        x = self.norm(x)
-        return x
+        tokens: Tensor = self.norm(x)
+        return tokens
 
 
 class Predictor(nn.Module):
@@ -90,8 +90,8 @@ class Predictor(nn.Module):
             elif self.injection == "cross_attention":
                 x = x + self.injectors[at](F.layer_norm(x, x.shape[-1:]), plan, recent)
             x = block(x, memory, bias)
-        x = self.norm(x)
-        return x
+        latents: Tensor = self.norm(x)
+        return latents
 
 
 class ForecastHead(nn.Module):
@@ -99,7 +99,7 @@ class ForecastHead(nn.Module):
 
     def __init__(self, dim: int, steps: int, horizons: int, sensors: int) -> None:
         super().__init__()
-        # A sensor with a reading and one without are different questions, with outputs of their own.
+        # A sensor with a reading and one without are different questions, with separate outputs.
         self.out = nn.Linear(dim, 4 * sensors)
         with torch.no_grad():
             self.out.weight *= 0.1
@@ -171,14 +171,13 @@ class Jepa(nn.Module):
         return mean, log_var
 
     @torch.no_grad()
-    def targets(self, outcomes: Tensor, values: Tensor) -> Tensor:
-        """Latents (N, H, D) of outcomes (N, H, patch, C) that follow the unmasked `values`.
+    def targets(self, outcomes: Tensor, context: Context) -> Tensor:
+        """Latents (N, H, D) of outcomes (N, H, patch, C) that follow an unmasked context.
 
         The actions are flagged absent: a target that held them could be predicted by copying.
         """
         n, horizons, patch, _ = outcomes.shape
         unknown = outcomes.new_full((n, 1, self.inputs.action_map.shape[1]), math.nan)
-        context = self.inputs.context(values, unknown.expand(-1, values.shape[1], -1))
         known = outcomes.masked_fill((self.inputs.slow & ~context.seen)[:, None], math.nan)
         sensors = self.inputs.sensors(known, context.level[:, None])
         actions = self.inputs.actions(unknown)[:, None].expand(-1, horizons, patch, -1)

@@ -55,7 +55,7 @@ class Block(nn.Module):
         x = x + self.dropout(self.attention(tokens, sources, bias))
         if self.post_norm:
             x = self.attention_norm(x)
-            x = self.mlp_norm(x + self.dropout(self.mlp(x)))
+            result: Tensor = self.mlp_norm(x + self.dropout(self.mlp(x)))
         else:
-            x = x + self.dropout(self.mlp(self.mlp_norm(x)))
-        return x
+            result = x + self.dropout(self.mlp(self.mlp_norm(x)))
+        return result

@@ -8,6 +8,7 @@ from ..config import Aggregation, Config
 from .jepa import Jepa
 
 VARIANCE_WEIGHT, COVARIANCE_WEIGHT = 25.0, 1.0
+NLL_WEIGHT = 0.1
 
 
 def vicreg(latents: Tensor) -> Tensor:
@@ -43,9 +44,10 @@ def ssl_losses(
     """
     encoded = model.encode(values.masked_fill(hidden, torch.nan), past_actions)
     predicted = model.predict(encoded, actions)
-    targets = model.targets(outcomes, values)
-    pair = (aggregate(latents.float(), config.targets) for latents in (predicted, targets))
-    terms = {"latent": (config.latent_weight, F.smooth_l1_loss(*pair))}
+    whole = model.inputs.context(values, past_actions)
+    targets = model.targets(outcomes, whole)
+    guess, goal = (aggregate(latents.float(), config.targets) for latents in (predicted, targets))
+    terms = {"latent": (config.latent_weight, F.smooth_l1_loss(guess, goal))}
     if config.vicreg_weight:
         # The targets' term has no gradient. It counts where the checkpoint is chosen.
         online = vicreg(encoded.latent[:, None]) + vicreg(aggregate(predicted, config.vicreg))
@@ -53,7 +55,7 @@ def ssl_losses(
         terms["vicreg"] = (config.vicreg_weight, spread)
     if config.schema_weight:
         with torch.no_grad():
-            full = model.encode(values, past_actions).latent
+            full = model.encoder(whole.features)[:, -1]
         reduced = model.encode(values.masked_fill(dropped, torch.nan), past_actions).latent
         terms["schema"] = (config.schema_weight, F.mse_loss(reduced.float(), full.float()))
     if config.action_weight:
@@ -73,9 +75,6 @@ def forecast_losses(mean: Tensor, log_var: Tensor, truth: Tensor) -> dict[str, T
     mse = error.square().sum() / count
     nll = 0.5 * ((log_var + error.detach().square() * (-log_var).exp()) * known).sum() / count
     return {"loss": mse + NLL_WEIGHT * nll, "mse": mse, "nll": nll}
-
-
-NLL_WEIGHT = 0.1
 
 
 def _error(estimate: Tensor, truth: Tensor) -> tuple[Tensor, Tensor]:
