@@ -179,3 +179,16 @@ def test_both_losses_run_in_bfloat16(data):
     loss.backward()
     assert mean.dtype == np.float32
     assert model.encoder.embed.weight.grad.isfinite().all()
+
+
+def test_channels_that_were_constant_in_training_cannot_upset_the_others(source):
+    sessions = [
+        replace(s, sensors=s.sensors * np.float32([1, 0, 1]), actions=0 * s.actions)
+        for s in logs.read(source["root"]).sessions
+    ]
+    normalizer = Normalizer.fit(sessions, SPEC)
+    model = Jepa(FULL, SPEC, normalizer).eval()
+    batch = Windows(sessions, normalizer, SPEC).take(np.arange(8))
+    ramp = np.float32(np.arange(8)[:, None] * [0, 50, 0])
+    moved = replace(batch, values=batch.values + ramp, actions=batch.actions + 5000)
+    assert (forecast(model, moved)[0][..., ::2] == forecast(model, batch)[0][..., ::2]).all()

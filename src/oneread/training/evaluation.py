@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -63,14 +64,13 @@ def evaluate(evaluation: Evaluation) -> dict[str, float]:
     if not total.model.count:
         raise InputError("No shared sensor has a reading to score. Check `shared` and `missing`.")
 
-    tables = {
+    tables: dict[str, dict[Any, dict[str, float]]] = {
         "run": {name: scores.metrics() for name, scores in runs.items()},
         "horizon": {h: total.metrics(horizon=at) for at, h in enumerate(spec.horizons)},
         "channel": {name: total.metrics(channel=spec.sensors.index(name)) for name in spec.shared},
     }
     frames = {}
     for unit, rows in tables.items():
-        assert isinstance(rows, dict)
         frames[unit] = pd.DataFrame([{unit: name, **row} for name, row in rows.items()])
         labelled = frames[unit].assign(simulated=True) if spec.simulated else frames[unit]
         write_csv(labelled, evaluation.out / f"per_{unit}.csv")

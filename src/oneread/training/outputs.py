@@ -64,6 +64,7 @@ def plot_errors(
         reference = table["persistence_rmse"]
         curve.plot(table["horizon"], reference, "o-", color=_REFERENCE, label="persistence")
         curve.set(xlabel="horizon (steps)", ylabel="RMSE (source-train z units)", ylim=(0, None))
+        curve.locator_params(axis="x", integer=True)
         curve.legend(frameon=False)
         for axes, unit in zip(panels, ("channel", "run"), strict=True):
             table = tables[unit]

@@ -1,6 +1,7 @@
 """Forecasting from the end of a user's log, in physical units."""
 
 import tempfile
+from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from oneread.task import InputError, Prediction
 
 from .config import parse_config
 from .data.grid import hold
+from .data.header import Wanted
 from .data.normalizer import from_z
 from .data.origin import Origin, Tally
 from .data.rows import read_rows, wanted_columns
@@ -82,43 +84,31 @@ def _read_file(
     sessions = cut_sessions(read_rows(origin, reading), origin, Path(name).stem, reading)
     if not sessions:
         found = ", ".join(f"{count:,} {Tally[what]}" for what, count in origin.counts.items())
-        raise origin.error(
-            f"no sensor reading to forecast from ({found}). Check the study's `keep`."
-        )
+        raise origin.error(f"no sensor reading to forecast from ({found}). Check its column names.")
     return sessions, dict(origin.counts)
 
 
 def _best_reading(origin: Origin, spec: DataSpec, plain: bool) -> Reading:
-    """The source's layout, the target's or the study's own names: whichever finds most channels."""
+    """The source's layout, unless the target's finds more channels."""
     sides: tuple[SideName, ...] = ("source", "target")
     readings = [_lenient(spec.reading(side), plain) for side in sides]
-    own_names = readings[0].layout.model_copy(update={"rename": {}, "scale": {}})
-    readings.append(readings[0].model_copy(update={"layout": own_names}))
-    found: list[set[str]] = []
-    errors = []
-    for reading in readings:
-        trial_run = Origin(origin.path, origin.name)
-        try:
-            chunk = next(read_chunks(trial_run, wanted_columns(reading), reading.layout), None)
-        except InputError as error:
-            errors.append(error)
-            found.append(set())
-        else:
-            found.append(set(chunk.columns if chunk else spec.sensors))
     channels = {*spec.sensors, *spec.actions}
-    best = max(range(len(readings)), key=lambda at: (len(found[at] & channels), len(found[at])))
-    if not found[best] & set(spec.sensors):
-        raise (errors or [origin.error(f"it needs one of the sensors {', '.join(spec.sensors)}.")])[
-            0
-        ]
-    reading = readings[best]
-    renamed = set(reading.layout.rename.values())
-    # A preset's `scale` goes with its column names. The study's names imply the study's units.
-    if renamed and found[best] & channels == found[-1] & channels:
-        scale = {name: by for name, by in reading.layout.scale.items() if name not in renamed}
-        layout = reading.layout.model_copy(update={"scale": scale})
-        return reading.model_copy(update={"layout": layout})
-    return reading
+    reading = max(readings, key=lambda r: len(channels & _columns(origin, wanted_columns(r), r)))
+    # A renamed column's `scale` goes with its old name. The study's name implies the study's unit.
+    rename = reading.layout.rename
+    old = _columns(origin, Wanted(optional=list(rename)), reading) if rename else set()
+    unscaled = set(rename.values()) - {rename[name] for name in old}
+    scale = {name: by for name, by in reading.layout.scale.items() if name not in unscaled}
+    return reading.model_copy(update={"layout": reading.layout.model_copy(update={"scale": scale})})
+
+
+def _columns(origin: Origin, wanted: Wanted, reading: Reading) -> set[str]:
+    """Those of the wanted columns that the file has. Its faults are left to the real read."""
+    uncounted = Origin(origin.path, origin.name)
+    with suppress(InputError), closing(read_chunks(uncounted, wanted, reading.layout)) as chunks:
+        for chunk in chunks:
+            return set(chunk.columns)
+    return set()
 
 
 def _lenient(reading: Reading, plain: bool) -> Reading:

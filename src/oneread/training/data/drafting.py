@@ -25,14 +25,12 @@ from .spec import Layout, parse_spec
 from .tables import Chunk, read_chunks
 from .times import Times
 
-SAMPLE_CHUNKS = 4
+SAMPLE_CHUNKS = 30
 MAX_SENSORS = 64
 
-_TIME = re.compile(
-    r"(.*_)?(time|timestamp|datetime|date_time|zeit|zeitstempel)(_?(stamp|utc|s|ms))?|t|ts"
-)
+_TIME = re.compile(r"(.*_)?(time|datetime|zeit)_?(stamp|stempel)?(_?(utc|s|sec|ms))?|ts?(_m?s)?")
 _ACTION = re.compile(
-    r"comm?and|cmd|set_?point|(^|_)(a|u|sp|ref)(_|\d|$)|action|soll|override|feed(?!back)"
+    r"command|cmd|set_?point|action|soll|override|feed(?!back)|^[au](_|\d|$)|_(sp|ref)$"
 )
 _SESSION = re.compile(r"(session|run|experiment|trial|batch|job|recording)(_?(id|no|name|number))?")
 
@@ -48,9 +46,9 @@ def draft(file: Path) -> str:
             next(chunks, None)
             return (
                 "data:\n"
-                f"  # The file has the columns of the preset {preset}, which gives the channels too.\n"
+                f"  # The file has the columns of the preset {preset}, which names the channels.\n"
                 f"  source: {{preset: {preset}}}\n"
-                f"  target: {{preset: {preset}}}  # change this if the target is laid out otherwise\n"
+                f"  target: {{preset: {preset}}}  # change this if its layout differs\n"
             )
     return "data:\n" + "".join(f"  {line}\n" for line in _lines(origin))
 
@@ -100,7 +98,8 @@ def _lines(origin: Origin) -> Iterator[str]:
         step = float(np.median(np.diff(np.unique(seconds[np.isfinite(seconds)]))))
         data |= {"time": time, "rate": float(f"{1 / step:.3g}")}
         yield f"time: {_text(time)}"
-        yield f"rate: {np.format_float_positional(data['rate'], trim='-')}  # Hz, from the usual time step; a lower rate averages rows"
+        rate = np.format_float_positional(data["rate"], trim="-")
+        yield f"rate: {rate}  # Hz, from the usual time step; a lower rate averages rows"
     else:
         yield "# time: ...  # none found, so rows count as evenly spaced"
     yield from notes

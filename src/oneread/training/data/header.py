@@ -20,10 +20,13 @@ class Wanted:
     """Whether to read the remaining columns too, under their own names."""
 
     def score(self, cells: Sequence[str]) -> float:
-        """How much a row looks like the header. With nothing to look for, by its count of words."""
-        if self.required or self.optional:
-            return len(self._matches(cells[:MAX_COLUMNS]))
-        return len({cell for cell in cells if cell.strip()[:1].isalpha()})
+        """How much a row looks like the header: 1 if it has every required name, and otherwise
+        less. With no names to look for, the more words the better."""
+        if not (self.required or self.optional):
+            return 1 - 1 / (1 + len({cell for cell in cells if cell.strip()[:1].isalpha()}))
+        found = self._matches(cells[:MAX_COLUMNS])
+        names = self.required or self.optional
+        return sum(name in found for name in names) / len(names)
 
     def locate(self, header: Sequence[str], origin: Origin, line: int | None) -> dict[str, int]:
         """The position of each wanted column that the header has."""
@@ -56,8 +59,6 @@ class Wanted:
 
     def _matches(self, cells: Sequence[str]) -> dict[str, list[int]]:
         """Looser spellings count only where no stricter one is found."""
-        if not any(cell.strip()[:1].isalpha() for cell in cells) and not self._unusual:
-            return {}
         exact: dict[str, list[int]] = {}
         folded: dict[str, list[int]] = {}
         bare: dict[str, list[int]] = {}
@@ -73,13 +74,6 @@ class Wanted:
                     matches[name] = positions
                     break
         return matches
-
-    @property
-    def _unusual(self) -> bool:
-        """Whether a wanted name could pass for a number, so that no row can be skipped unseen."""
-        return not all(
-            name[:1].isalpha() for name in (*self.required, *self.optional, *self.rename)
-        )
 
     def _lacks(
         self, names: Sequence[str], header: Sequence[str], origin: Origin, line: int | None

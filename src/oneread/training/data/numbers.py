@@ -59,30 +59,25 @@ class Numbers:
         """Take the decimal mark from the first cells that only one mark can explain."""
         if self.decimal:
             return
-        votes = {".": 0, ",": 0}
-        doubtful = None
-        for name in names:
-            if is_numeric(chunk.columns[name]):
-                continue
-            cells = _tidy(as_text(chunk.columns[name]))
-            point, comma = _fit(cells, _form(".")), _fit(cells, _form(","))
-            votes["."] += int((point & ~comma).sum())
-            votes[","] += int((comma & ~point).sum())
-            # 1.234 is a decimal everywhere but among semicolons, which decimal commas call for.
-            either = point & comma & _fit(cells, "[.,]" if chunk.separator == ";" else ",")
-            if either.any() and not doubtful:
-                at = int(either.argmax())
-                doubtful = (cells[at].as_py(), int(chunk.lines[at]), name)
+        texts = [n for n in names if not is_numeric(chunk.columns[n])]
+        if not texts:
+            return
+        cells = _tidy(pa.concat_arrays([as_text(chunk.columns[name]) for name in texts]))
+        point, comma = _fit(cells, _form(".")), _fit(cells, _form(","))
+        votes = {".": int((point & ~comma).sum()), ",": int((comma & ~point).sum())}
         if any(votes.values()):
             self.decimal = max(votes, key=votes.__getitem__)
-        elif doubtful:
-            cell, line, name = doubtful
+        # 1.234 is a decimal everywhere but among semicolons, which decimal commas call for.
+        elif (either := point & _fit(cells, "[.,]" if chunk.separator == ";" else ",")).any():
+            column, row = divmod(int(either.argmax()), len(chunk.lines))
             raise self.origin.error(
-                f"{self.origin.show(cell)} could have a decimal mark or a thousands separator. "
-                'Set `decimal: "."` or `decimal: ","`.',
-                line,
-                name,
+                f"{self.origin.show(cells[int(either.argmax())].as_py())} could have a decimal "
+                'mark or a thousands separator. Set `decimal: "."` or `decimal: ","`.',
+                int(chunk.lines[row]),
+                texts[column],
             )
+        elif (point & _fit(cells, "[.]")).any():
+            self.decimal = "."
 
     def read(self, column: Any, lines: Ints, name: str) -> Floats:
         """float64, with NaN for each absent reading, all of them counted."""

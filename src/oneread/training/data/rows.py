@@ -1,5 +1,6 @@
 """One file as typed columns, filtered by `keep` and `drop`, still in the file's order."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
-from ..arrays import Flags, Floats, Ints
+from ..arrays import Flags, Floats, Growing, Ints
 from .header import Wanted
 from .names import label
 from .numbers import Numbers, as_text
@@ -79,21 +80,23 @@ def read_rows(origin: Origin, reading: Reading) -> Rows:
     numbers = Numbers(origin, layout.decimal, layout.missing)
     times = Times(origin, layout, layout.time, numbers) if layout.time else None
     labels = {name: Labels() for name in label_columns(layout)}
-    channels: dict[str, list[Floats]] = {}
-    codes: dict[str, list[Ints]] = {}
-    lines: list[Ints] = []
-    kept: list[Flags] = []
-    others: dict[str, list[Floats]] = {}
+    measured = [name for name in reading.sensors + reading.actions if name not in reading.unread]
+    channels: defaultdict[str, Growing] = defaultdict(lambda: Growing(np.float32))
+    others: defaultdict[str, Growing] = defaultdict(lambda: Growing(np.float64))
+    codes: defaultdict[str, Growing] = defaultdict(lambda: Growing(np.int32))
+    lines, kept = Growing(np.uint32), Growing(bool)
     cells = other_cells = 0
     wanted = wanted_columns(reading)
     for whole in read_chunks(origin, wanted, layout):
-        kept.append(_passes(whole, layout))
-        origin.count(Tally.rows_read, len(whole.lines))
-        origin.count(Tally.filtered_rows, int((~kept[-1]).sum()))
-        columns = {name: column.filter(kept[-1]) for name, column in whole.columns.items()}
-        chunk = Chunk(whole.lines[kept[-1]], columns, whole.separator)
-        lines.append(chunk.lines)
-        names = [name for name in reading.sensors + reading.actions if name in columns]
+        passes = _passes(whole, layout)
+        origin.count(Tally.rows_read, len(passes))
+        origin.count(Tally.filtered_rows, int((~passes).sum()))
+        columns = {name: column.filter(passes) for name, column in whole.columns.items()}
+        chunk = Chunk(whole.lines[passes], columns, whole.separator)
+        kept.add(passes)
+        lines.add(chunk.lines)
+
+        names = [name for name in measured if name in columns]
         if (cells := cells + len(names) * len(chunk.lines)) > MAX_CELLS:
             raise origin.error(f"over the limit of {MAX_CELLS:,} readings a file. Divide it.")
         if times and times.name not in columns:
@@ -101,27 +104,27 @@ def read_rows(origin: Origin, reading: Reading) -> Rows:
         counter = [times.name] if times and times.is_counter(columns[times.name]) else []
         numbers.settle(chunk, names + counter)
         for name in names:
-            values = numbers.read(columns[name], chunk.lines, name)
-            channels.setdefault(name, []).append(values.astype(np.float32))
+            channels[name].add(numbers.read(columns[name], chunk.lines, name))
         for name in filter(columns.__contains__, labels):
-            codes.setdefault(name, []).append(labels[name].encode(columns[name]))
+            codes[name].add(labels[name].encode(columns[name]))
         if times:
             times.add(chunk)
+
         undeclared = columns.keys() - {*wanted.required, *wanted.optional}
         if (other_cells := other_cells + len(undeclared) * len(chunk.lines)) < MAX_OTHER_CELLS:
             for name in undeclared:
-                others.setdefault(name, []).append(numbers.attempt(columns[name]))
-    if not kept:
+                others[name].add(numbers.attempt(columns[name]))
+    passed, all_lines = kept.finish(), lines.finish()
+    if not len(passed):
         raise origin.error("there is a header but no rows. Export it again, or leave it out.")
-    passed, all_lines = np.concatenate(kept), np.concatenate(lines)
     return Rows(
         lines=all_lines,
         follows_removed=np.append(False, ~passed[:-1])[passed],
         seconds=times.finish(all_lines) if times and len(all_lines) else None,
-        channels={name: np.concatenate(channels.pop(name)) for name in list(channels)},
-        codes={name: np.concatenate(parts) for name, parts in codes.items()},
+        channels={name: column.finish() for name, column in channels.items()},
+        codes={name: column.finish() for name, column in codes.items()},
         names={name: labels[name].names for name in codes},
-        others={name: np.concatenate(parts) for name, parts in others.items()},
+        others={name: column.finish() for name, column in others.items()},
     )
 
 
@@ -138,5 +141,16 @@ def _matches(column: Any, patterns: Sequence[str]) -> Flags:
     codes = labels.encode(column)
     # Only * and ? are wildcards: brackets are common in the names of programs and states.
     globs = [label(pattern).casefold().replace("[", "[[]") for pattern in patterns]
-    hits = [any(fnmatchcase(name.casefold(), glob) for glob in globs) for name in labels.names]
+    numbers = set(map(_number, patterns)) - {None}
+    hits = [
+        _number(name) in numbers or any(fnmatchcase(name.casefold(), glob) for glob in globs)
+        for name in labels.names
+    ]
     return np.array(hits, bool)[codes]
+
+
+def _number(text: str) -> float | None:
+    try:
+        return float(text.replace(",", "."))
+    except ValueError:
+        return None

@@ -132,7 +132,8 @@ def _stretches(
         if (forward := (gaps > 0) & ~breaks).any():
             usual = float(np.median(gaps[forward]))
         breaks |= (gaps < 0) | (gaps > _max_gap(reading, usual) + 1e-6)
-        _check_grid_length(np.where(breaks, 0, gaps), rows, order, origin, reading)
+        gaps[breaks] = 0
+        _check_grid_length(gaps, rows, order, origin, reading)
         del gaps
     for start, stop in pairwise([0, *(np.flatnonzero(breaks) + 1).tolist(), len(order)]):
         members = order[start:stop]

@@ -3,6 +3,7 @@
 import gzip
 import io
 import re
+import zipfile
 import zlib
 from collections.abc import Generator, Iterable, Iterator
 from dataclasses import dataclass
@@ -12,22 +13,22 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from python_calamine import CalamineError, CalamineWorkbook
+from python_calamine import CalamineError
 
 from ..arrays import Ints
-from ..settings import nearest
 from .header import Wanted
 from .names import fold
 from .origin import Origin, Tally
 from .spec import Layout
 from .text import HEADER_ROWS, Row, TextFile, open_bytes
+from .workbook import MAX_UNZIPPED, sheet_rows
 
-CHUNK_CELLS = 250_000
-MAX_UNZIPPED = 1 << 30
-"""For Parquet and workbooks inside gzip, which must be unzipped whole."""
+CHUNK_CELLS = 100_000
 
+_BLANK = " \t\u00a0\x00\x1a"
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _STARTS_LIKE_DATA = re.compile(r"""\s*["'(+\u2212-]?[.,]?\d(?!/[a-z])""")
+_NO_READING = re.compile(r"\s*(unavailable|#?n/?a|nan|null|none)?\s*", re.I)
 _REMARK = re.compile(
     r"\s*(#(?![A-Z/]+[!?0A]).*|(grand |sub)?total:?|sum(me)?:?|average:?)\s*", re.I
 )
@@ -51,13 +52,15 @@ def read_chunks(origin: Origin, wanted: Wanted, layout: Layout) -> Generator[Chu
         if magic == b"PAR1":
             yield from _parquet(origin, wanted)
         elif magic in _WORKBOOKS:
-            yield from _body(iter(_sheet(origin, wanted, layout.sheet)), origin, wanted, None)
+            with _seekable(origin) as file:
+                rows = sheet_rows(file, origin, wanted.score, layout.sheet)
+            yield from _body(rows, origin, wanted, None)
         else:
             text = TextFile(origin, wanted.score, layout.encoding, layout.separator)
             yield from _body(text.rows(), origin, wanted, text)
     except (EOFError, zlib.error, gzip.BadGzipFile, pa.ArrowException, UnicodeError):
         raise origin.error("the file is truncated or damaged. Copy or export it again.") from None
-    except CalamineError:
+    except (CalamineError, zipfile.BadZipFile, RuntimeError):
         raise origin.error(
             "this is an archive, or a truncated or password-protected workbook. "
             "Unpack it or save it again."
@@ -68,6 +71,7 @@ def read_chunks(origin: Origin, wanted: Wanted, layout: Layout) -> Generator[Chu
 
 
 def _seekable(origin: Origin) -> Any:
+    """Parquet and workbooks are read out of order, so inside gzip they are unzipped whole."""
     file = open_bytes(origin)
     if not isinstance(file, gzip.GzipFile):
         return file
@@ -91,41 +95,29 @@ def _parquet(origin: Origin, wanted: Wanted) -> Iterator[Chunk]:
             row += len(batch)
 
 
-def _sheet(origin: Origin, wanted: Wanted, name: str | None) -> Iterable[Row]:
-    with _seekable(origin) as file:
-        book = CalamineWorkbook.from_filelike(file)
-    if name and name not in book.sheet_names:
-        hint = nearest(name, book.sheet_names)
-        raise origin.error(f"no sheet {name!r}.{hint} Correct `sheet`.")
-
-    def rows(title: str) -> Iterator[Row]:
-        sheet = book.get_sheet_by_name(title)
-        for number, cells in enumerate(sheet.iter_rows() if sheet.height else (), 1):
-            yield number, [str(cell) for cell in cells]
-
-    scores = {
-        title: max(
-            (wanted.score(cells) for _, cells in islice(rows(title), HEADER_ROWS)), default=0
-        )
-        for title in ([name] if name else book.sheet_names)
-    }
-    best = [title for title, score in scores.items() if score == max(scores.values())]
-    if len(best) > 1 and scores[best[0]]:
-        raise origin.error(
-            f"the sheets {best[0]!r} and {best[1]!r} both have the columns. Choose with `sheet`."
-        )
-    return rows(best[0])
-
-
 def _is_text(cells: list[str]) -> bool:
     return not any(map(_STARTS_LIKE_DATA.match, cells))
 
 
+def _is_remark(cells: list[str], names: list[str], started: bool) -> bool:
+    """Whether a row is a comment, a total, the units, a note or the header again."""
+    if _REMARK.fullmatch(cells[0]):
+        return True
+    if not _is_text(cells) or all(map(_NO_READING.fullmatch, cells)):
+        return False
+    # Further down, a full row of other words is a time step at which nothing could be read.
+    lone = sum(1 for cell in cells if cell.strip()) == 1 < len(names)
+    return not started or lone or [fold(cell) for cell in cells[: len(names)]] == names
+
+
 def _header(top: list[Row], wanted: Wanted) -> int:
-    scores = [wanted.score(cells) for _, cells in top]
-    if not (wanted.required or wanted.optional):
+    named = bool(wanted.required or wanted.optional)
+    scores = []
+    for _, cells in top:
         # With no names to go by, a row that holds numbers is data, however many words it has.
-        scores = [score * _is_text(cells) for score, (_, cells) in zip(scores, top, strict=True)]
+        scores.append(wanted.score(cells) if named or _is_text(cells) else 0)
+        if scores[-1] == 1:
+            break
     return scores.index(max(scores))
 
 
@@ -158,22 +150,13 @@ def _data_rows(
     started = False
     short = None
     for line, cells in rows:
-        if started and len(cells) == width and cells[0][-1:].isdigit() and cells[0][0] != "#":
+        if started and len(cells) == width and cells[0].lstrip("-")[:1].isdigit():
             short = None
             yield line, cells  # nearly every row, so nothing slower comes before it
             continue
-        filled = sum(1 for cell in cells if cell.strip(" \t\x00\x1a"))
-        if not filled:
+        if not any(cell.strip(_BLANK) for cell in cells):
             origin.count(Tally.empty_rows)
-        elif _REMARK.fullmatch(cells[0]) or (
-            # Further down, a full row of words is a time step at which nothing was available.
-            _is_text(cells)
-            and (
-                (not started and len({cell.strip() for cell in cells} - {""}) > 1)
-                or filled == 1 < width
-                or [fold(cell) for cell in cells[:width]] == names
-            )
-        ):
+        elif _is_remark(cells, names, started):
             origin.count(Tally.text_rows)
         elif any(cell.strip() for cell in cells[len(header) :]):
             raise origin.error(

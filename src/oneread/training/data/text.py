@@ -41,7 +41,10 @@ def open_bytes(origin: Origin) -> IO[bytes]:
 
 
 class TextFile:
-    """Settles on the encoding and separator under which some top row scores best as a header."""
+    """Settles on the encoding and separator under which some top row scores best as a header.
+
+    No score is over 1.
+    """
 
     def __init__(
         self,
@@ -58,16 +61,17 @@ class TextFile:
         best = -1.0
         for candidate in [encoding] if encoding else _encodings(sample):
             text = sample.decode(candidate, "replace")
-            if len(_CONTROL.findall(text)) > len(text) / 50:
+            if len(_CONTROL.findall(text.rstrip("\x00"))) > len(text) / 50:
                 raise origin.error(
                     "this is a binary file, not a table. Export it as CSV, TSV, Parquet or xlsx, "
                     "or leave it out of the study's files."
                 )
-            lines = list(islice(io.StringIO(text, newline=""), HEADER_ROWS))
-            for mark in [separator] if separator else _SEPARATORS:
-                found = max((score(_cells(line, mark)) for line in lines), default=0)
-                if found > best:
-                    best, self.encoding, self.separator = found, candidate, mark
+            for line in islice(io.StringIO(text, newline=""), HEADER_ROWS):
+                for mark in [separator] if separator else _SEPARATORS:
+                    if (found := score(_cells(line, mark))) > best:
+                        best, self.encoding, self.separator = found, candidate, mark
+                    if best == 1:
+                        return
 
     def rows(self) -> Iterator[Row]:
         # A stray byte in a comment must not stop the read; one in a number fails as that number.

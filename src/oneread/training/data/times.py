@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..arrays import Flags, Floats, Ints
+from ..arrays import Flags, Floats, Growing, Ints
 from .numbers import Numbers, as_text, is_numeric
 from .origin import Origin
 from .spec import Layout
@@ -34,8 +34,8 @@ class Times:
     def __init__(self, origin: Origin, layout: Layout, name: str, numbers: Numbers) -> None:
         self.origin, self.layout, self.name, self.numbers = origin, layout, name, numbers
         orders = [True, False] if layout.day_first is None else [layout.day_first]
-        self.readings: dict[bool, list[Floats]] = {day_first: [] for day_first in orders}
-        self.zoned: list[Flags] = []
+        self.readings = {day_first: Growing(np.float64) for day_first in orders}
+        self.zoned = Growing(bool)
         self.counted: bool | None = None
         """Whether the column holds plain numbers; None until a cell shows it."""
         self.dated = False
@@ -66,20 +66,21 @@ class Times:
         else:
             self._stamps(as_text(column), chunk.lines)
             return
-        self.zoned.append(zoned)
-        for parts in self.readings.values():
-            parts.append(seconds)
+        self.zoned.add(zoned)
+        if np.isfinite(seconds).any() and len(self.readings) > 1:
+            self.readings.popitem()  # this form has no order of day and month to doubt
+        for reading in self.readings.values():
+            reading.add(seconds)
 
     def finish(self, lines: Ints) -> Floats:
         """Seconds from an arbitrary origin; NaN where a row has no time."""
-        parts, *other = self.readings.values()
-        seconds = np.concatenate(parts)
+        seconds, *other = (reading.finish() for reading in self.readings.values())
         known = np.isfinite(seconds)
         if not known.any():
             raise self.origin.error("no row has a time. Check `time`.", None, self.name)
-        if other and not self.counted:
+        if other:
             # Only differences matter, so a log within one day reads the same either way.
-            shift = np.concatenate(other[0]) - seconds
+            shift = other[0] - seconds
             if (differs := known & (np.abs(shift - shift[known][0]) > 1)).any():
                 raise self.origin.error(
                     "the dates can be read day first or month first. "
@@ -88,14 +89,27 @@ class Times:
                     self.name,
                 )
         if self.counted:
-            return seconds * (self.layout.time_unit or _epoch_unit(np.median(seconds[known])))
+            seconds *= self.layout.time_unit or self._unit(seconds[known], lines[known])
+            return seconds
         if not self.dated:
             seconds[known] = _past_midnight(seconds[known])
             return seconds
         return self._in_utc(seconds, known, lines)
 
+    def _unit(self, counts: Floats, lines: Ints) -> float:
+        """Seconds per count. A count that lands in 2001–2096 as an epoch in some unit is one."""
+        typical = np.median(counts)
+        if 36_500 < typical < 73_000 and np.ptp(counts) < 1e-3 * len(counts):
+            raise self.origin.error(
+                "these numbers could be seconds or a spreadsheet's dates. "
+                "Set `time_unit: 1` for seconds or `time_unit: 86400` for dates.",
+                int(lines[0]),
+                self.name,
+            )
+        return next((unit for unit in (1e-3, 1e-6, 1e-9) if 1e9 <= typical * unit < 4e9), 1.0)
+
     def _in_utc(self, seconds: Floats, known: Flags, lines: Ints) -> Floats:
-        local = known & ~np.concatenate(self.zoned)
+        local = known & ~self.zoned.finish()
         if self.layout.zone and local.any():
             whole = np.floor(seconds[local])
             clock = pd.DatetimeIndex(whole.astype(np.int64).astype("datetime64[s]"))
@@ -155,7 +169,7 @@ class Times:
             (minute < 60) & (second < 61) & ((dated & (hour <= 24)) if self.dated else has("hour"))
         )
         clock = np.where(fits, clock, np.nan)
-        self.zoned.append(has("utc") | has("sign"))
+        self.zoned.add(has("utc") | has("sign"))
 
         dates = pc.binary_join_element_wise(*map(text, ("a", "b", "c", "mark")), "|")
         dates = pc.dictionary_encode(dates)
@@ -165,7 +179,7 @@ class Times:
             days = [_day(date, day_first, dots) for date in dates.dictionary.to_pylist()]
             seconds = clock + np.array(days)[np.asarray(dates.indices)] * DAY
             if not (bad := np.isnan(seconds) & expected).any():
-                self.readings[day_first].append(np.where(expected, seconds, np.nan))
+                self.readings[day_first].add(np.where(expected, seconds, np.nan))
             elif len(self.readings) > 1:
                 del self.readings[day_first]
             else:
@@ -203,11 +217,6 @@ def _day(date: str, day_first: bool, dots_mean_day_first: bool) -> float:
     except ValueError:
         return np.nan
     return float(stamp.astype(np.int64))
-
-
-def _epoch_unit(typical: Any) -> float:
-    """Seconds per count. A count that lands in 2001–2096 as an epoch in some unit is one."""
-    return next((unit for unit in (1e-3, 1e-6, 1e-9) if 1e9 <= typical * unit < 4e9), 1.0)
 
 
 def _past_midnight(clock: Floats) -> Floats:

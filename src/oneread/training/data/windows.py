@@ -68,7 +68,7 @@ class Windows:
     def outcomes(self, indices: Ints, steps: int) -> Floats:
         """(N, H, steps, C) the rows that end at each horizon. `steps` is at most the context."""
         ends = self.starts[indices, None] + self.context + self.horizons
-        return np.take(self.sensors, ends[:, :, None] + np.arange(-steps, 0), axis=0)
+        return np.asarray(self.sensors[ends[:, :, None] + np.arange(-steps, 0)])
 
     def spread(self, count: int | None) -> Ints:
         """Up to `count` evenly spaced indices."""

@@ -16,6 +16,8 @@ from ..data.normalizer import Channel, Normalizer
 
 MIN_CHANGE = 1e-3
 """In z units: keeps a sensor that never moved in training from being scaled up without bound."""
+MAX_MOVEMENT = 6.0
+"""In usual changes: a slow sensor that is restless on another machine must not drown the rest."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,7 @@ class Inputs(nn.Module):
     slow: Tensor
     spread: Tensor
     """(H, C) the size of what is left to forecast, given the level."""
+    reach: Tensor
     limits: Tensor
     sensor_map: Tensor
     action_map: Tensor
@@ -41,12 +44,14 @@ class Inputs(nn.Module):
     def __init__(self, normalizer: Normalizer) -> None:
         super().__init__()
         slow = torch.tensor([sensor.slow for sensor in normalizer.sensors])
+        varies = torch.tensor([not sensor.constant for sensor in normalizer.sensors])
         change = torch.tensor([sensor.change for sensor in normalizer.sensors]).T
         spread = torch.where(slow, change.clamp(min=MIN_CHANGE), 1.0)
         relative = torch.stack([torch.zeros(len(slow)), 1 / spread[-1]])
         buffers = {
             "slow": slow,
             "spread": spread,
+            "reach": torch.where(slow, MAX_MOVEMENT * spread[-1], torch.inf) * varies,
             "limits": torch.tensor([(sensor.low, sensor.high) for sensor in normalizer.sensors]).T,
             "sensor_map": torch.where(slow, relative, _from_z(normalizer.sensors)),
             "action_map": _from_z(normalizer.actions),
@@ -64,7 +69,7 @@ class Inputs(nn.Module):
         return Context(features, (held - level).nan_to_num(), level, ~last.isnan())
 
     def sensors(self, values: Tensor, level: Tensor) -> Tensor:
-        return _flagged(values - level, self.sensor_map)
+        return _flagged((values - level).clamp(-self.reach, self.reach), self.sensor_map)
 
     def actions(self, actions: Tensor) -> Tensor:
         return _flagged(actions, self.action_map)
@@ -83,8 +88,14 @@ def _hold(values: Tensor) -> Tensor:
 
 
 def _from_z(channels: Sequence[Channel]) -> Tensor:
-    """(2, C) the offset and gain from z units to the candidate's normalizer."""
-    return torch.tensor([((c.mean - c.center) / c.scale, c.sd / c.scale) for c in channels]).T
+    """(2, C) the offset and gain from z units to the candidate's normalizer.
+
+    A channel that was constant in training gets no gain: the weights that read it are untrained.
+    """
+    pairs = [
+        ((c.mean - c.center) / c.scale, 0.0 if c.constant else c.sd / c.scale) for c in channels
+    ]
+    return torch.tensor(pairs).T
 
 
 def _flagged(values: Tensor, affine: Tensor) -> Tensor:

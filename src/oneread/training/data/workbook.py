@@ -1,0 +1,75 @@
+"""The sheet of a workbook that holds the log, as rows of text."""
+
+import re
+import zipfile
+from collections.abc import Callable, Iterator
+from itertools import islice
+from typing import IO
+
+from python_calamine import CalamineWorkbook
+
+from ..settings import nearest
+from .origin import Origin
+from .text import HEADER_ROWS, Row
+
+MAX_SHEET_CELLS = 30_000_000
+"""Rows times columns: the library holds a sheet's whole rectangle in memory, empty or not."""
+MAX_UNZIPPED = 1 << 30
+
+# A cell that has content. One that is only formatted closes its own tag.
+_CELL = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]+)(\d+)"[^>]*(?<!/)>')
+
+
+def sheet_rows(
+    file: IO[bytes], origin: Origin, score: Callable[[list[str]], float], name: str | None
+) -> Iterator[Row]:
+    """Of the sheet `name`, or else the one with a top row that scores best as a header."""
+    if zipfile.is_zipfile(file):
+        _check_size(file, origin)
+    file.seek(0)
+    book = CalamineWorkbook.from_filelike(file)
+    if name and name not in book.sheet_names:
+        raise origin.error(f"no sheet {name!r}.{nearest(name, book.sheet_names)} Correct `sheet`.")
+
+    def rows(title: str) -> Iterator[Row]:
+        sheet = book.get_sheet_by_name(title)
+        for number, cells in enumerate(sheet.iter_rows() if sheet.height else (), 1):
+            yield number, [str(cell) for cell in cells]
+
+    scores = {
+        title: max((score(cells) for _, cells in islice(rows(title), HEADER_ROWS)), default=0)
+        for title in ([name] if name else book.sheet_names)
+    }
+    best = [title for title, found in scores.items() if found == max(scores.values())]
+    if len(best) > 1 and scores[best[0]]:
+        raise origin.error(
+            f"the sheets {best[0]!r} and {best[1]!r} both have the columns. Choose with `sheet`."
+        )
+    return rows(best[0])
+
+
+def _check_size(file: IO[bytes], origin: Origin) -> None:
+    with zipfile.ZipFile(file) as archive:
+        if sum(member.file_size for member in archive.infolist()) > MAX_UNZIPPED:
+            raise origin.error("unzipped, it is over the limit of 1 GiB. Export it as CSV.")
+        for member in archive.namelist():
+            if "worksheets/" not in member:
+                continue
+            height = width = 0
+            tail = b""
+            with archive.open(member) as sheet:
+                while block := sheet.read(1 << 20):
+                    if cells := _CELL.findall(tail + block):
+                        height = max(height, int(cells[-1][1]))
+                        width = max(width, *map(_column, {letters for letters, _ in cells}))
+                    tail = block[-200:]
+            if height * width > MAX_SHEET_CELLS:
+                raise origin.error(
+                    f"a sheet spans {height:,} rows and {width:,} columns, over the limit of "
+                    f"{MAX_SHEET_CELLS:,} cells. Clear stray cells far from the table, or export "
+                    "it as CSV."
+                )
+
+
+def _column(letters: bytes) -> int:
+    return sum((letter - 64) * 26**power for power, letter in enumerate(reversed(letters)))

@@ -1,0 +1,60 @@
+import numpy as np
+import pandas as pd
+import pytest
+import yaml
+
+from oneread import training
+from oneread.task import InputError
+from tests.training import logs
+
+LOG = logs.recording(rows=800)
+STAMPS = pd.Series(pd.date_range("2024-02-01 23:59:00", periods=800, freq="100ms"))
+
+
+def drafted(tmp_path, content, **options):
+    logs.write(tmp_path, {"log.csv": content}, **options)
+    data = yaml.safe_load(training.draft(tmp_path / "log.csv"))["data"]
+    return data, logs.check(tmp_path, data).facts
+
+
+@pytest.mark.parametrize(
+    ("name", "time"),
+    [
+        ("Zeit", STAMPS.dt.strftime("%d.%m.%Y %H:%M:%S,%f")),
+        ("when", STAMPS.dt.strftime("%d/%m/%Y %H:%M:%S.%f")),
+        ("Time [s]", np.arange(800) / 10),
+        ("time_ms", np.arange(800) * 100),
+    ],
+)
+def test_a_draft_of_one_german_export_runs_as_it_is(tmp_path, name, time):
+    table = LOG.assign(**{name: time}, state="ok", limit=5).rename(columns={"time": "row"})
+    data, facts = drafted(tmp_path, "Export 7\n\n" + table.to_csv(sep=";", decimal=","))
+    assert (data["sensors"], data["actions"]) == (["current", "torque", "temp"], ["feed"])
+    assert (data["time"], data["rate"]) == (name, 10)
+    assert sum(part["rows"] for part in facts["splits"].values()) == 792
+
+
+def test_odd_names_stay_text_and_the_steadiest_column_is_the_action(tmp_path):
+    names = ["a: b # c", "no", "=1+1", "x\ny"]
+    data, _ = drafted(tmp_path, LOG.drop(columns="time").set_axis(names, axis=1))
+    assert data["sensors"] + data["actions"] == names
+
+
+def test_a_column_of_runs_becomes_the_session(tmp_path):
+    data, facts = drafted(tmp_path, LOG.assign(run_id=LOG["time"] // 100, time=LOG["time"] % 100))
+    assert data["session"] == "run_id"
+    assert facts["splits"]["train"]["sessions"] == 5
+
+
+def test_a_file_without_signals_is_refused(tmp_path):
+    with pytest.raises(InputError, match="two columns of numbers that vary"):
+        drafted(tmp_path, LOG[["time", "temp"]])
+
+
+def test_a_draft_of_a_umich_file_runs(tmp_path):
+    data, facts = drafted(
+        tmp_path, (logs.real_data("umich_cnc") / "experiment_12.csv").read_bytes()
+    )
+    assert "X1_CommandVelocity" in data["actions"]
+    assert "X1_CurrentFeedback" in data["sensors"]
+    assert facts["reading"]["rows_read"] == 2276
