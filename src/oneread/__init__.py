@@ -11,7 +11,7 @@ from oneread.errors import (
     Unreachable,
     VerificationError,
 )
-from oneread.task import Audit, Dataset, Evaluation, InvalidRun, Prediction, Trial
+from oneread.task import Audit, Dataset, Evaluation, InvalidRun, Planning, Prediction, Trial
 
 if TYPE_CHECKING:
     from oneread.study import Study
@@ -23,6 +23,7 @@ __all__ = [
     "InputError",
     "InvalidRun",
     "OnereadError",
+    "Planning",
     "Prediction",
     "Refused",
     "Study",

@@ -1,13 +1,7 @@
 """What task code may import.
 
 A task is a module with `train(Trial)` and `evaluate(Evaluation)`, each returning metrics by name.
-It may also define these hooks:
-
-    resolve(config, data) -> dict       fill in a candidate's defaults, or raise InputError
-    check(Dataset) -> Audit             audit the source; raise InputError to stop the search
-    fingerprints(Dataset) -> list[str]  digests of the data that survive renaming and re-saving
-    odd_units(Dataset, Dataset) -> list[str]   channels whose scale differs from source to target
-    predict(Prediction) -> DataFrame    apply a trained model
+docs/own-model.md describes the optional hooks.
 
 Snapshots of old tasks run against newer releases, so this module only ever gains names.
 """
@@ -17,9 +11,19 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from oneread.errors import InputError
+from oneread.errors import InputError, Refused
 
-__all__ = ["Audit", "Dataset", "Evaluation", "InputError", "InvalidRun", "Prediction", "Trial"]
+__all__ = [
+    "Audit",
+    "Dataset",
+    "Evaluation",
+    "InputError",
+    "InvalidRun",
+    "Planning",
+    "Prediction",
+    "Refused",
+    "Trial",
+]
 
 
 class InvalidRun(Exception):
@@ -92,6 +96,27 @@ class Prediction:
     """A Path from `oneread predict`; from MLflow's pyfunc, whatever its caller passed."""
     out: Path | None = None
     """An empty folder for plots, where the caller wants any."""
+    device: str = "cpu"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Planning:
+    """A trained model and a control problem, for the hooks `plan` and `episodes`."""
+
+    model: Path
+    config: dict[str, Any]
+    data: dict[str, Any]
+    interface: str | None = None
+    """`direct`, `guarded` or `cem`. None asks `episodes` for all that the model allows."""
+    seed: int = 0
+    """The evaluation seed."""
+    state: Path | None = None
+    """For `plan`: a log whose last rows are the present."""
+    goal: dict[str, float] = field(default_factory=dict)
+    """For `plan`: the wanted value of some sensors, in physical units."""
+    limits: dict[str, tuple[float, float]] = field(default_factory=dict)
+    """For `plan`: the lowest and highest value of some actions and sensors, in physical units."""
+    episodes: int = 100
     device: str = "cpu"
 
 

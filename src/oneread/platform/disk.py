@@ -1,0 +1,102 @@
+"""Writing to disk so that a crash or a full disk leaves nothing half done."""
+
+import contextlib
+import errno
+import os
+import secrets
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path, PurePosixPath
+
+from filelock import FileLock, Timeout
+
+from oneread.errors import InputError, OnereadError
+
+_TEMPORARY = "oneread-tmp-"
+_FULL = ("No space left on device", "disk is full", "Disk quota exceeded")
+
+
+def write_atomically(path: Path, content: str | bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{secrets.token_hex(6)}.tmp")
+    try:
+        draft.write_bytes(content.encode() if isinstance(content, str) else content)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def inside(folder: Path, name: str) -> Path:
+    """`folder / name`, for a name that somebody else chose."""
+    parts = PurePosixPath(name).parts
+    path = folder.joinpath(*parts)
+    if not parts or ".." in path.parts[len(folder.parts) :] or not path.is_relative_to(folder):
+        raise InputError(f"The file name {name!r} leads out of its folder. Use a relative one.")
+    return path
+
+
+def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
+    for name, content in files.items():
+        path = inside(folder, name)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content)
+
+
+def empty_folder(folder: Path) -> Path:
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(parents=True)
+    return folder
+
+
+@contextlib.contextmanager
+def temporary_folder() -> Iterator[Path]:
+    """A private folder under ONEREAD_TMP. Those that killed processes left there go first."""
+    parent = Path(os.environ.get("ONEREAD_TMP") or tempfile.gettempdir()).absolute()
+    parent.mkdir(parents=True, exist_ok=True)
+    for claim in parent.glob(f"{_TEMPORARY}*/.claimed"):
+        with contextlib.suppress(Timeout, OSError), FileLock(claim.with_name(".lock"), timeout=0):
+            shutil.rmtree(claim.parent, ignore_errors=True)
+    folder = Path(tempfile.mkdtemp(prefix=_TEMPORARY, dir=parent))
+    try:
+        with FileLock(folder / ".lock", thread_local=False):
+            (folder / ".claimed").touch()
+            yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def disk_full(error: BaseException) -> OnereadError | None:
+    """The plain report of a full disk, however deeply a library has wrapped it."""
+    cause: BaseException | None = error
+    while cause:
+        code = getattr(cause, "errno", None)
+        if code in (errno.ENOSPC, errno.EDQUOT) or any(text in str(cause) for text in _FULL):
+            where = getattr(cause, "filename", None)
+            return OnereadError(
+                f"The disk is full{f' (writing {where})' if where else ''}.\n"
+                "Nothing on the record is lost. Free some space and run the same command again."
+            )
+        cause = cause.__cause__ or cause.__context__
+    return None
+
+
+@contextlib.contextmanager
+def explained() -> Iterator[None]:
+    """Report failures of the disk or the database as expected errors."""
+    try:
+        yield
+    except OnereadError:
+        raise
+    except Exception as error:
+        if full := disk_full(error):
+            raise full from error
+        database = getattr(error, "orig", None)  # SQLAlchemy keeps the driver's error here
+        if type(database).__name__ in ("OperationalError", "DatabaseError"):
+            problem = f"The workspace's database failed: {str(database).strip()}"
+        elif isinstance(error, OSError) and not isinstance(error, BrokenPipeError):
+            problem = f"The system refused a file operation: {error}"
+        else:
+            raise
+        remedy = "Check free space and permissions, and run the same command again."
+        raise OnereadError(f"{problem}\n{remedy}") from error

@@ -1,0 +1,117 @@
+"""A task's code as bytes: what is hashed at declaration is what every cell runs."""
+
+import ast
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from importlib.machinery import PathFinder
+from importlib.util import find_spec
+from pathlib import Path
+
+from oneread.errors import InputError
+from oneread.platform import digests, fileset
+from oneread.platform.values import Value
+
+BUILTIN = "forecast"
+MAX_BYTES = 20_000_000
+
+_BUILTIN_ENTRY = "oneread_forecast"
+_NOT_CODE = ("__pycache__", "node_modules", "site-packages")
+
+
+class Code(Value):
+    entry: str
+    """A file, such as `task.py`, or a dotted module name."""
+    files: dict[str, bytes]
+
+    @cached_property
+    def listing(self) -> digests.Listing:
+        return {name: digests.of_bytes(content) for name, content in self.files.items()}
+
+    @property
+    def builtin(self) -> bool:
+        return self.entry == _BUILTIN_ENTRY
+
+    def means_the_same(self, other: "Code") -> bool:
+        """True if at most the comments and formatting of Python files differ."""
+        return (self.entry, self.files.keys()) == (other.entry, other.files.keys()) and all(
+            content == other.files[name]
+            or (name.endswith(".py") and _meaning(content) == _meaning(other.files[name]))
+            for name, content in self.files.items()
+        )
+
+
+def take(task: str, globs: Sequence[str], folder: Path) -> Code:
+    """Snapshot `task`, which is a file, an importable module or the built-in task."""
+    if task == BUILTIN:
+        package = Path(__file__).parents[1] / "training"
+        files = _read(_sources(package, (".py", ".yaml")), package)
+        return Code(
+            entry=_BUILTIN_ENTRY, files={f"{_BUILTIN_ENTRY}/{k}": v for k, v in files.items()}
+        )
+    if task.endswith(".py"):
+        home = Path(fileset.expand(task, folder, "task"))
+        if not home.is_file():
+            raise InputError(f"The task file {home} does not exist. Correct `task:` in the study.")
+        entry, own = home.name, [home]
+        paths = own if globs else list(_sources(home.parent))
+    else:
+        entry, home = task, _locate(task, folder)
+        paths = list(_sources(home)) if home.is_dir() else [home]
+    for path in fileset.find(globs, folder, "code").paths if globs else []:
+        if not path.is_relative_to(home.parent):
+            raise InputError(
+                f"`code:` names {path}, which is outside the task's folder, {home.parent}.\n"
+                "Move it there, or install it as a package."
+            )
+        paths.append(path)
+    return Code(entry=entry, files=_read(iter(paths), home.parent))
+
+
+def _locate(module: str, folder: Path) -> Path:
+    """The file or folder of a module's top-level package, found without importing it."""
+    top = module.partition(".")[0]
+    spec = None
+    if top.isidentifier() and top not in sys.stdlib_module_names:
+        spec = PathFinder.find_spec(top, [str(folder)]) or find_spec(top)
+    if spec and spec.submodule_search_locations:
+        return Path(next(iter(spec.submodule_search_locations)))
+    if spec and spec.origin:
+        return Path(spec.origin)
+    raise InputError(
+        f"The task `{module}` cannot be found.\n"
+        f"Set `task:` to a .py file, an importable module, or `{BUILTIN}`."
+    )
+
+
+def _sources(folder: Path, suffixes: tuple[str, ...] = (".py",)) -> Iterator[Path]:
+    for parent, folders, files in os.walk(folder):
+        here = Path(parent)
+        folders[:] = [name for name in folders if _may_hold_code(here / name)]
+        yield from (here / n for n in files if n.endswith(suffixes) and not n.startswith("."))
+
+
+def _may_hold_code(folder: Path) -> bool:
+    if folder.name.startswith(".") or folder.name in _NOT_CODE:
+        return False
+    # Environments, workspaces and releases hold Python files that are not the task's.
+    signs = ("pyvenv.cfg", "conda-meta", "workspace.lock", "SHA256SUMS")
+    return not any((folder / sign).exists() for sign in signs)
+
+
+def _read(paths: Iterator[Path], root: Path) -> dict[str, bytes]:
+    ordered = sorted(set(paths))
+    if sum(path.stat().st_size for path in ordered) > MAX_BYTES:
+        raise InputError(
+            f"The code in {root} is over the limit of {MAX_BYTES // 10**6} MB.\n"
+            "List the files that the task needs under `code:` in the study."
+        )
+    return {path.relative_to(root).as_posix(): path.read_bytes() for path in ordered}
+
+
+def _meaning(source: bytes) -> str | bytes:
+    try:
+        return ast.dump(ast.parse(source))
+    except (SyntaxError, ValueError):
+        return source

@@ -1,0 +1,18 @@
+"""The base of everything that is stored in the ledger or sent to a server."""
+
+from typing import Self
+
+from pydantic import BaseModel, ConfigDict
+
+WIRE = ConfigDict(ser_json_inf_nan="constants", ser_json_bytes="base64", val_json_bytes="base64")
+
+
+class Value(BaseModel):
+    """Frozen and typed, and equal to itself after a trip through JSON."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True) | WIRE
+
+    def but(self, **changes: object) -> Self:
+        """A changed copy. Unlike `model_copy`, it leaves cached properties behind."""
+        fields = {name: getattr(self, name) for name in type(self).model_fields}
+        return type(self).model_validate(fields | changes)

@@ -1,0 +1,22 @@
+"""Phrases that many messages need."""
+
+import difflib
+from collections.abc import Iterable
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" + ("" if number == 1 else "s")
+
+
+def some(items: Iterable[object], most: int = 5) -> str:
+    """A list short enough for one line."""
+    names = [str(item) for item in items]
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest
+
+
+def nearest(word: str, valid: Iterable[str]) -> str:
+    """A sentence that points from a mistyped word to the right one."""
+    options = list(valid)
+    close = difflib.get_close_matches(word.strip().lower(), options, n=1)
+    return f"Did you mean `{close[0]}`?" if close else f"Choose from: {some(options, 20)}."

@@ -1,0 +1,104 @@
+"""Optuna's view of a search: a sampler that walks a fixed list, and one trial for each cell.
+
+The Optuna study lives in memory and is rebuilt from the ledger, which is the only record.
+"""
+
+from collections import deque
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import optuna
+from optuna.distributions import BaseDistribution, CategoricalDistribution, IntDistribution
+from optuna.trial import FrozenTrial, TrialState
+
+from oneread.errors import InputError
+from oneread.platform.declaration import Score
+from oneread.search.score import Row, why_left_out
+
+
+class CellSampler(optuna.samplers.BaseSampler):
+    """Gives each new trial the next (candidate, seed) in its queue.
+
+    Optuna's grid samplers repeat cells under concurrency, and indexing by trial number loses a
+    cell after a crash. This one is only ever given the cells that have no accepted result.
+    """
+
+    def __init__(self) -> None:
+        self.queue: deque[tuple[str, int]] = deque()
+        self._current: dict[str, Any] = {}
+
+    def before_trial(self, study: optuna.Study, trial: FrozenTrial) -> None:
+        candidate, seed = self.queue.popleft()
+        self._current = {"candidate": candidate, "seed": seed}
+
+    def infer_relative_search_space(
+        self, study: optuna.Study, trial: FrozenTrial
+    ) -> dict[str, BaseDistribution]:
+        return {}
+
+    def sample_relative(
+        self, study: optuna.Study, trial: FrozenTrial, search_space: dict[str, BaseDistribution]
+    ) -> dict[str, Any]:
+        return {}
+
+    def sample_independent(
+        self,
+        study: optuna.Study,
+        trial: FrozenTrial,
+        param_name: str,
+        param_distribution: BaseDistribution,
+    ) -> Any:
+        return self._current[param_name]
+
+
+class Trials:
+    """An Optuna study whose objectives are the score's weighted metrics.
+
+    The composite is no objective, because it changes with the pool that it is computed in.
+    """
+
+    def __init__(
+        self, name: str, candidates: Sequence[str], seeds: int, score: Score, done: Iterable[Row]
+    ) -> None:
+        self._score = score
+        self._space: dict[str, BaseDistribution] = {
+            "candidate": CategoricalDistribution(candidates),
+            "seed": IntDistribution(0, seeds - 1),
+        }
+        self.sampler = CellSampler()
+        optuna.logging.set_verbosity(max(optuna.logging.get_verbosity(), optuna.logging.WARNING))
+        directions = ["maximize" if weight < 0 else "minimize" for weight in score.weights.values()]
+        self._storage = optuna.storages.InMemoryStorage()
+        self.study = optuna.create_study(
+            study_name=name, storage=self._storage, sampler=self.sampler, directions=directions
+        )
+        for row in done:
+            self.sampler.queue.append((row.candidate, row.seed))
+            self.tell(self.ask(), row)
+
+    def ask(self) -> optuna.Trial:
+        return self.study.ask(self._space)
+
+    def tell(self, trial: optuna.Trial, row: Row | None) -> None:
+        """Close a trial with its cell's result, or as failed if the cell has none."""
+        reason = why_left_out(row, self._score) if row else "crashed"
+        if row and reason is None:
+            trial.set_user_attr("metrics", row.metrics)
+            self.study.tell(trial, [row.metrics[name] for name in self._score.weights])
+        else:
+            trial.set_user_attr("reason", reason)
+            self.study.tell(trial, state=TrialState.FAIL)
+
+    def export(self, storage: str | optuna.storages.BaseStorage | None) -> optuna.Study:
+        name = self.study.study_name
+        if isinstance(storage, str) and storage.endswith("oneread.db"):
+            raise InputError("Optuna and MLflow cannot share a database. Name another file.")
+        self.study.set_user_attr("objectives", list(self._score.weights))
+        storage = storage or optuna.storages.InMemoryStorage()
+        try:
+            optuna.copy_study(from_study_name=name, from_storage=self._storage, to_storage=storage)
+        except optuna.exceptions.DuplicatedStudyError:
+            raise InputError(
+                f"That storage already has a study `{name}`. Delete it there, or name another."
+            ) from None
+        return optuna.load_study(study_name=name, storage=storage)
