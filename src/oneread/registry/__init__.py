@@ -1,0 +1,1 @@
+"""The record and its rules: ledger, stages, gates, vault, evaluator and MLflow's guards."""

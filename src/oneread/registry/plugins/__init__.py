@@ -1,0 +1,47 @@
+"""MLflow's entry points for the `oneread+` schemes.
+
+MLflow loads this module while it is itself being imported, and only warns if that fails. So
+nothing here imports MLflow until it is called.
+"""
+
+from typing import Any
+
+
+def tracking_store(store_uri: str, artifact_uri: str | None = None) -> Any:
+    from oneread.registry.plugins import locate, stores
+
+    # Only a server passes `artifact_uri`, and a stock one would serve the files unguarded.
+    return stores.TrackingStore(locate.by_database(store_uri, by_server=artifact_uri is not None))
+
+
+def model_store(store_uri: str) -> Any:
+    from oneread.registry.plugins import locate, stores
+
+    return stores.ModelStore(locate.by_database(store_uri))
+
+
+def artifact_repository(
+    artifact_uri: str, tracking_uri: str | None = None, registry_uri: str | None = None
+) -> Any:
+    from oneread.registry.plugins.artifacts import GuardedArtifacts
+
+    return GuardedArtifacts(artifact_uri, tracking_uri, registry_uri)
+
+
+def require_installed() -> None:
+    """Stop unless MLflow will find the guards."""
+    from importlib.metadata import entry_points
+
+    from oneread.errors import OnereadError
+
+    for group, name, factory in [
+        ("mlflow.tracking_store", "oneread+sqlite", tracking_store),
+        ("mlflow.model_registry_store", "oneread+sqlite", model_store),
+        ("mlflow.artifact_repository", "oneread+artifacts", artifact_repository),
+    ]:
+        found = {point.value for point in entry_points(group=group, name=name)}
+        if found != {f"{__name__}:{factory.__name__}"}:
+            raise OnereadError(
+                f"oneread's guard is not registered with MLflow ({group}), so nothing starts.\n"
+                "Install oneread with pip; putting its source on PYTHONPATH is not enough."
+            )

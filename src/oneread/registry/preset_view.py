@@ -1,0 +1,42 @@
+"""The saved view that opens MLflow's UI on a study's candidates, in rank order, with charts."""
+
+import json
+
+from oneread.platform.declaration import SEARCH
+from oneread.registry.record import Record
+
+KEY = "oneread"
+_MOST_METRICS = 6  # a tag holds 5,000 characters
+
+
+def path(experiment: int) -> str:
+    return f"/#/experiments/{experiment}/runs?workflowType=machine_learning&viewStateShareKey={KEY}"
+
+
+def tags(record: Record) -> dict[str, str]:
+    weights = [name for name in record.declaration.score.weights if len(name) < 60]
+    shown = weights[:_MOST_METRICS]
+    rounds = record.rounds[:1] + record.rounds[1:][-2:]
+    composites = [f"round{round_.number}.composite" for round_ in reversed(rounds)]
+    columns = ["rank", "valid_seeds", *composites]
+    columns += [name + suffix for name in shown for suffix in ("", ".sd")]
+    charts = [
+        {"uuid": f"chart{i}", "type": "BAR", "metricKey": name, "metricSectionId": KEY}
+        | {"runsCountToCompare": 20, "deleted": False, "isGenerated": False}
+        for i, name in enumerate(composites + shown)
+    ]
+    view = {
+        "searchFilter": f"tags.`oneread.group` = '{SEARCH}'",
+        "orderByKey": "metrics.`rank`",
+        "orderByAsc": True,
+        "selectedColumns": [f"metrics.`{name}`" for name in columns],
+        "compareRunCharts": charts,
+        "compareRunSections": [
+            {"uuid": KEY, "name": "Candidates", "display": True, "isReordered": True}
+            | {"deleted": False, "isGenerated": False}
+        ],
+    }
+    return {
+        "mlflow.experimentKind": "custom_model_development",
+        f"mlflow.sharedViewState.{KEY}": json.dumps(view, separators=(",", ":")),
+    }

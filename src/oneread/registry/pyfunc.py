@@ -1,0 +1,35 @@
+"""What `mlflow.pyfunc.load_model("models:/NAME@locked")` returns."""
+
+import json
+import weakref
+from pathlib import Path
+from typing import Any
+
+from oneread.platform.snapshot import Code
+from oneread.search.hooks import Predict
+from oneread.search.loaded_task import Setup
+from oneread.search.pool import Pool
+
+
+class Predictor:
+    """Runs the version's own code in a worker, so that two versions never share a module."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder.absolute()
+        entry = json.loads((folder / "config.json").read_bytes())["task"]
+        home = folder / "code"
+        files = {
+            path.relative_to(home).as_posix(): path.read_bytes()
+            for path in home.rglob("*")
+            if path.is_file()
+        }
+        self._pool = Pool(Setup(Code(entry=entry, files=files), Path.cwd()))
+        weakref.finalize(self, self._pool.close)
+
+    def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> Any:
+        return self._pool.run(Predict(self._folder, model_input))
+
+
+def _load_pyfunc(path: str) -> Predictor:
+    """MLflow calls this by name."""
+    return Predictor(Path(path))
