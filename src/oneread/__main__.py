@@ -1,0 +1,3 @@
+from oneread.cli import main
+
+main()

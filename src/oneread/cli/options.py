@@ -1,0 +1,30 @@
+"""Arguments and options that several commands take."""
+
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+if TYPE_CHECKING:
+    from oneread.study import Study
+
+StudyPath = Annotated[
+    str, Argument(metavar="[STUDY]", help="A study file or its folder.", show_default=False)
+]
+Workspace = Annotated[
+    str | None,
+    Option(
+        help="A folder or a server's URL. Default: $ONEREAD_WORKSPACE, or .oneread beside the study."
+    ),
+]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Csv = Annotated[bool, Option("--csv", help="Print CSV.")]
+Workers = Annotated[int | None, Option(help="Worker processes. Default: one for each GPU or core.")]
+Device = Annotated[str | None, Option(help="auto, cpu, cuda, mps, or a list like cuda:0,cuda:2.")]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Train on this Dask scheduler.")]
+Round = Annotated[int | None, Option("--round", help="Round 1 is discovery.")]
+
+
+def open_study(path: str, workspace: str | None) -> "Study":
+    from oneread.study import Study
+
+    return Study.open(path, workspace)

@@ -1,0 +1,91 @@
+"""Commands that make a study, or its data."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+from oneread.cli import output
+from oneread.cli.options import Device, Json, Workers, Workspace, open_study
+from oneread.cli.record import show_ranking
+from oneread.errors import InputError
+
+
+def demo(
+    folder: Annotated[Path, Argument(metavar="[DIR]")] = Path("demo"),
+    workers: Workers = None,
+    device: Device = None,
+    workspace: Workspace = None,
+    as_json: Json = False,
+) -> None:
+    """Run the whole protocol on a simulated pair of machines."""
+    from oneread.cli import templates
+    from oneread.platform.study_file import StudyFile
+
+    if not (folder / "study.yaml").exists():
+        output.note(f"Simulating a source machine and a target machine in {folder}.")
+        templates.write(folder, "forecast", "demo")
+    elif StudyFile.read(folder).settings.data.get("simulated") is not True:
+        raise InputError(
+            f"{folder} holds a real study, whose target the demo would spend. Name another folder."
+        )
+    study = open_study(str(folder), workspace)
+    status = study.run(True, workers, device)
+    page = study.report()
+    if not as_json:
+        show_ranking(study, None)
+        output.show()
+    output.show_status(status.but(next="ui"), as_json, str(folder), workspace)
+    output.note(f"The report is {page}")
+
+
+def init(
+    folder: Annotated[Path, Argument(metavar="DIR")],
+    template: Annotated[Literal["forecast", "custom"], Option()] = "forecast",
+    log: Annotated[
+        Path | None, Option("--from", metavar="FILE", help="Draft `data:` from this machine log.")
+    ] = None,
+) -> None:
+    """Write a study that runs as it is."""
+    from oneread.cli import templates
+
+    if log and template != "forecast":
+        raise InputError("`--from` drafts the data of a forecast study. Leave out `--template`.")
+    templates.write(folder, template, log=log)
+    output.show(
+        f"Wrote {folder / 'study.yaml'}"
+        + ", with simulated data" * (template == "forecast" and not log)
+    )
+    output.next_step("check" if log else "run", str(folder), None)
+
+
+def split(
+    file: Annotated[Path, Argument(help="A CSV or TSV table.")],
+    column: Annotated[
+        str | None, Option(metavar="COL", help="Hold out by this column's value.")
+    ] = None,
+    value: Annotated[list[str] | None, Option(help="A value to hold out.")] = None,
+    time: Annotated[
+        str | None, Option(metavar="COL", help="Hold out by this column's time.")
+    ] = None,
+    after: Annotated[str | None, Option(metavar="TIME", help="The first time to hold out.")] = None,
+    share: Annotated[float | None, Option(help="Hold out this fraction of the groups.")] = None,
+    group: Annotated[str | None, Option(metavar="COL", help="Default: each row.")] = None,
+    seed: Annotated[int | None, Option(help="For --share. Default: 0.")] = None,
+    out: Annotated[Path | None, Option(help="Default: the file's folder.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Cut one table into a source and a target, and record the rule."""
+    from oneread.platform import splitting
+
+    folder = out or file.parent
+    note = splitting.split(
+        file, splitting.Rule(column, value, time, after, group, share, seed), folder
+    )
+    if as_json:
+        return output.show_json(note)
+    for side in ("source", "target"):
+        output.show(f"{side}: {folder / note[side]['file']}  # {note[side]['rows']:,} rows")
+    return output.note(
+        "Next: put those two lines in a study. The rule is beside them, in .split.json."
+    )

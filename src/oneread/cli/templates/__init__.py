@@ -1,0 +1,75 @@
+"""The studies that `init` and `demo` write."""
+
+import json
+import os
+import re
+import shutil
+from importlib.util import find_spec
+from pathlib import Path
+
+import yaml
+
+from oneread.errors import InputError
+
+_HERE = Path(__file__).parent
+
+
+def write(folder: Path, template: str, name: str | None = None, log: Path | None = None) -> None:
+    """The study file comes last, so that its presence means that the rest is there."""
+    written = [
+        "study.yaml",
+        *(["task.py"] if template == "custom" else []),
+        *([] if log else ["data"]),
+    ]
+    if folder.is_file() or any((folder / part).exists() for part in written):
+        raise InputError(f"{folder} already has {' or '.join(written)}. Name another folder.")
+    name = name or re.sub(r"\W+", "-", folder.resolve().name).strip("-")[:100] or "study"
+    body = _custom(folder) if template == "custom" else _forecast(folder, name, log)
+    (folder / "study.yaml").write_text(f"name: {_text(name)}\n{body}", encoding="utf-8")
+
+
+def _custom(folder: Path) -> str:
+    from sklearn.datasets import load_digits
+
+    digits = load_digits(as_frame=True).frame.astype(int).rename(columns={"target": "digit"})
+    (folder / "data").mkdir(parents=True)
+    digits[:1400].to_csv(folder / "data/source.csv", index=False)
+    digits[1400:].to_csv(folder / "data/target.csv", index=False)
+    shutil.copy(_HERE / "task.py", folder)
+    return (_HERE / "custom.yaml").read_text()
+
+
+def _forecast(folder: Path, name: str, log: Path | None) -> str:
+    if not all(map(find_spec, ["torch", "safetensors"])):
+        raise InputError(
+            "The `forecast` task needs torch. Install oneread with its extra: `pip install "
+            "'.[forecast]'` in its folder.\nWithout it, `oneread init DIR --template custom` works."
+        )
+    from oneread import training
+    from oneread.training import simulator
+
+    if log:
+        data = training.draft(log)
+        paths = (
+            f"source: {_text(os.path.relpath(log, folder))}  # widen this to a folder or a glob\n"
+            f"target: sealed:{name}-target  # `oneread seal` it, or put its path here\n"
+        )
+        folder.mkdir(parents=True, exist_ok=True)
+    else:
+        block = {"data": simulator.write(folder / "data")}
+        data = yaml.safe_dump(block, sort_keys=False, default_flow_style=None, width=96)
+        paths = "# Both machines are simulated.\nsource: data/source\ntarget: data/target\n"
+    return (
+        f"task: forecast\n{paths}\n{data.strip()}\n\n"
+        "# The candidates are M00 to M19, and the score is the protocol's composite, unless you\n"
+        "# declare your own. `paper` is the published size, and wants a GPU.\n"
+        "base: {profile: cpu}\n"
+    )
+
+
+def _text(value: str) -> str:
+    return (
+        value
+        if re.fullmatch(r"[A-Za-z][\w./-]{5,}|demo", value)
+        else json.dumps(value, ensure_ascii=False)
+    )

@@ -1,0 +1,1 @@
+"""What is read off the record: status, tables, statistics, plots, reports and releases."""

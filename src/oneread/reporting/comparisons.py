@@ -1,0 +1,175 @@
+"""A comparison's arms against its control: on validation, on the target, and by target unit."""
+
+import csv
+import io
+import math
+import re
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any
+
+from oneread.platform.declaration import Comparison
+from oneread.registry.events import Evaluated, Frozen
+from oneread.registry.record import Record
+from oneread.reporting import statistics
+from oneread.reporting.table import Figure, Table, show, spread
+from oneread.search.score import mean_sd
+
+UNITS = "units.csv"
+"""What `evaluate` may write for paired tests: a name column, then a column for each metric."""
+
+Values = dict[str, dict[Any, dict[str, float]]]
+"""Metrics by arm, and then by seed or unit."""
+ReadFile = Callable[[Frozen, str], bytes]
+
+NOTE = (
+    "A difference is the arm's value less the control's (the first row), on the same seed or unit. "
+    "Arrows show which way is better. The interval is a percentile bootstrap, and p is from the exact "
+    "sign-flip test, which cannot go below `least p` on one side with this many pairs."
+)
+
+_HEADLINES = 2
+_HIGHER = re.compile(r"(^|[^a-z])(acc|accuracy|auc|auroc|f1|r2|precision|recall|success)($|[^a-z])")
+
+
+def is_higher_better(metric: str, comparison: Comparison, record: Record) -> bool:
+    if weight := record.declaration.score.weights.get(metric):
+        return weight < 0
+    return metric in comparison.higher or bool(_HIGHER.search(metric.lower()))
+
+
+def on_target(record: Record, comparison: Comparison) -> list[tuple[str, int, Evaluated]]:
+    concluded = record.concluded.get(comparison.name)
+    return [
+        (version.cell.candidate, version.cell.seed, record.evaluations[version.key])
+        for version in (concluded.versions if concluded else [])
+        if version.key in record.evaluations
+    ]
+
+
+def table(record: Record, comparison: Comparison, read: ReadFile) -> Table:
+    """A row for each setting (`on`), metric and arm."""
+    validation: Values = {arm.name: {} for arm in comparison.arms}
+    for row in record.rows(comparison.group).values():
+        if row.invalid is None:
+            validation[row.candidate][row.seed] = row.metrics
+    settings = {"validation": validation}
+    evaluated = on_target(record, comparison)
+    if evaluated:
+        settings["target"] = {arm.name: {} for arm in comparison.arms}
+        for arm, seed, result in evaluated:
+            settings["target"][arm][seed] = result.metrics
+        settings["target units"] = _by_unit(record, evaluated, read)
+    late = any(result.post_selection for *_, result in evaluated)
+    rows = []
+    for on, values in settings.items():
+        for row_ in contrast(values, lambda metric: is_higher_better(metric, comparison, record)):
+            rows.append({"on": on, "post_selection": late and on != "validation"} | row_)
+    return Table.of(rows)
+
+
+def contrast(values: Values, higher: Callable[[str], bool]) -> list[dict[str, Any]]:
+    """Every arm against the first, on the seeds or units where both have a finite value."""
+    metrics = dict.fromkeys(m for arm in values.values() for one in arm.values() for m in one)
+    rows = []
+    for metric in metrics:
+        series = {arm: _finite(own, metric) for arm, own in values.items()}
+        first, control = next(iter(series.items()))
+        for arm, own in series.items():
+            mean, sd = mean_sd(list(own.values())) if own else (None, None)
+            row = {"metric": metric, "better": "higher" if higher(metric) else "lower", "arm": arm}
+            full: dict[str, Any] = row | {"n": len(own), "mean": mean, "sd": sd}
+            shared = [key for key in own if key in control]
+            if arm != first and shared:
+                pairs = [own[key] for key in shared], [control[key] for key in shared]
+                test = statistics.paired(*pairs, higher(metric))
+                low, high = test.interval or (None, None)
+                full |= {
+                    "differences": dict(zip(shared, test.differences, strict=True)),
+                    "difference": test.mean,
+                    "low": low,
+                    "high": high,
+                    "wins": test.wins,
+                    "pairs": len(shared),
+                    "p_one_sided": test.p_one_sided,
+                    "p_two_sided": test.p_two_sided,
+                    "smallest_p": test.smallest_p,
+                }
+            rows.append(full)
+    return rows
+
+
+def headline(record: Record, full: Table, every_metric: bool = False) -> dict[str, Table]:
+    """The same for a reader, by setting: by default only the metrics that lead each one."""
+    groups: dict[str, list[dict[str, Any]]] = defaultdict(list)
+    for row in full.rows:
+        groups[row["on"] + " (post-selection)" * row["post_selection"]].append(row)
+    found = {}
+    for on, rows in groups.items():
+        metrics = list(dict.fromkeys(row["metric"] for row in rows))
+        weighted = [name for name in record.declaration.score.weights if name in metrics]
+        shown = list(dict.fromkeys(weighted + metrics))[: None if every_metric else _HEADLINES]
+        found[on] = Table.of(
+            [_readable_row(r) for name in shown for r in rows if r["metric"] == name]
+        )
+    return found
+
+
+def _readable_row(row: dict[str, Any]) -> dict[str, Any]:
+    shown = {
+        "metric": f"{row['metric']} {'↑' if row['better'] == 'higher' else '↓'}",
+        "arm": row["arm"],
+        "mean ± SD": spread(row["mean"], row["sd"]),
+    }
+    if "pairs" not in row:
+        return shown
+    return shown | {
+        "difference": row["difference"],
+        "95 % interval": row["low"]
+        if row["low"] is None
+        else Figure(f"{row['low']:.3g} to {row['high']:.3g}"),
+        "wins": Figure(f"{row['wins']} of {row['pairs']}"),
+        "p (one, two sides)": Figure(f"{show(row['p_one_sided'])}, {show(row['p_two_sided'])}"),
+        "least p": row["smallest_p"],
+    }
+
+
+def units(result: Evaluated, read: ReadFile) -> dict[str, dict[str, float]]:
+    if UNITS not in result.files:
+        return {}
+    header, *lines = csv.reader(io.StringIO(read(result, UNITS).decode("utf-8-sig", "replace")))
+    return {
+        line[0]: {
+            name: value
+            for name, value in zip(header[1:], map(_number, line[1:]), strict=False)
+            if value is not None
+        }
+        for line in lines
+        if line
+    }
+
+
+def _by_unit(record: Record, evaluated: list[tuple[str, int, Evaluated]], read: ReadFile) -> Values:
+    """The locked model is the control here, and each arm is its mean over seeds."""
+    assert record.lock and record.result
+    seen: dict[str, dict[str, dict[str, list[float]]]] = {}
+    for arm, _, result in evaluated:
+        for unit, metrics in units(result, read).items():
+            for metric, value in metrics.items():
+                seen.setdefault(arm, {}).setdefault(unit, {}).setdefault(metric, []).append(value)
+    means = {
+        arm: {unit: {m: mean_sd(v)[0] for m, v in metrics.items()} for unit, metrics in own.items()}
+        for arm, own in seen.items()
+    }
+    return {f"locked ({record.lock.version.cell})": units(record.result, read)} | means
+
+
+def _finite(own: Mapping[Hashable, dict[str, float]], metric: str) -> dict[Hashable, float]:
+    return {k: m[metric] for k, m in own.items() if math.isfinite(m.get(metric, math.nan))}
+
+
+def _number(text: str) -> float | None:
+    try:
+        return value if math.isfinite(value := float(text)) else None
+    except ValueError:
+        return None

@@ -1,0 +1,167 @@
+"""A table, and the formats it is written in. In each of them, text stays text."""
+
+import csv
+import html
+import io
+import math
+import re
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MISSING = "--"
+_LATEX = {c: f"\\{c}" for c in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "[": "{[}",  # after a row's `\\`, a bracket or star would be read as its argument
+    "*": "{*}",
+    "±": r"$\pm$",
+}
+
+
+@dataclass(frozen=True)
+class Table:
+    rows: list[dict[str, Any]]
+    columns: list[str]
+
+    @classmethod
+    def of(cls, rows: list[dict[str, Any]], *first: str) -> "Table":
+        """With the columns `first`, and then whatever else the rows have."""
+        columns = dict.fromkeys(first)
+        for row in rows:
+            if not row.keys() <= columns.keys():
+                columns |= dict.fromkeys(row)
+        return cls(rows, list(columns))
+
+    def only(self, *columns: str) -> "Table":
+        return Table(self.rows, [name for name in dict.fromkeys(columns) if name in self.columns])
+
+    def head(self, count: int) -> "Table":
+        return Table(self.rows[:count], self.columns)
+
+    def records(self) -> list[dict[str, Any]]:
+        return [{name: row.get(name) for name in self.columns} for row in self.rows]
+
+    def frame(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        return pd.DataFrame(self.rows, columns=self.columns)
+
+    def csv(self, missing: str = MISSING) -> str:
+        """With every digit."""
+        buffer = io.StringIO()
+        writer = csv.writer(buffer, lineterminator="\n")
+        writer.writerow(map(spreadsheet_text, self.columns))
+        for row in self.rows:
+            values = (row.get(name) for name in self.columns)
+            writer.writerow(missing if v is None else spreadsheet_text(v) for v in values)
+        return buffer.getvalue()
+
+    def text(self) -> str:
+        from rich.cells import cell_len
+
+        lines, right = self._cells(), self._numeric()
+        widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+
+        def pad(cell: str, column: int) -> str:
+            gap = " " * (widths[column] - cell_len(cell))
+            return gap + cell if right[column] else cell + gap
+
+        return "\n".join("  ".join(pad(c, i) for i, c in enumerate(x)).rstrip() for x in lines)
+
+    def markdown(self) -> str:
+        header, *body = ([markdown_text(cell) for cell in line] for line in self._cells())
+        rule = ["--:" if right else "---" for right in self._numeric()]
+        return "\n".join(f"| {' | '.join(line)} |" for line in (header, rule, *body))
+
+    def latex(self) -> str:
+        escape = str.maketrans(_LATEX)
+        header, *body = (
+            " & ".join(cell.translate(escape) for cell in line) + r" \\" for line in self._cells()
+        )
+        layout = "".join("r" if right else "l" for right in self._numeric())
+        opening = [rf"\begin{{tabular}}{{{layout}}}", r"\hline", header, r"\hline"]
+        return "\n".join([*opening, *body, r"\hline", r"\end{tabular}"])
+
+    def html(self) -> str:
+        styles = [' class="n"' if right else "" for right in self._numeric()]
+
+        def row(line: list[str], tag: str) -> str:
+            cells = zip(styles, line, strict=True)
+            return (
+                "<tr>" + "".join(f"<{tag}{s}>{html.escape(c)}</{tag}>" for s, c in cells) + "</tr>"
+            )
+
+        header, *body = self._cells()
+        return f"<table>{row(header, 'th')}{''.join(row(line, 'td') for line in body)}</table>"
+
+    def _cells(self) -> list[list[str]]:
+        body = [[show(row.get(name)) for name in self.columns] for row in self.rows]
+        return [[show(name) for name in self.columns], *body]
+
+    def _numeric(self) -> list[bool]:
+        return [
+            any(
+                type(value) in (int, float, Figure)
+                for value in (row.get(name) for row in self.rows)
+            )
+            for name in self.columns
+        ]
+
+
+class Figure(str):
+    """Numbers that are already written out, such as `0.82 ± 0.01`."""
+
+
+def spread(mean: float | None, sd: float | None, digits: int | None = None) -> Figure | None:
+    if mean is None:
+        return None
+    if digits is None:  # as far as the SD's second digit, and never short of the mean's third
+        leading = [math.floor(math.log10(abs(x))) for x in (sd or mean, mean or sd) if x]
+        digits = max(1 - leading[0], 2 - leading[1], 0) if leading else 0
+        if digits > 6 or abs(mean) >= 1e7 or not sd:
+            return Figure(show(mean) + ("" if sd is None else f" ± {sd:.2g}"))
+    return Figure(f"{mean:.{digits}f} ± " + (MISSING if sd is None else f"{sd:.{digits}f}"))
+
+
+def show(value: Any) -> str:
+    if value is None:
+        return MISSING
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, float):
+        return f"{value:.0f}" if 1000 <= abs(value) < 1e9 else f"{value:.4g}"
+    return printable(" ".join(str(value).splitlines()))
+
+
+def printable(text: str) -> str:
+    """Without the control characters by which text could drive a terminal."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\ufffd", text)
+
+
+def markdown_text(text: str) -> str:
+    escaped = re.sub(r"[\\`*\[\]|~#$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", text)
+    return html.escape(escaped, quote=False).replace("\n", " ")
+
+
+def spreadsheet_text(value: Any) -> Any:
+    """A spreadsheet runs text that starts like a formula, unless an apostrophe comes first."""
+    risky = type(value) is str and value.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{value}" if risky else value
+
+
+def json_ready(value: Any) -> Any:
+    """JSON has no NaN or infinity, so they become null."""
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    if isinstance(value, dict):
+        return {key: json_ready(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [json_ready(item) for item in value]
+    return value

@@ -1,0 +1,1 @@
+"""The steps behind the verbs of `Study`, one to a module."""

@@ -1,0 +1,109 @@
+"""Using the locked model: predictions, plans and closed-loop episodes. The vault stays shut."""
+
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from oneread.errors import InputError, Refused
+from oneread.platform import digests
+from oneread.platform.words import count, some
+from oneread.registry import evaluator, events, runs
+from oneread.reporting import planning
+from oneread.reporting.table import Table
+from oneread.search import devices
+from oneread.search.hooks import Plan, Predict
+from oneread.search.jobs import Fetch
+from oneread.search.pool import Pool
+from oneread.steps import drafting
+from oneread.steps.session import Session
+
+
+def predict(session: Session, inputs: Any, out: Path | None) -> Any:
+    version = _locked(session).version
+    if isinstance(inputs, str | Path):
+        inputs = _not_the_target(session, Path(inputs))
+    with Pool(drafting.model_setup(session), devices.assign(1, None)) as pool:
+        (plots := pool.folder / "out").mkdir()
+        model = evaluator.fetch(session.registry, version, pool)
+        result = pool.run(Predict(model, inputs, plots if out else None))
+        if out:
+            shutil.copytree(plots, out, dirs_exist_ok=True)
+    return result
+
+
+def plan(
+    session: Session,
+    state: Path,
+    goal: Mapping[str, float],
+    limits: Mapping[str, tuple[float, float]],
+    interface: str | None,
+) -> Any:
+    version = _locked(session).version
+    request = {"state": _not_the_target(session, state), "interface": interface}
+    with Pool(drafting.model_setup(session), devices.assign(1, None)) as pool:
+        model = evaluator.fetch(session.registry, version, pool)
+        return pool.run(Plan("plan", model, request | {"goal": dict(goal), "limits": dict(limits)}))
+
+
+def episodes(session: Session, number: int, interface: str | None, slots: list[str]) -> Table:
+    """On the winner's first valid training seeds, each with every evaluation seed."""
+    winner, record = _locked(session).version.cell.candidate, session.record()
+    if number < 1:
+        raise InputError("Run at least one episode.")
+    valid = [r for r in record.accepted() if r.cell.candidate == winner and r.invalid is None]
+    rows: list[dict[str, Any]] = []
+    with Pool(drafting.model_setup(session), slots) as pool:
+        jobs = []
+        for result in valid[: planning.TRAINING_SEEDS]:
+            folder, location = (
+                pool.folder / result.run_id,
+                runs.location(record.experiment, result.run_id),
+            )
+            listing = pool.run(Fetch(location, session.registry.access, folder))
+            if changed := digests.differences(result.files, listing):
+                raise Refused(
+                    f"{result.cell} is not as accepted: {some(changed)}. Run `oneread verify`."
+                )
+            for seed in planning.EVALUATION_SEEDS:
+                request = {"interface": interface, "seed": seed, "episodes": number}
+                place = {"train_seed": result.cell.seed, "eval_seed": seed}
+                place_ = place | {"checkpoint": result.digests["checkpoint"]}
+                jobs.append((place_, Plan("episodes", folder, request)))
+        with session.progress.bar(
+            f"Running {count(len(jobs), 'set')} of episodes", len(jobs), "sets"
+        ) as advance:
+            for place_, future in [(own, pool.submit(job)) for own, job in jobs]:
+                rows += [place_ | row for row in future.result()]
+                advance(1)
+    table = Table.of(rows, "interface", "train_seed", "eval_seed", "episode")
+    files, note = {planning.EPISODES: table.csv().encode()}, planning.summary(table.rows).markdown()
+    topic = planning.topic(record)
+    session.registry.journal.publish(
+        record.study, topic, "Planning episodes (simulated)", note, files
+    )
+    return table
+
+
+def _locked(session: Session) -> events.Locked:
+    if (lock := session.record().lock) is None:
+        raise Refused(
+            "Only the locked model is applied, and there is none. Run `oneread run` first."
+        )
+    return lock
+
+
+def _not_the_target(session: Session, path: Path) -> Path:
+    """Predicting on a target's file would be a read that the ledger never saw."""
+    path = path.expanduser().absolute()
+    if not path.exists():
+        raise InputError(f"There is no file {path}.")
+    record = session.record()
+    if record.result is None and path.is_file():
+        target = session.registry.declarations.inventory(record.declaration.target.inventory)
+        if digests.of_file(path) in target.marks:
+            raise Refused(
+                f"{path.name} is part of the held-out target, which has not been read yet.\n"
+                "Run `oneread evaluate` first, or use another file."
+            )
+    return path

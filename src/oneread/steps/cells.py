@@ -1,0 +1,92 @@
+"""Training cells and handing their results to the registry."""
+
+import contextlib
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from oneread.platform import digests
+from oneread.platform.declaration import SEARCH, Cell
+from oneread.platform.identity import Revision
+from oneread.registry.leases import Lease
+from oneread.registry.record import Record, arm_of
+from oneread.search import coordinator
+from oneread.search.jobs import Outcome, Train
+from oneread.search.loaded_task import Setup
+from oneread.search.pool import Executor, Pool
+from oneread.search.sampler import Trials
+from oneread.steps.session import Session
+
+
+@contextlib.contextmanager
+def executor(
+    setup: Setup, pool: Pool, scheduler: str | None, session: Session
+) -> Iterator[Executor]:
+    """The local pool, or the workers of a Dask scheduler."""
+    if scheduler is None:
+        yield pool
+        return
+    from oneread.search.cluster import Cluster
+
+    embedded = isinstance(session.place, Path)
+    with Cluster(scheduler, setup, embedded, session.progress.say) as cluster:
+        yield cluster
+
+
+def trials_of(record: Record, group: str = SEARCH) -> Trials:
+    """An Optuna study with a trial for each accepted result of a group."""
+    declaration = record.declaration
+    names = [name for own, name, _ in record.arms if own == group]
+    seeds = max([declaration.seeds.max, *(c.seeds for c in record.all_comparisons)])
+    rows = record.rows(group).values()
+    seeds = max([seeds, *(row.seed + 1 for row in rows)])
+    return Trials(record.study, names, seeds, declaration.score, rows)
+
+
+def train(
+    session: Session,
+    lease: Lease,
+    workers: Executor,
+    trials: Trials,
+    cells: Sequence[Cell],
+    title: str,
+) -> None:
+    record = session.record()
+    code = digests.of_listing(record.declaration.code)
+    # A comparison's arms may be other kinds of model, so each group is rehearsed for itself.
+    rehearsed = any(
+        r.invalid is None and r.digests["code"] == code for r in record.accepted(cells[0].group)
+    )
+    with session.progress.bar(title, len(cells), "cells") as advance:
+        desk = _Desk(session, lease, record, Revision.of(session.file.folder), advance, rehearsed)
+        coordinator.train(cells, trials, workers, desk)
+
+
+@dataclass
+class _Desk:
+    session: Session
+    lease: Lease
+    record: Record
+    git: Revision
+    advance: Callable[[int], None]
+    rehearsed: bool
+
+    def begin(self, cell: Cell) -> Train:
+        registry, declaration = self.session.registry, self.record.declaration
+        return Train(
+            cell=cell,
+            config_file=declaration.config_file(self.record.arms[arm_of(cell)], cell.seed),
+            score=declaration.score if cell.group == SEARCH else None,
+            slot=registry.cells.begin(self.lease, cell),
+            access=registry.access,
+        )
+
+    def accept(self, job: Train, outcome: Outcome) -> None:
+        self.session.registry.cells.accept(self.lease, job.cell, job.slot, outcome, self.git)
+        shutil.rmtree(job.folder(self.session.local), ignore_errors=True)
+        self.advance(1)
+
+    def fail(self, job: Train, error: Exception) -> None:
+        self.session.registry.cells.fail(self.lease, job.cell, str(error))
+        self.session.progress.say(f"{job.cell} failed: {str(error).splitlines()[-1]}")

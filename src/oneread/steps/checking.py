@@ -1,0 +1,97 @@
+"""`check`: everything that can be known about a study without training or reading the target."""
+
+from typing import Any
+
+from oneread.errors import InputError
+from oneread.platform.fileset import FileSet
+from oneread.platform.values import Value
+from oneread.registry import events
+from oneread.search.hooks import Check, Hook, ListHooks, OddUnits, Resolve
+from oneread.search.loaded_task import Setup
+from oneread.search.pool import Pool
+from oneread.steps import declaring, drafting, sealing
+from oneread.steps.drafting import Draft
+from oneread.steps.session import Session
+
+
+class Checked(Value):
+    study: str
+    simulated: bool
+    candidates: int
+    cells: dict[str, int]
+    """`least` and `most` for the search, and `gate` for what comes before it."""
+    source_files: int
+    target_files: int
+    edits: list[str]
+    warnings: list[str]
+    report: str
+    odd_units: list[str] | None
+    facts: dict[str, Any]
+    """What the task's `check` hook found."""
+
+
+def check(session: Session, target_units: bool) -> Checked:
+    own, draft = session.file.settings, drafting.draft(session, unsealed=not target_units)
+    with Pool(draft.setup) as pool:
+        hooks = pool.run(ListHooks())
+        pool.run(Resolve(draft.settings))
+        gate = drafting.gate_of(session, hooks, pool)
+        audit = pool.run(Check())
+        report = audit.report
+        if "resolution" in hooks and draft.target.inventory.files:
+            report += "\n\n" + _resolution(session, draft, pool)
+    warnings = list(audit.warnings)
+    if not draft.target.inventory.files:
+        name = session.file.sealed_name
+        warnings.append(
+            f"No target is sealed as `{name}` yet: `oneread seal {name} FILES --study .`"
+        )
+    if own.seeds.max == own.seeds.discovery:
+        warnings.append("No round adds seeds, so the leader's stability will not be tested.")
+    least, most = own.seeds.cells(len(draft.settings), own.top)
+    return Checked(
+        study=session.name,
+        simulated=own.data.get("simulated") is True,
+        candidates=len(draft.settings),
+        cells={"least": least, "most": most, "gate": gate.seeds * len(gate.arms) if gate else 0},
+        source_files=len(draft.source.files),
+        target_files=len(draft.target.inventory.files),
+        edits=declaring.edits(session, draft) if session.record().committed else [],
+        warnings=warnings,
+        report=report.strip(),
+        odd_units=_odd_units(session, draft, hooks) if target_units else None,
+        facts=audit.facts,
+    )
+
+
+def _resolution(session: Session, draft: Draft, pool: Pool) -> str:
+    past, inventory = session.history(), draft.target.inventory
+    runs = len(inventory.sessions) if inventory.sessions else past and past.seal.sessions
+    caveat = "" if runs else " This counts each target file as one run, until the target is sealed."
+    return f"{pool.run(Hook('resolution', (runs or len(inventory.files),)))}{caveat}"
+
+
+def _odd_units(session: Session, draft: Draft, hooks: list[str]) -> list[str]:
+    """Only ever from the user's own copy: the vault opens for a Locked model and nothing else."""
+    if "odd_units" not in hooks:
+        raise InputError("`--target-units` needs the task's `odd_units` hook, which it lacks.")
+    registry, target, setup = session.registry, draft.target, draft.setup
+    plain, seal = target.plain, target.seal
+    if plain:
+        inventory = sealing.parsed(target.inventory, plain, setup)
+        openers = session.file.settings.openers
+        seal = sealing.seal(registry, plain, inventory, None, openers, session.progress)
+    else:
+        assert seal is not None
+        root = session.file.folder / registry.targets.history(seal).seal.root
+        plain = FileSet(root, sorted(target.inventory.files))
+        if not all(path.is_file() for path in plain.paths):
+            raise InputError(
+                f"`--target-units` reads your own copy of the target, and {root} no longer has it.\n"
+                "The vault is opened only by `oneread evaluate`."
+            )
+    text = f"`check --target-units` for the study {session.name}"
+    registry.targets.note(events.Looked(seal=seal, how="units", text=text))
+    seeing = Setup(setup.code, setup.folder, setup.data, setup.source, setup.source_digests)
+    with Pool(seeing) as pool:
+        return pool.run(OddUnits(plain))

@@ -1,0 +1,71 @@
+"""Putting a draft on the record, as a declaration or an amendment."""
+
+from oneread.platform import digests
+from oneread.platform.declaration import Declaration, Files, changes
+from oneread.registry.declarations import refuse_edit, refuse_overlap
+from oneread.registry.leases import Lease
+from oneread.search.hooks import Check, Fingerprint, ListHooks, Resolve
+from oneread.search.pool import Pool
+from oneread.steps import sealing
+from oneread.steps.drafting import Draft, gate_of
+from oneread.steps.session import Session
+
+
+def edits(session: Session, draft: Draft) -> list[str]:
+    record = session.record()
+    if record.declared is None:
+        return []
+    return changes(record.declaration, draft.revised(record.declaration, session))
+
+
+def declare(
+    session: Session,
+    lease: Lease,
+    draft: Draft,
+    pool: Pool,
+    reason: str | None = None,
+    keep_results: bool = False,
+) -> list[str]:
+    """Declare the study unless it stands as declared, and return what changed."""
+    record, registry, own = session.record(), session.registry, session.file.settings
+    changed = edits(session, draft)
+    if record.declared is None or changed:
+        if record.committed:
+            refuse_edit(record, changed, reason)
+        session.progress.say("Checking the task and the source.")
+        hooks = pool.run(ListHooks())
+        candidates = pool.run(Resolve(draft.settings))
+        gate = gate_of(session, hooks, pool)
+        for warning in pool.run(Check()).warnings:
+            session.progress.say(f"Warning: {warning}")
+        source = draft.source.but(sessions=pool.run(Fingerprint()))
+        seal, plain, target = draft.target.seal, draft.target.plain, draft.target.inventory
+        if plain:
+            if "fingerprints" in hooks:
+                target = sealing.parsed(target, plain, draft.setup)
+            refuse_overlap(source, target.marks)
+            seal = sealing.seal(registry, plain, target, None, own.openers, session.progress)
+        assert seal is not None
+        code = draft.setup.code
+        kept = keep_results and record.declared
+        declaration = Declaration(
+            entry=code.entry,
+            hooks=hooks,
+            code=code.listing,
+            trained_with=record.declaration.trained_with
+            if kept or (record.declared and code.listing == record.declaration.code)
+            else digests.of_json(code.listing),
+            data=own.data,
+            base=own.base,
+            candidates=candidates,
+            score=draft.score,
+            seeds=own.seeds,
+            top=own.top,
+            gate=gate,
+            source=Files.of(source),
+            target=Files.of(target),
+            seal=seal,
+        )
+        registry.declarations.declare(lease, declaration, code, source, own.target, reason)
+    sealing.note_prior_reads(registry, session.record().declaration.seal, own.prior_reads)
+    return changed

@@ -1,0 +1,192 @@
+"""What a study file amounts to now, before any of it is on the record."""
+
+import contextlib
+from dataclasses import dataclass
+from pathlib import Path
+
+from oneread.errors import InputError
+from oneread.platform import fileset, snapshot
+from oneread.platform.declaration import (
+    GATE,
+    Candidate,
+    Comparison,
+    Declaration,
+    Files,
+    Inventory,
+    Score,
+)
+from oneread.platform.fileset import FileSet
+from oneread.platform.snapshot import Code
+from oneread.platform.study_file import Config, merge
+from oneread.platform.words import some
+from oneread.registry.declarations import refuse_overlap
+from oneread.search.hooks import Hook, Resolve
+from oneread.search.loaded_task import Setup
+from oneread.search.pool import Pool
+from oneread.steps.session import Session, exists
+
+
+@dataclass(frozen=True)
+class Target:
+    seal: int | None
+    """The ledger entry that holds these files, if one does."""
+    plain: FileSet | None
+    """The user's own copy, if all of it is still there."""
+    inventory: Inventory
+    forbidden: list[str]
+
+
+@dataclass(frozen=True)
+class Draft:
+    setup: Setup
+    settings: dict[str, Config]
+    score: Score
+    source: Inventory
+    target: Target
+
+    def revised(self, old: Declaration, session: Session) -> Declaration:
+        """`old` as the file has it now, as far as that can be said without running the task."""
+        own = session.file.settings
+        gate = old.gate and old.gate.but(seeds=own.gate_seeds)
+        if old.gate is None and "gate_arms" in old.hooks:
+            gate = Comparison(name=GATE, origin="base", seeds=own.gate_seeds, arms=[])
+        return old.but(
+            entry=self.setup.code.entry,
+            code=self.setup.code.listing,
+            data=own.data,
+            base=own.base,
+            candidates=[Candidate(name=n, settings=s, config=s) for n, s in self.settings.items()],
+            score=self.score,
+            seeds=own.seeds,
+            top=own.top,
+            gate=gate,
+            source=Files.of(self.source),
+            target=Files.of(self.target.inventory),
+        )
+
+
+def draft(session: Session, upgrade: bool = False, unsealed: bool = False) -> Draft:
+    """`upgrade` takes the installed built-in task, even if the study has results from another.
+    `unsealed` puts up with a `sealed:NAME` that nobody has sealed yet."""
+    file = session.file
+    code = _code(session, upgrade)
+    settings, score = file.candidates(code), file.score(code)
+    source = fileset.find(file.settings.source, file.folder, "source")
+    try:
+        target = _find_target(session)
+    except InputError:
+        if not (unsealed and file.sealed_name):
+            raise
+        target = Target(None, None, Inventory(files={}, sizes={}), [])
+    inventory = source.inventory(session.local / "digests")
+    refuse_overlap(inventory, target.inventory.marks)
+    return Draft(
+        _setup(session, code, file.settings.data, source, inventory, target.forbidden),
+        settings,
+        score,
+        inventory,
+        target,
+    )
+
+
+def declared_setup(session: Session) -> Setup:
+    """For work on a study as it was declared, whatever has become of its task file since."""
+    record, file, registry = session.record(), session.file, session.registry
+    declaration = record.declaration
+    code = registry.declarations.code(record.experiment, declaration)
+    inventory = registry.declarations.inventory(declaration.source.inventory)
+    root = fileset.find(file.settings.source, file.folder, "source").root
+    source = FileSet(root, sorted(inventory.files))
+    forbidden = _sealed(session, declaration.seal).forbidden
+    with contextlib.suppress(InputError):  # no plain copy is left to protect
+        forbidden += map(str, fileset.find(file.settings.target, file.folder, "target").paths)
+    return _setup(session, code, declaration.data, source, inventory, forbidden)
+
+
+def model_setup(session: Session) -> Setup:
+    """For applying a trained model, which needs no data."""
+    record = session.record()
+    code = session.registry.declarations.code(record.experiment, record.declaration)
+    forbidden = _sealed(session, record.declaration.seal).forbidden
+    return Setup(code, session.folder or Path.cwd(), record.declaration.data, forbidden=forbidden)
+
+
+def gate_of(session: Session, hooks: list[str], pool: Pool) -> Comparison | None:
+    own = session.file.settings
+    if "gate_arms" not in hooks or not own.gate_seeds:
+        return None
+    overrides = pool.run(Hook("gate_arms", (own.base, own.data)))
+    arms = pool.run(Resolve({name: merge(own.base, arm) for name, arm in overrides.items()}))
+    return Comparison(name=GATE, origin="base", seeds=own.gate_seeds, arms=arms)
+
+
+def _find_target(session: Session) -> Target:
+    file, record = session.file, session.record()
+    if name := file.sealed_name:
+        if not exists(session.place):
+            raise InputError(
+                f"There is no workspace at {session.place}, so no target is sealed as `{name}`.\n"
+                f"Run `oneread seal {name} FILES --study {file.folder}`."
+            )
+        return _sealed(session, session.registry.targets.named(name))
+    declared = record.declared
+    same_paths = declared and declared.target_paths == file.settings.target
+    sealed = _sealed(session, record.declaration.seal) if same_paths else None
+    try:
+        plain = fileset.find(file.settings.target, file.folder, "target")
+    except InputError:
+        if sealed:  # once it is sealed, the study needs no plain copy
+            return sealed
+        raise
+    inventory = plain.inventory(session.local / "digests")
+    forbidden = [str(path) for path in plain.paths]
+    if sealed and set(inventory.files.values()) < set(sealed.inventory.files.values()):
+        return Target(sealed.seal, None, sealed.inventory, sealed.forbidden + forbidden)
+    return Target(None, plain, inventory, forbidden)
+
+
+def _sealed(session: Session, seq: int) -> Target:
+    seal = session.registry.targets.history(seq).seal
+    inventory = session.registry.declarations.inventory(seal.target.inventory)
+    return Target(seq, None, inventory, [f"{seal.root}/{name}" for name in inventory.files])
+
+
+def _code(session: Session, upgrade: bool) -> Code:
+    file, record = session.file, session.record()
+    code = snapshot.take(file.settings.task, file.settings.code, file.folder)
+    if record.committed and code.listing != record.declaration.code:
+        declared = session.registry.declarations.code(record.experiment, record.declaration)
+        upgraded = code.builtin and declared.builtin and not upgrade
+        if upgraded or code.means_the_same(declared):
+            return declared
+    return code
+
+
+def _setup(
+    session: Session,
+    code: Code,
+    data: Config,
+    source: FileSet,
+    inventory: Inventory,
+    forbidden: list[str],
+) -> Setup:
+    file, rehearsal = session.file, None
+    if file.settings.rehearse:
+        paths = fileset.find(file.settings.rehearse, file.folder, "rehearse").paths
+        inner = {
+            p: p.relative_to(source.root).as_posix() for p in paths if p.is_relative_to(source.root)
+        }
+        if strays := [path for path in paths if inner.get(path) not in inventory.files]:
+            message = f"`rehearse` must name source files, and {some(strays, 2)} is not among them."
+            raise file.document.error(("rehearse",), message)
+        rehearsal = list(inner.values())
+    return Setup(
+        code=code,
+        folder=file.folder,
+        data=data,
+        source=source,
+        source_digests=inventory.files,
+        rehearsal=rehearsal,
+        forbidden=forbidden,
+        local=session.local,
+    )

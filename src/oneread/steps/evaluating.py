@@ -1,0 +1,85 @@
+"""The steps around the evaluator: receipts, earlier looks, and asking twice."""
+
+from oneread.errors import Refused
+from oneread.platform.identity import Revision
+from oneread.registry import evaluator, events, receipt
+from oneread.registry.chain import Link
+from oneread.registry.openings import Request, pending_opening
+from oneread.registry.record import Record
+from oneread.search import devices
+from oneread.search.pool import Pool
+from oneread.steps import drafting, sealing
+from oneread.steps.session import Session
+
+
+def evaluate(session: Session, request: Request, device: str | None) -> None:
+    session.record().require_declared()
+    registry = session.registry
+    if _is_answered(session.record(), request):
+        return _repeat(session)
+    with session.holding("evaluate") as lease:
+        if _is_answered(session.record(), request):  # another evaluator has just finished
+            return _repeat(session)
+        seal = session.record().declaration.seal
+        lost = lost_openings(session)
+        if lost and not request.declaration:
+            registry.openings.refuse(lease, lost[0][1])
+            raise Refused(
+                f"{lost[0][1]}.\nUse the workspace that recorded it. If that is gone, say so with "
+                "`--declare TEXT`, and the result will be labelled post-selection."
+            )
+        versions = registry.openings.permit(lease, request)
+        for link, text in lost:
+            registry.targets.note(
+                events.Looked(seal=seal, how="lost", text=text, opening=link.hash)
+            )
+        sealing.note_prior_reads(registry, seal, session.file.settings.prior_reads)
+        session.write_receipt()  # if this cannot be done, it must fail before the opening
+        with Pool(drafting.declared_setup(session), devices.assign(1, device)) as pool:
+            evaluator.read_target(
+                registry,
+                lease,
+                request,
+                versions,
+                registry.targets.history(seal).seal,
+                pool,
+                Revision.of(session.file.folder),
+                session.progress.say,
+                on_opened=session.write_receipt,
+            )
+        session.write_receipt()
+    return None
+
+
+def lost_openings(session: Session) -> list[tuple[Link, str]]:
+    """Openings that receipts beside the study name, and that the ledger knows nothing of."""
+    past, folder = session.history(), session.folder
+    if folder is None:
+        return []
+    owned = {look.opening for look in past.looked("lost")} if past else set()
+    named = receipt.openings_of(folder, session.name, past.seal.target.digest if past else "")
+    links = [(file, o.at, Link(seq=o.seq, hash=o.hash)) for file, o in named if o.hash not in owned]
+    return [
+        (link, f"The receipt {file.name} names an opening on {at[:10]} that this ledger lacks")
+        for file, at, link in links
+        if not (past and session.registry.journal.holds(link))
+    ]
+
+
+def _is_answered(record: Record, request: Request) -> bool:
+    if record.result is None or pending_opening(record, request.comparison):
+        return False
+    if request.comparison is None:
+        return True
+    concluded = record.concluded.get(request.comparison)
+    return bool(concluded and any(v.key in record.evaluations for v in concluded.versions))
+
+
+def _repeat(session: Session) -> None:
+    session.progress.say(
+        "The target was read before. This is the recorded result; nothing is opened."
+    )
+    if session.folder:
+        kept = receipt.read(session.folder, session.name)
+        if kept is None or kept.stage != session.record().stage:
+            session.write_receipt()

@@ -1,0 +1,235 @@
+"""`report` and `release`."""
+
+import json
+import os
+import secrets
+import shutil
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from oneread.errors import InputError, Refused
+from oneread.platform import digests, identity
+from oneread.platform.declaration import SEARCH
+from oneread.platform.disk import write_files
+from oneread.platform.snapshot import Code
+from oneread.platform.words import nearest, some
+from oneread.registry import evaluator, events, gates
+from oneread.registry.chain import Entry
+from oneread.registry.history import History
+from oneread.registry.record import Record
+from oneread.reporting import bundle, identities, planning, release_gates, signing, timeline
+from oneread.reporting import report as reporting
+from oneread.reporting.bundle import Attestation, Manifest
+from oneread.search.hooks import Imports
+from oneread.search.jobs import Evaluate
+from oneread.search.pool import Pool
+from oneread.steps import drafting, verifying
+from oneread.steps.session import Session
+
+_README = """# {study}
+
+This folder is the record of one model selection and its held-out result. Start with `report.html`.
+
+    oneread verify .          # ledger, digests, tables and signature; runs none of this code
+    sha256sum -c SHA256SUMS   # the files alone
+
+`manifests/release.json` has the release gates' verdicts, and what the authors did and did not
+attest. The target's data is not here.
+"""
+_NEVER_SHOWN = ("host", "root", "target_paths", "openers")
+
+
+def report(session: Session, out: Path | None) -> Path:
+    record, past = session.record(), session.history()
+    record.require_declared()
+    assert past is not None
+    given = session.file.settings.identity if session.folder else {}
+    read = partial(session.registry.journal.file, record.experiment)
+    files = reporting.render(record, past, read, given)
+    folder = out or (session.folder or Path.cwd()) / f"{session.name}-report"
+    write_files(folder, files)
+    try:
+        session.registry.journal.publish(
+            session.name, "report", "Report", "See report.html.", files
+        )
+    except Refused as error:  # a reader may have the report, though not add it to the record
+        session.progress.say(f"The report was not logged to MLflow: {error}")
+    return folder / "report.html"
+
+
+def release(
+    session: Session, out: Path, anonymous: bool, attest: Sequence[str], key: Path | None
+) -> Manifest:
+    names = [name for name in release_gates.ATTESTATIONS if anonymous or name != "anonymity"]
+    if unknown := set(attest) - release_gates.ATTESTATIONS.keys():
+        raise InputError(
+            f"There is no attestation {some(unknown)}. {nearest(unknown.pop(), names)}"
+        )
+    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise InputError(f"{out} is not empty, and a release is never written over. Name another.")
+    if key and not signing.is_available():
+        raise InputError(f"Signing needs {signing.INSTALL}.")
+    if session.record().result is None:
+        raise Refused(
+            "Only a study with a target result is released. Run `oneread evaluate` first."
+        )
+    if key is None and signing.is_available():
+        key = signing.new_key(session.local / "keys" / f"{secrets.token_hex(4)}.pem")
+    public = signing.public_half(key) if key else None
+    verifying.verify(session)
+
+    def redact(entry: Entry) -> Entry:
+        return bundle.withhold(entry, lambda name: anonymous or name in _NEVER_SHOWN)
+
+    folder = out.absolute().with_name(f".{out.absolute().name}-{secrets.token_hex(4)}")
+    try:
+        attested = {
+            name: Attestation(statement=release_gates.ATTESTATIONS[name], attested=name in attest)
+            for name in names
+        }
+        case = assemble(session, folder, anonymous, attested, redact)
+        verdicts = release_gates.judge(case)
+        if not all(verdict.passed for verdict in verdicts):
+            raise Refused(f"Nothing was released.\n{gates.lines(verdicts)}\nMend what is marked.")
+        manifest = case.manifest.but(gates=verdicts)
+        write_files(folder, {bundle.MANIFEST: manifest.model_dump_json(indent=2).encode()})
+        (folder / bundle.LEDGER).unlink()
+        journal, listing = session.registry.journal, digests.list_folder(folder)
+        journal.release(
+            session.name, events.Released(anonymous=anonymous, verdicts=verdicts, files=listing)
+        )
+        shown = list(map(redact, timeline.entries(session.record(), session.history())))
+        write_files(folder, {bundle.LEDGER: bundle.extract(journal.entries(None, 0), shown)})
+        write_files(folder, {bundle.PUBLIC_KEY: public} if public else {})
+        write_files(folder, {bundle.SUMS: digests.sha256sum(digests.list_folder(folder)).encode()})
+        if key:
+            signing.sign(folder, key)
+        folder.replace(out)
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+    session.write_receipt()
+    session.progress.say(
+        f"Signed with {key}." if key else f"Not signed: that needs {signing.INSTALL}."
+    )
+    return manifest
+
+
+def assemble(
+    session: Session,
+    folder: Path,
+    anonymous: bool,
+    attested: dict[str, Attestation],
+    redact: Callable[[Entry], Entry],
+) -> release_gates.Case:
+    """Write all of a release but its ledger and checksums, from entries as they will be shown."""
+    registry, own, whole, past = (
+        session.registry,
+        session.file.settings,
+        session.record(),
+        session.history(),
+    )
+    assert past and whole.lock and whole.result
+    record = Record(session.name, map(redact, whole.entries))
+    shown = History(
+        sealed=redact(past.sealed),
+        openings=[*map(redact, past.openings)],
+        looks=[*map(redact, past.looks)],
+    )
+    version, declaration = whole.lock.version, whole.declaration
+    with Pool(drafting.model_setup(session)) as pool:
+        model = evaluator.fetch(registry, version, pool)
+        for part in ("code", "model"):
+            (model / part).mkdir(exist_ok=True)
+            shutil.copytree(model / part, folder / part)
+        write_files(folder, {bundle.LOCKED_CONFIG: (model / "config.json").read_bytes()})
+    for run in bundle.with_files(record):
+        files = {name: registry.journal.file(record.experiment, run, name) for name in run.files}
+        write_files(folder, {bundle.result_path(run, name): data for name, data in files.items()})
+    read = bundle.reader(folder)
+    texts = {name: table.csv() for name, table in bundle.derived(record, read).items()}
+    texts["manifests/identities.csv"] = identities.table(record, own.identity).csv()
+    texts["configs/declaration.json"] = declaration.model_dump_json(indent=2)
+    texts["configs/comparisons.json"] = json.dumps(
+        [c.model_dump() for c in record.comparisons.values()], indent=2
+    )
+    texts[bundle.ENVIRONMENT] = registry.journal.text(whole.result.environment)
+    texts["README.md"] = _README.format(study=session.name)
+    manifest = _manifest(
+        record, read, anonymous, {str(k): v for k, v in own.licences.items()}, attested
+    )
+    texts[bundle.MANIFEST] = manifest.model_dump_json(indent=2)
+    write_files(folder, {name: text.encode() for name, text in texts.items()})
+    write_files(folder, reporting.render(record, shown, read, own.identity))
+
+    entries, home = timeline.entries(whole, past), session.file.folder
+    # The extract is scanned with the rest, and written again once the release is on the record.
+    scanned = bundle.extract(entries, [*map(redact, entries)])
+    write_files(folder, {bundle.LEDGER: scanned})
+    git = [
+        identity.git(home, "config", name) or ""
+        for name in ("user.name", "user.email", "remote.origin.url")
+    ]
+    return release_gates.Case(
+        folder=folder,
+        manifest=manifest,
+        record=record,
+        target=registry.declarations.inventory(declaration.target.inventory).marks,
+        places=[
+            str(home),
+            str(session.place),
+            past.seal.root,
+            identity.host(),
+            *(e.host for e in entries),
+        ],
+        people=[identity.user(), *git, *(entry.user for entry in entries), *past.seal.openers],
+        rehearse=partial(_rehearse, session, folder),
+    )
+
+
+def _manifest(
+    record: Record,
+    read: Callable[[events.Frozen, str], bytes],
+    anonymous: bool,
+    licences: dict[str, str],
+    attested: dict[str, Attestation],
+) -> Manifest:
+    assert record.lock
+    version = record.lock.version
+    cells = {SEARCH: {name: round_.seeds for round_ in record.rounds for name in round_.pool}}
+    cells |= {c.name: {arm.name: c.seeds for arm in c.arms} for c in record.all_comparisons}
+    run = record.published.get(planning.topic(record))
+    episodes = (
+        {row["episode"] for row in planning.parse(read(run, planning.EPISODES))} if run else None
+    )
+    return Manifest(
+        study=record.study,
+        anonymous=anonymous,
+        candidate=version.cell.candidate,
+        seed=version.cell.seed,
+        digests=version.digests,
+        cells=cells,
+        episodes=len(episodes) if episodes else None,
+        licences=licences,
+        attestations=attested,
+    )
+
+
+def _rehearse(session: Session, folder: Path) -> str:
+    setup = drafting.declared_setup(session)
+    code = Code(
+        entry=setup.code.entry,
+        files={n: (folder / "code" / n).read_bytes() for n in setup.code.files},
+    )
+    with Pool(replace(setup, code=code, folder=Path(os.devnull), local=None, clean=True)) as pool:
+        shutil.copytree(folder / "model", pool.folder / "in/model")
+        shutil.copy(folder / bundle.LOCKED_CONFIG, pool.folder / "in/config.json")
+        pool.run(Evaluate(pool.folder / "in", pool.folder / "out"))
+        used = pool.run(Imports())
+    if unpinned := set(used) - set((folder / bundle.ENVIRONMENT).read_text().splitlines()):
+        raise Refused(f"`evaluate` uses what the environment lock lacks: {some(sorted(unpinned))}")
+    return (
+        "the released code and model ran on the source in a new process with an empty folder and "
+        f"environment, using {len(used)} packages, all at their locked versions"
+    )

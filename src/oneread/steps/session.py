@@ -1,0 +1,98 @@
+"""One command's connection to a study: its file, its workspace and its record."""
+
+import contextlib
+import os
+import re
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+
+from oneread.errors import InputError
+from oneread.platform.study_file import StudyFile
+from oneread.registry import leases, plugins, receipt
+from oneread.registry.history import History
+from oneread.registry.record import Record
+from oneread.registry.registry import Registry
+from oneread.registry.storage import DATABASE, Storage
+from oneread.reporting.progress import Progress
+
+Place = Path | str
+"""A workspace's folder, or a server's URL."""
+
+
+def locate(workspace: str | os.PathLike[str] | None, folder: Path) -> Place:
+    named = os.fspath(workspace or os.environ.get("ONEREAD_WORKSPACE", "").strip())
+    if re.match(r"https?://", named, re.IGNORECASE):
+        return named.rstrip("/")
+    if "://" in named:
+        raise InputError("A workspace is a folder, or the http(s) URL of `oneread serve`.")
+    return Path(named).expanduser().absolute() if named else folder / ".oneread"
+
+
+def exists(place: Place) -> bool:
+    return isinstance(place, str) or (place / DATABASE).exists()
+
+
+def connect(place: Place, progress: Progress) -> Registry:
+    if isinstance(place, str):
+        from oneread.tracking_server import client
+
+        return client.connect(place, progress.say)
+    plugins.require_installed()
+    return Registry.embedded(Storage(place))
+
+
+class Session:
+    def __init__(self, name: str, file: StudyFile | None, place: Place, progress: Progress):
+        self.name, self._file, self.place, self.progress = name, file, place, progress
+        self._record = Record(name)
+
+    @cached_property
+    def registry(self) -> Registry:
+        """Using this creates an embedded workspace; reading the record does not."""
+        return connect(self.place, self.progress)
+
+    @property
+    def file(self) -> StudyFile:
+        if self._file is None:
+            raise InputError(
+                f"This needs the study file of `{self.name}`, not only its name.\n"
+                "Name the file or its folder."
+            )
+        return self._file
+
+    @property
+    def folder(self) -> Path | None:
+        return self._file.folder if self._file else None
+
+    @property
+    def local(self) -> Path:
+        """For caches and unfinished cells. None of it is part of the record."""
+        home = self.place if isinstance(self.place, Path) else self.file.folder / ".oneread"
+        if not home.exists():
+            home.mkdir(parents=True, exist_ok=True)
+            (home / ".gitignore").write_text("*\n")
+        return home / "local"
+
+    def record(self) -> Record:
+        if exists(self.place):
+            self._record.extend(self.registry.journal.entries(self.name, self._record.seq))
+        return self._record
+
+    def history(self) -> History | None:
+        record = self.record()
+        return self.registry.targets.history(record.declaration.seal) if record.declared else None
+
+    @contextlib.contextmanager
+    def holding(self, doing: str) -> Iterator[leases.Lease]:
+        """Take the study's lease. From then on, a server that goes away is waited for."""
+        with leases.held(self.registry.leases, self.name, doing) as lease, self.registry.patience():
+            yield lease
+
+    def write_receipt(self) -> None:
+        if self.folder:
+            receipt.write(self.folder, self.record(), self.registry.journal.head())
+
+    def close(self) -> None:
+        if "registry" in vars(self):
+            self.registry.close()

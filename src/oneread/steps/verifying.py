@@ -1,0 +1,99 @@
+"""`verify` for a study: the registry's audit, and what only the client can see."""
+
+from pathlib import Path
+
+from oneread.errors import InputError, VerificationError
+from oneread.platform import digests, fileset
+from oneread.platform.values import Value
+from oneread.platform.words import count
+from oneread.registry import receipt
+from oneread.steps.evaluating import lost_openings
+from oneread.steps.session import Session, exists
+
+_MOST_LINES = 20
+
+
+class Verified(Value):
+    checked: list[str]
+    unchecked: list[str]
+
+
+def verify(session: Session) -> Verified:
+    present = exists(session.place)
+    findings = session.registry.journal.verify(session.name) if present else None
+    problems = list(findings.problems) if findings else []
+    checked, unchecked = [], []
+    kept = receipt.read(session.folder, session.name) if session.folder else None
+    if kept and not (present and session.registry.journal.holds(kept.ledger_head)):
+        problems.append(
+            f"the receipt {session.name}{receipt.SUFFIX} names ledger entry {kept.ledger_head.seq}, "
+            "which this ledger lacks: it was truncated or replaced"
+        )
+    report(problems)
+
+    record = session.record()
+    declaration = record.declaration
+    assert findings is not None
+    checked += [
+        f"the ledger's chain of {findings.entries:,} entries",
+        f"{count(findings.runs, 'run')} and {count(findings.versions, 'model version')}, byte for "
+        "byte and against MLflow",
+        "the code snapshot and the sealed target",
+    ]
+    problems += [text for _, text in lost_openings(session)]
+    if kept:
+        locks = [version.digests for version in record.versions.values()]
+        if kept.digests and kept.digests not in locks:
+            problems.append("the receipt's digests are not those of any of the study's models")
+        checked.append("the receipt")
+    elif record.lock:
+        unchecked.append("the receipt, as there is none beside the study")
+    try:
+        source = fileset.find(session.file.settings.source, session.file.folder, "source")
+    except InputError:
+        unchecked.append("the source files, as they are not at hand")
+    else:
+        declared = session.registry.declarations.inventory(declaration.source.inventory)
+        changes = digests.differences(declared.files, source.inventory().files)
+        problems += [f"the source: {change}" for change in changes]
+        checked.append(count(len(declared.files), "source file"))
+    report(problems)
+    return Verified(checked=checked, unchecked=unchecked)
+
+
+def verify_release(folder: Path, key: Path | None) -> Verified:
+    """`key` is the authors' public key, if the reviewer has it from elsewhere than the release."""
+    from oneread.reporting import bundle, signing
+
+    problems, entry = bundle.problems(folder)
+    public, checked, unchecked = key or folder / bundle.PUBLIC_KEY, [], []
+    if key and not signing.is_available():
+        raise InputError(f"Checking a signature needs {signing.INSTALL}.")
+    if not (key or public.exists() or (folder / bundle.SIGNATURE).exists()):
+        unchecked.append("a signature, as the release has none")
+    elif not signing.is_available():
+        unchecked.append(f"the signature, which needs {signing.INSTALL}")
+    elif problem := signing.problem(folder, public):
+        problems.append(problem)
+    else:
+        checked.append(f"the signature, by the key with sha256 {digests.of_file(public)}")
+        unchecked += ["whose key that is; get it from the authors and pass `--key`"] * (key is None)
+    report(problems)
+    assert entry is not None
+    checked[:0] = [
+        "every file against SHA256SUMS and the ledger",
+        f"the ledger's chain, up to entry {entry.seq} with hash {entry.hash}",
+        "the locked model's four digests",
+        "the rounds and every table, recomputed from the results",
+    ]
+    return Verified(checked=checked, unchecked=unchecked)
+
+
+def report(problems: list[str]) -> None:
+    if problems:
+        lines = [f"  ✗ {problem}" for problem in problems[:_MOST_LINES]]
+        lines += [f"  and {len(problems) - _MOST_LINES:,} more"] * (len(problems) > _MOST_LINES)
+        raise VerificationError(
+            "\n".join([f"{count(len(problems), 'problem')}:", *lines])
+            + "\nRestore these from an intact copy. Until then the record does not support the result."
+        )

@@ -1,0 +1,288 @@
+"""The protocol from top to bottom: declare, search, lock, evaluate."""
+
+import contextlib
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from oneread.errors import InputError
+from oneread.platform.declaration import SEARCH
+from oneread.platform.disk import explained
+from oneread.platform.study_file import StudyFile
+from oneread.platform.words import count
+from oneread.registry import receipt
+from oneread.registry.openings import Request
+from oneread.reporting.progress import Progress
+from oneread.reporting.status import Status
+from oneread.search import devices
+from oneread.search.pool import Pool
+from oneread.steps import checking, declaring, drafting, evaluating, reading, sealing, verifying
+from oneread.steps.session import Session, locate
+
+if TYPE_CHECKING:
+    import optuna
+    import pandas as pd
+
+    from oneread.reporting.bundle import Manifest
+
+Where = str | os.PathLike[str]
+
+
+class Study:
+    """A study file and its workspace. Every method reads both afresh, so edits are always seen."""
+
+    def __init__(self, path: Where = ".", workspace: Where | None = None, quiet: bool = False):
+        self._progress = Progress(quiet)
+        self.path, self.name, self.workspace = reading.identify(Path(path), workspace)
+
+    @classmethod
+    def open(
+        cls, path: Where = ".", workspace: Where | None = None, quiet: bool = False
+    ) -> "Study":
+        """`path` is a study file or its folder; with a `workspace`, also just a study's name."""
+        return cls(path, workspace, quiet)
+
+    @staticmethod
+    def list(workspace: Where | None = None) -> "pd.DataFrame":
+        """A row for each study in a workspace."""
+        return reading.studies(locate(workspace, Path.cwd())).frame()
+
+    def __repr__(self) -> str:
+        return f"Study({self.name!r}, workspace={str(self.workspace)!r})"
+
+    @contextlib.contextmanager
+    def session(self) -> Iterator[Session]:
+        file = StudyFile.read(self.path) if self.path else None
+        self.name = file.settings.name if file else self.name
+        session = Session(self.name, file, self.workspace, self._progress)
+        with explained(), contextlib.closing(session):
+            yield session
+
+    # The protocol
+
+    def check(self, target_units: bool = False) -> checking.Checked:
+        """Validate the study and audit its source. `target_units` is a look at the target."""
+        with self.session() as session:
+            return checking.check(session, target_units)
+
+    def search(
+        self, workers: int | None = None, device: str | None = None, scheduler: str | None = None
+    ) -> Status:
+        """Declare the study, and train what is missing, round by round, until a leader holds."""
+        from oneread.steps import cells, searching
+
+        with self.session() as session:
+            slots, draft = devices.assign(workers, device), drafting.draft(session)
+            with session.holding("search") as lease, Pool(draft.setup, slots) as pool:
+                declaring.declare(session, lease, draft, pool)
+                with cells.executor(draft.setup, pool, scheduler, session) as executor:
+                    searching.pass_gate(session, lease, executor)
+                    searching.run_rounds(session, lease, executor)
+            searching.require_settled(session.record())
+            return reading.status(session)
+
+    def lock(self, override: str | None = None) -> Status:
+        """Lock the leader, if the gates allow. `override` gives a reason to waive the evidence."""
+        with self.session() as session:
+            session.record().require_declared()
+            receipt.read(session.file.folder, session.name)  # a broken one is reported first
+            session.registry.stages.lock(session.name, None, override)
+            session.write_receipt()
+            self._retain(session)
+            return reading.status(session)
+
+    def evaluate(
+        self,
+        declare: str | None = None,
+        comparison: str | None = None,
+        skip: Sequence[str] = (),
+        device: str | None = None,
+    ) -> Status:
+        """Read the target with the Locked model, once. Asked again, return what was recorded."""
+        request = Request(comparison=comparison, skip=[*skip], declaration=declare)
+        with self.session() as session:
+            evaluating.evaluate(session, request, device)
+            self._retain(session)
+            return reading.status(session)
+
+    def run(
+        self,
+        evaluate: bool = False,
+        workers: int | None = None,
+        device: str | None = None,
+        scheduler: str | None = None,
+    ) -> Status:
+        """Search and lock; read the target only if `evaluate` is true."""
+        self.search(workers, device, scheduler)
+        status = self.lock()
+        return self.evaluate(device=device) if evaluate else status
+
+    def _retain(self, session: Session) -> None:
+        if session.file.settings.retain == "finalists" and (
+            pruned := session.registry.stages.prune(session.name)
+        ):
+            self._progress.say(
+                f"Deleted the checkpoints of {count(pruned, 'run')} outside the final."
+            )
+
+    # The record's upkeep
+
+    def amend(self, reason: str, keep_results: bool = False) -> Sequence[str]:
+        """Put the study's edits on the record, and return them. This withdraws a lock."""
+        if not reason.strip():
+            raise InputError("An amendment needs a reason, which every report will show.")
+        with self.session() as session:
+            session.record().require_declared()
+            draft = drafting.draft(session, upgrade=keep_results)
+            with session.holding("amend") as lease, Pool(draft.setup) as pool:
+                changes = declaring.declare(session, lease, draft, pool, reason, keep_results)
+            if changes and receipt.read(session.file.folder, session.name):
+                session.write_receipt()
+            return changes
+
+    def seal(
+        self,
+        name: str,
+        files: Sequence[Where],
+        prior_reads: Sequence[str] = (),
+        openers: Sequence[str] = (),
+    ) -> sealing.Sealing:
+        """Seal a target ahead of time, for `target: sealed:NAME`, with this study's parser."""
+        with self.session() as session:
+            return sealing.seal_named(session, name, files, prior_reads, openers)
+
+    def verify(self) -> verifying.Verified:
+        """Check the chain, every digest and MLflow's view; raise VerificationError on a fault."""
+        with self.session() as session:
+            return verifying.verify(session)
+
+    # Context for the winner
+
+    def compare(
+        self,
+        file: Where,
+        workers: int | None = None,
+        device: str | None = None,
+        scheduler: str | None = None,
+    ) -> "pd.DataFrame":
+        """Train a comparison's arms on matched seeds, and return its statistics."""
+        from oneread.steps import comparing
+
+        with self.session() as session:
+            name = comparing.compare(
+                session, Path(file), devices.assign(workers, device), scheduler
+            )
+            return reading.comparison(session, name).frame()
+
+    def comparison(self, name: str) -> "pd.DataFrame":
+        """A declared comparison's statistics, with those on the target once it has been read."""
+        with self.session() as session:
+            return reading.comparison(session, name).frame()
+
+    def predict(self, inputs: Any, out: Where | None = None) -> Any:
+        """Apply the locked model to a file or a DataFrame. Plots go into the folder `out`."""
+        from oneread.steps import applying
+
+        with self.session() as session:
+            return applying.predict(session, inputs, Path(out) if out else None)
+
+    def plan(
+        self,
+        state: Where,
+        goal: Mapping[str, float],
+        limits: Mapping[str, tuple[float, float]] | None = None,
+        interface: str | None = None,
+    ) -> Any:
+        """Actions that take the machine from the end of the log `state` toward `goal`."""
+        from oneread.steps import applying
+
+        with self.session() as session:
+            return applying.plan(session, Path(state), goal, limits or {}, interface)
+
+    def episodes(
+        self, count: int = 100, interface: str | None = None, workers: int | None = None
+    ) -> "pd.DataFrame":
+        """Run the planners in closed loop on the task's simulator; a row for each episode."""
+        from oneread.steps import applying
+
+        with self.session() as session:
+            return applying.episodes(
+                session, count, interface, devices.assign(workers, None)
+            ).frame()
+
+    def report(self, out: Where | None = None) -> Path:
+        """Write the HTML report and its Markdown twin, log both to MLflow, return the HTML's path."""
+        from oneread.steps import releasing
+
+        with self.session() as session:
+            return releasing.report(session, Path(out) if out else None)
+
+    def release(
+        self,
+        out: Where,
+        anonymous: bool = False,
+        attest: Sequence[str] = (),
+        key: Where | None = None,
+    ) -> "Manifest":
+        """Write a folder that a reviewer can verify, if the contract's gates allow."""
+        from oneread.steps import releasing
+
+        with self.session() as session:
+            return releasing.release(
+                session, Path(out), anonymous, attest, Path(key) if key else None
+            )
+
+    # Reading the record
+
+    def status(self) -> Status:
+        with self.session() as session:
+            return reading.status(session)
+
+    def runs(
+        self,
+        where: str | Sequence[str] = (),
+        *,
+        candidate: str | Sequence[str] | None = None,
+        seed: int | Sequence[int] | None = None,
+        round: int | None = None,
+        valid: bool | None = None,
+        group: str = SEARCH,
+    ) -> "pd.DataFrame":
+        """A row for each accepted result. `where` takes filters such as `"lr < 1e-3"`."""
+        with self.session() as session:
+            equal = {"candidate": candidate, "seed": seed, "valid": valid}
+            return reading.runs(session, where, round, group, equal).frame()
+
+    def history(self, where: str | Sequence[str] = (), **filters: Any) -> "pd.DataFrame":
+        """The curves of the runs that `runs` would give: a row for each metric and step."""
+        chosen = self.runs(where, **filters)
+        with self.session() as session:
+            return reading.curves(session, chosen)
+
+    def ranking(self, round: int | None = None) -> "pd.DataFrame":
+        """A round's candidates, best first; by default the latest round's."""
+        with self.session() as session:
+            return reading.ranking(session, round).frame()
+
+    def identities(self) -> "pd.DataFrame":
+        """The reproducibility contract's identity fields, a row for each result."""
+        with self.session() as session:
+            return reading.identities(session).frame()
+
+    def ledger(self) -> "pd.DataFrame":
+        """The study's entries, and those of its target."""
+        with self.session() as session:
+            return reading.ledger(session).frame()
+
+    rank = ranking
+    log = ledger
+
+    def to_optuna(
+        self, storage: "str | optuna.storages.BaseStorage | None" = None
+    ) -> "optuna.Study":
+        """The trials as an Optuna study: in memory, or copied into `storage`."""
+        from oneread.steps import cells
+
+        with self.session() as session:
+            return cells.trials_of(session.record()).export(storage)

@@ -1,0 +1,93 @@
+"""The registry's methods as routes."""
+
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from typing import Any
+
+from anyio import from_thread, to_thread
+from pydantic import ValidationError
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
+from starlette.types import Receive, Scope, Send
+
+from oneread.errors import InputError, OnereadError
+from oneread.platform.disk import explained
+from oneread.registry.part import Part
+from oneread.tracking_server import limits, wire
+
+
+def table(parts: Mapping[str, Part]) -> dict[str, "Endpoint"]:
+    """By path."""
+    return {
+        f"{wire.PREFIX}/{name}/{method_name}": Endpoint(part, method)
+        for name, part in parts.items()
+        for method_name, method in part.routes().items()
+    }
+
+
+def as_routes(endpoints: Mapping[str, "Endpoint"]) -> list[Route]:
+    return [Route(path, endpoint, methods=["POST"]) for path, endpoint in endpoints.items()]
+
+
+class Endpoint:
+    def __init__(self, part: Part, method: Callable[..., Any]) -> None:
+        self._part, self._method = part, method
+        self.right: str = method.right  # type: ignore[attr-defined]
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        call, body = wire.describe(self._method), Request(scope, receive).stream()
+        streaming = False
+
+        def sink(chunk: bytes) -> None:
+            nonlocal streaming
+            if not streaming:
+                streaming = True
+                from_thread.run(send, {"type": "http.response.start", "status": 200, "headers": []})
+            from_thread.run(send, {"type": "http.response.body", "body": chunk, "more_body": True})
+
+        def run(line: bytes, rest: bytes) -> Response:
+            try:
+                arguments = dict(call.arguments.model_validate_json(line))
+            except ValidationError as error:
+                raise InputError(
+                    f"The server cannot read the request ({error.errors()[0]['msg']}).\n"
+                    "Use the same release of oneread as the server."
+                ) from None
+            arguments |= {"chunks": _pull(rest, body)} if call.uploads else {}
+            arguments |= {"sink": sink} if call.downloads else {}
+            with explained():
+                result = self._method(self._part, **arguments)
+            if call.downloads:
+                return Response()
+            text = call.result.model_construct(result=result).model_dump_json()
+            return Response(text, media_type="application/json")
+
+        try:
+            response = await to_thread.run_sync(run, *await _first_line(body))
+        except OnereadError as error:
+            response = JSONResponse(*wire.pack(error))
+        if streaming:  # a stream that was cut short fails the client's check of its digests
+            await send({"type": "http.response.body", "body": b""})
+        else:
+            await response(scope, receive, send)
+
+
+async def _first_line(body: AsyncIterator[bytes]) -> tuple[bytes, bytes]:
+    line = bytearray()
+    async for chunk in body:
+        start, newline, rest = chunk.partition(b"\n")
+        line += start
+        if len(line) > limits.REGISTRY_BYTES:
+            raise InputError(limits.message(limits.REGISTRY_BYTES))
+        if newline:
+            return bytes(line), rest
+    return bytes(line), b""
+
+
+def _pull(first: bytes, body: AsyncIterator[bytes]) -> Iterator[bytes]:
+    async def more() -> bytes | None:
+        return await anext(body, None)
+
+    yield first
+    while (chunk := from_thread.run(more)) is not None:
+        yield chunk
