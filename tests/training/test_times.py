@@ -83,6 +83,13 @@ def test_a_doubtful_time_names_the_setting_that_settles_it(tmp_path, key):
     assert_clean(read(tmp_path, CLEAN.assign(time=time), **{key: value}))
 
 
+def test_digits_run_together_are_not_taken_for_seconds(tmp_path):
+    table = CLEAN.assign(time=formatted("%Y%m%d%H%M%S"))
+    with pytest.raises(InputError, match="time_format"):
+        read(tmp_path, table)
+    assert_clean(read(tmp_path, table, time_format="%Y%m%d%H%M%S"))
+
+
 def test_a_zone_carries_local_times_across_the_end_of_summer_time(tmp_path):
     local = formatted("%F %T", AUTUMN.dt.tz_convert("Europe/Berlin"))
     assert_clean(read(tmp_path, CLEAN.assign(time=local), zone="Europe/Berlin"))

@@ -106,6 +106,13 @@ class Times:
                 int(lines[0]),
                 self.name,
             )
+        if 1.99e13 < typical < 2.1e13:
+            raise self.origin.error(
+                "these numbers could be a count, or dates and times run together. "
+                'Set `time_unit`, or `time_format: "%Y%m%d%H%M%S"`.',
+                int(lines[0]),
+                self.name,
+            )
         return next((unit for unit in (1e-3, 1e-6, 1e-9) if 1e9 <= typical * unit < 4e9), 1.0)
 
     def _in_utc(self, seconds: Floats, known: Flags, lines: Ints) -> Floats:
