@@ -23,3 +23,10 @@ data:
 base: {profile: paper}
 seeds: {discovery: 4, confirm: 5, step: 2, max: 11}
 top: 5
+
+identity:
+  dataset: DS01 (doi 10.5281/zenodo.15735480) to DS03 (doi 10.17632/gtvvwmz7r7.2)
+# A release also needs `code` and `model`, which are yours to choose.
+licences:
+  source: CC-BY-4.0
+  target: reported as non-commercial; see the record at doi 10.17632/gtvvwmz7r7.2

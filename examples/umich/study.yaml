@@ -25,3 +25,10 @@ data:
   split:
     val: [experiment_03, experiment_12]
     test: [experiment_15, experiment_18]
+
+identity:
+  dataset: CNC Mill Tool Wear (University of Michigan SMART lab, 2018); one machine
+# A release also needs `code` and `model`, which are yours to choose. Check the data set's page.
+licences:
+  source: CC0-1.0
+  target: CC0-1.0

@@ -11,7 +11,9 @@ import yaml
 from oneread import training
 from oneread.task import Dataset, Evaluation, Trial
 from oneread.training.data.log import read_log
+from oneread.training.data.normalizer import Normalizer
 from oneread.training.data.spec import parse_spec
+from oneread.training.data.windows import Windows
 
 REPOSITORY = Path(__file__).parents[2]
 DEFAULTS = yaml.safe_load(Path(training.__file__).with_name("defaults.yaml").read_text())
@@ -85,6 +87,21 @@ def evaluate(dataset, model, out, config, rehearsal=False):
     return training.evaluate(
         Evaluation(**dataset, model=model, config=config, seed=0, out=out, rehearsal=rehearsal)
     )
+
+
+def umich_source(cache):
+    folder = real_data("umich_cnc")
+    study = yaml.safe_load((REPOSITORY / "examples/umich/study.yaml").read_text())
+    patterns = [entry.removeprefix("${UMICH_DATA}/") for entry in study["source"]]
+    found = sorted(path for pattern in patterns for path in folder.glob(pattern))
+    return {"files": found, "root": folder, "data": study["data"], "cache": cache}
+
+
+def windows(source):
+    """The normalizer and the windows of all of a source's sessions."""
+    spec, sessions = parse_spec(source["data"]), read(source["root"], source["data"]).sessions
+    normalizer = Normalizer.fit(sessions, spec)
+    return normalizer, Windows(sessions, normalizer, spec)
 
 
 def real_data(name):

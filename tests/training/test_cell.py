@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-import yaml
 from safetensors.numpy import load_file
 
 from oneread import training
@@ -140,11 +139,7 @@ def test_a_missing_gpu_is_named(source, tmp_path):
 
 
 def test_umich_gives_the_known_windows_and_references_and_beats_ridge(tmp_path):
-    folder = logs.real_data("umich_cnc")
-    study = yaml.safe_load((logs.REPOSITORY / "examples/umich/study.yaml").read_text())
-    patterns = [entry.removeprefix("${UMICH_DATA}/") for entry in study["source"]]
-    found = sorted(path for pattern in patterns for path in folder.glob(pattern))
-    source = {"files": found, "root": folder, "data": study["data"], "cache": tmp_path / "cache"}
+    source = logs.umich_source(tmp_path / "cache")
     audit = training.check(Dataset(**source))
     assert [part["windows"] for part in audit.facts["splits"].values()] == [11_583, 3_703, 3_540]
     assert audit.facts["references"]["persistence"] == pytest.approx(1.105, abs=5e-4)

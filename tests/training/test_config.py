@@ -42,6 +42,13 @@ def test_the_paper_profile_has_the_published_sizes(name, size):
         ({"mask_rate": 0.1}, {}, "config: unknown key 'mask_rate'. Did you mean 'mask_ratio'"),
         ({"mask": "blocks"}, {}, "config.mask: .*'block'.*got 'blocks'"),
         ({"profile": "gpu"}, {}, "config.profile: .*'paper'"),
+        ({"model": "patchtst"}, {}, "approximation.*Write 'patchtst-like'"),
+        ({"model": "SimMTM"}, {}, "approximation.*Write 'simmtm-style'"),
+        ({"model": "ridge", "revin": True}, {}, "not an option of ridge"),
+        ({"model": "official"}, {}, "needs checkout, commit and command"),
+        ({"commit": "204c21ef"}, {}, "need `model: official`"),
+        ({"model": "official", "checkout": "a", "commit": "main", "command": ["a"]}, {}, "hash"),
+        ({"model": "official", "command": "python run.py"}, {}, "config.command: .*list"),
         ({"lr": float("nan")}, {}, "config.lr"),
         ({"width": 30, "heads": 4}, {}, "multiple of heads"),
         ({}, {"horizon": [1]}, "data: unknown key 'horizon'. Did you mean 'horizons'"),
@@ -86,6 +93,7 @@ source, target = (
     for side in ("source", "target")
 )
 task.resolve({}, data), task.check(source), task.fingerprints(target), task.resolution(7)
+task.identity({}, data), task.gate_arms({}, data)
 task.odd_units(source, target), task.draft(source.files[0])
 print(sorted(name for name in sys.modules if name.startswith(("torch", "oneread."))))
 """

@@ -25,9 +25,14 @@ def test_the_target_is_scored_on_its_shared_sensors_in_source_units(trained, tmp
     ]
     assert metrics["persistence_rmse"] == pytest.approx(np.sqrt(np.mean(np.square(errors))), 1e-5)
     assert metrics["windows"] == 69 + 39
+    assert list(metrics)[:3] == ["rmse", "persistence_rmse", "mae"]
+    assert metrics["action_sensitivity"] > 0.2
+    assert not (tmp_path / "out/few_shot.csv").exists()
     assert metrics.keys() >= {"rmse", "mae", "r2", "nll", "coverage_90"}
 
-    runs = pd.read_csv(tmp_path / "out/per_run.csv")
+    units = pd.read_csv(tmp_path / "out/units.csv")
+    assert list(units) == ["run", "rmse", "mae", "r2", "nll", "coverage_90"]
+    runs = units.merge(pd.read_csv(tmp_path / "out/runs.csv"), on="run")
     assert runs["run"].tolist() == ["$x_{a$", "'=1+1"]
     assert np.average(runs["rmse"] ** 2, weights=runs["windows"]) == pytest.approx(
         metrics["rmse"] ** 2

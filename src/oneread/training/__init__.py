@@ -7,7 +7,7 @@ of oneread, only `oneread.task`. Each hook imports what it needs when called: mo
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from oneread.task import Audit, Dataset, Evaluation, Prediction, Trial
+from oneread.task import Audit, Dataset, Evaluation, Planning, Prediction, Trial
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -15,9 +15,14 @@ if TYPE_CHECKING:
 __all__ = [
     "check",
     "draft",
+    "episodes",
     "evaluate",
     "fingerprints",
+    "gate_arms",
+    "gate_verdicts",
+    "identity",
     "odd_units",
+    "plan",
     "predict",
     "resolution",
     "resolve",
@@ -32,6 +37,27 @@ def resolve(config: dict[str, Any], data: dict[str, Any]) -> dict[str, Any]:
 
     parse_spec(data)
     return parse_config(config).model_dump(mode="json")
+
+
+def identity(config: dict[str, Any], data: dict[str, Any]) -> dict[str, Any]:
+    """What the reproducibility contract asks to be said of this model's results."""
+    from . import identities
+
+    return identities.identity(config, data)
+
+
+def gate_arms(base: dict[str, Any], data: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """The A/B/C experiment that runs before the search, as overrides on `base`."""
+    from . import gate
+
+    return gate.arms()
+
+
+def gate_verdicts(results: dict[str, list[dict[str, Any]]]) -> list[tuple[str, bool, str]]:
+    """The name, outcome and detail of each check, from each arm's results by seed."""
+    from . import gate
+
+    return gate.verdicts(results)
 
 
 def check(dataset: Dataset) -> Audit:
@@ -88,3 +114,17 @@ def predict(prediction: Prediction) -> "pd.DataFrame":
     from . import prediction as forecasting
 
     return forecasting.predict(prediction)
+
+
+def plan(planning: Planning) -> dict[str, Any]:
+    """Actions that lead from the end of a log toward a goal, and the forecast under them."""
+    from .planning import request
+
+    return request.plan(planning)
+
+
+def episodes(planning: Planning) -> list[dict[str, Any]]:
+    """Closed-loop control of the simulated source machine: a row per interface and episode."""
+    from .planning import closed_loop
+
+    return closed_loop.episodes(planning)

@@ -4,10 +4,11 @@ The keys are flat so that YAML's `<<`, which merges one level only, derives one 
 another.
 """
 
+import re
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from .masks import MaskKind
 from .settings import Settings, parse
@@ -17,6 +18,15 @@ Positive = Annotated[float, Field(gt=0)]
 Weight = Annotated[float, Field(ge=0)]
 Share = Annotated[float, Field(ge=0, lt=1)]
 Aggregation = Literal["per_horizon", "pooled"]
+Fixed = Literal["persistence", "drift", "ridge"]
+Neural = Literal["dlinear", "mlp", "gru", "patchtst-like", "itransformer-like"]
+Masked = Literal["simmtm-style", "patchformer-style", "emit-style", "mmr-style", "lomar-style"]
+Model = Literal["jepa", Fixed, Neural, Masked, "official"]
+
+FIXED, NEURAL, MASKED = get_args(Fixed), get_args(Neural), get_args(Masked)
+
+NLL_WEIGHT = 0.1
+RIDGE_ALPHA = 100.0
 
 PAPER = {
     "width": 256,
@@ -42,6 +52,17 @@ class Config(Settings):
     """The defaults are M01 at the `cpu` profile."""
 
     profile: Literal["cpu", "paper"] = "cpu"
+    model: Model = "jepa"
+    revin: bool = False
+    revin_floor: Positive = 0.75
+    """The least scale that RevIN divides by: in train SDs, or for a slow sensor, usual changes."""
+    diagnostics: bool = False
+    """Also report what the gate judges."""
+
+    checkout: str | None = None
+    """With `commit` and `command`, what `model: official` runs."""
+    commit: str | None = None
+    command: tuple[str, ...] | None = None
 
     width: Count = 32
     heads: Count = 2
@@ -70,6 +91,8 @@ class Config(Settings):
     schema_weight: Weight = 0.0
     schema_keep: Share = 0.65
     action_weight: Weight = 0.0
+    action_refit_steps: Annotated[int, Field(ge=0, strict=True)] = 0
+    """Steps that fit the action head, if there is one, to the fine-tuned latents."""
     ema: Share = 0.9
     """Far below the paper's, so that the target encoder gets somewhere in a few dozen steps."""
     ema_schedule: bool = False
@@ -98,6 +121,43 @@ class Config(Settings):
     mixed_precision: bool = False
     """bfloat16 on a GPU that has it; no effect on a CPU."""
 
+    @field_validator("command", mode="before")
+    @classmethod
+    def _no_shell(cls, command: Any) -> Any:
+        if isinstance(command, str):
+            raise ValueError("no shell runs it, so give a list, as in [python, run.py].")
+        return command
+
+    @field_validator("model", mode="before")
+    @classmethod
+    def _approximations_say_so(cls, model: Any) -> Any:
+        for name in (*NEURAL, *MASKED):
+            if "-" in name and str(model).casefold() == name.partition("-")[0]:
+                raise ValueError(
+                    f"{model!r} would pass oneread's approximation off as the published method. "
+                    f"Write {name!r}, or run the authors' code with `model: official`."
+                )
+        return model
+
+    @model_validator(mode="after")
+    def _settings_suit_the_model(self) -> Self:
+        if self.revin and self.model in (*FIXED, "official"):
+            raise ValueError(f"RevIN is not an option of {self.model}. Set `revin: false` for it.")
+        outside = (self.checkout, self.commit, self.command)
+        if self.model != "official":
+            if any(outside):
+                raise ValueError("checkout, commit and command need `model: official`. Add it.")
+        elif not all(outside):
+            raise ValueError(
+                "`model: official` needs checkout, commit and command. Give all three."
+            )
+        elif not re.fullmatch("[0-9a-f]{7,64}", str(self.commit)):
+            raise ValueError(
+                f"commit is {self.commit!r}. Give at least 7 digits of its hash, in quotes: a "
+                "branch or a tag can move."
+            )
+        return self
+
     @model_validator(mode="after")
     def _heads_divide_width(self) -> Self:
         if self.dim < 2 or self.dim % self.heads:
@@ -106,6 +166,10 @@ class Config(Settings):
                 f"heads ({self.heads}). Change one of the three."
             )
         return self
+
+    @property
+    def refits_actions(self) -> bool:
+        return bool(self.model == "jepa" and self.action_weight and self.action_refit_steps)
 
     @property
     def dim(self) -> int:

@@ -60,6 +60,11 @@ class Errors:
         return math.sqrt(self._mean(1))
 
     @property
+    def mean_squares(self) -> Floats:
+        """(H, C) each horizon's and channel's; 1, the train variance, where nothing was scored."""
+        return np.where(self.sums[0] > 0, self.sums[1] / np.maximum(self.sums[0], 1), 1.0)
+
+    @property
     def mae(self) -> float:
         return self._mean(2)
 

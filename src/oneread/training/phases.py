@@ -11,10 +11,11 @@ from .data.spec import DataSpec
 from .data.windows import Batch, Windows
 from .masks import training_masks, validation_masks
 from .metrics import Errors
-from .model.forecaster import encode, forecast, tensor
+from .model.forecaster import forecast, tensor
 from .model.jepa import Jepa
 from .model.loop import Phase
 from .model.losses import forecast_losses, ssl_losses
+from .model.network import Network
 
 ACTION_DROPOUT = 0.05
 """Among masked windows, so that a log that lacks an action is not new to the model."""
@@ -68,19 +69,22 @@ def pretraining(
 
 
 def finetuning(
-    model: Jepa, config: Config, train: Windows, val: Windows, generator: np.random.Generator
+    model: Network, config: Config, train: Windows, val: Windows, generator: np.random.Generator
 ) -> Phase:
     def losses(indices: Ints) -> dict[str, Tensor]:
-        batch = _partly_masked(train.take(indices), config, generator)
-        encoded = encode(model, batch)
-        latents = model.predict(encoded, tensor(batch.actions, model))
-        return forecast_losses(*model.forecast(encoded, latents), tensor(batch.truth, model))
+        return supervised_losses(model, _partly_masked(train.take(indices), config, generator))
 
     def score() -> float:
         batches = val.batches(val.spread(config.selection_windows))
         return sum((Errors.of(b.truth, *forecast(model, b)) for b in batches), Errors.none()).rmse
 
     return Phase("finetune", config.finetune_steps, losses, score)
+
+
+def supervised_losses(model: Network, batch: Batch) -> dict[str, Tensor]:
+    inputs = (tensor(part, model) for part in (batch.values, batch.past_actions, batch.actions))
+    mean, log_var = model(*inputs)
+    return forecast_losses(mean, log_var, tensor(batch.truth, model))
 
 
 def _partly_masked(batch: Batch, config: Config, generator: np.random.Generator) -> Batch:

@@ -30,8 +30,8 @@ from .outputs import plot_forecast
 def predict(prediction: Prediction) -> pd.DataFrame:
     """A row per session, horizon and sensor. `attrs["reading"]` counts what the reader left out."""
     config, spec = parse_config(prediction.config), parse_spec(prediction.data)
-    sessions, counts = _read(prediction.inputs, spec)
-    ends, sources = zip(*(_last_window(session, spec) for session in sessions), strict=True)
+    sessions, counts = read_sessions(prediction.inputs, spec)
+    ends, sources = zip(*(last_window(session, spec) for session in sessions), strict=True)
     with reproducible(0, prediction.device):
         model, normalizer = restore(prediction.model, config, spec, prediction.device)
         forecasts = [forecast(model, batch) for batch in Windows(ends, normalizer, spec).batches()]
@@ -61,7 +61,7 @@ def predict(prediction: Prediction) -> pd.DataFrame:
     return table
 
 
-def _read(inputs: Any, spec: DataSpec) -> tuple[list[Session], dict[str, int]]:
+def read_sessions(inputs: Any, spec: DataSpec) -> tuple[list[Session], dict[str, int]]:
     if isinstance(inputs, str | Path):
         return _read_file(Path(inputs), Path(inputs).name, spec)
     if not isinstance(inputs, pd.DataFrame):
@@ -124,7 +124,7 @@ def _lenient(reading: Reading, plain: bool) -> Reading:
     return reading.model_copy(update={"layout": layout})
 
 
-def _last_window(session: Session, spec: DataSpec) -> tuple[Session, list[str]]:
+def last_window(session: Session, spec: DataSpec) -> tuple[Session, list[str]]:
     """The one window whose context ends at the last reading, and where each horizon's actions
     come from: later rows of the log, the last command held, or, for some action, nowhere."""
     end = int(np.flatnonzero(np.isfinite(session.sensors).any(1))[-1]) + 1

@@ -28,4 +28,13 @@ def mean(batch: Batch, horizons: Ints) -> Floats:
     return np.zeros_like(batch.truth)
 
 
+def context_mean(batch: Batch, horizons: Ints) -> Floats:
+    """The mean of the context's readings; the train mean where it has none."""
+    count = np.isfinite(batch.values).sum(1, keepdims=True)
+    level = np.nansum(batch.values, 1, keepdims=True) / np.maximum(count, 1)
+    return np.repeat(level, len(horizons), axis=1)
+
+
 REFERENCES = {"persistence": persistence, "drift": drift, "mean": mean}
+TRIVIAL = {**REFERENCES, "context_mean": context_mean}
+"""What the gate asks a model to beat. On noise, either mean beats persistence and drift."""

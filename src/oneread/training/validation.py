@@ -1,7 +1,8 @@
 """The metrics that a candidate is ranked by, all from the val split."""
 
+import math
 from collections import defaultdict
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 
 import numpy as np
 import torch
@@ -9,10 +10,12 @@ import torch
 from .data.spec import DataSpec
 from .data.windows import BATCH, Windows
 from .metrics import Errors
-from .model.forecaster import encode, forecast, tensor
+from .model.forecaster import encode, forecast, forecasts, tensor
 from .model.health import Health, latent_health
 from .model.jepa import Jepa
+from .model.network import Network
 from .phases import study_masks
+from .references import TRIVIAL
 
 WEAK_ACTION_RATIO = 1.02
 PROBE_WINDOWS = 768
@@ -53,21 +56,20 @@ def probe_latents(model: Jepa, val: Windows) -> Latents:
 
 
 @torch.no_grad()
-def forecast_metrics(model: Jepa, val: Windows, spec: DataSpec) -> dict[str, float]:
+def forecast_metrics(model: Network, val: Windows, spec: DataSpec) -> dict[str, float]:
     unshared = np.array([name not in spec.shared for name in spec.sensors])
     donors = np.random.default_rng(spec.val_masks.seed).permutation(len(val))
     errors: defaultdict[str, Errors] = defaultdict(Errors.none)
     for batch in val.batches():
-        encoded = encode(model, batch)
-        shuffled = replace(batch, actions=val.future_actions(donors[batch.indices]))
-        clean = forecast(model, batch, encoded)
-        forecasts = {
+        borrowed = val.future_actions(donors[batch.indices])
+        clean, shuffled = forecasts(model, batch, batch.actions, borrowed)
+        views = {
             "clean": clean,
-            "shuffled": forecast(model, shuffled, encoded),
+            "shuffled": shuffled,
             "schema_drop": forecast(model, batch.hiding(unshared)) if unshared.any() else clean,
             "masked": forecast(model, batch.hiding(study_masks(batch, spec))),
         }
-        for view, (mean, log_var) in forecasts.items():
+        for view, (mean, log_var) in views.items():
             errors[view] += Errors.of(batch.truth, mean, log_var if view == "clean" else None)
     rmse, shuffled_rmse = errors["clean"].rmse, errors["shuffled"].rmse
     return {
@@ -83,10 +85,35 @@ def forecast_metrics(model: Jepa, val: Windows, spec: DataSpec) -> dict[str, flo
     }
 
 
-def replays(model: Jepa, restored: Jepa, val: Windows, spec: DataSpec) -> bool:
+@torch.no_grad()
+def mean_spread(model: Jepa, val: Windows) -> float:
+    """The forecasts' SD across windows over the truth's: near 0 for a head that emits a constant.
+
+    Both are taken around the level, which reaches the forecast whatever the head has learned.
+    """
+    means, truths = [], []
+    for batch in val.batches(val.spread(PROBE_WINDOWS)):
+        level = encode(model, batch).context.level.cpu().numpy()
+        means.append(forecast(model, batch)[0] - level)
+        truths.append(batch.truth - level)
+    truth = np.ma.masked_invalid(np.concatenate(truths))
+    mean = np.ma.masked_array(np.concatenate(means), truth.mask)
+    variance = float(truth.var(0).sum())
+    return math.sqrt(float(mean.var(0).sum()) / variance) if variance else 0.0
+
+
+def reference_metrics(val: Windows) -> dict[str, float]:
+    errors: defaultdict[str, Errors] = defaultdict(Errors.none)
+    for batch in val.batches():
+        for name, reference in TRIVIAL.items():
+            errors[name] += Errors.of(batch.truth, reference(batch, val.horizons))
+    return {f"reference/{name}": own.rmse for name, own in errors.items()}
+
+
+def replays(model: Network, restored: Network, val: Windows, spec: DataSpec) -> bool:
     """Whether the saved model, under masks drawn anew, repeats the trained one bit for bit."""
 
-    def masked_forecast(model: Jepa) -> bytes:
+    def masked_forecast(model: Network) -> bytes:
         batch = val.take(val.spread(BATCH))
         return np.stack(forecast(model, batch.hiding(study_masks(batch, spec)))).tobytes()
 

@@ -26,14 +26,14 @@ class Channel(Settings):
     scale: float
     """With `center`, what the candidate's encoder sees."""
     constant: bool
+    low: float
+    high: float
+    """The range of the readings, in z units."""
 
 
 class Sensor(Channel):
     change: tuple[float, ...]
     """The RMS change over each horizon, in z units."""
-    low: float
-    high: float
-    """The range of the readings, in z units."""
 
     @property
     def slow(self) -> bool:
@@ -54,8 +54,7 @@ class Normalizer(Settings):
             traces = [session.sensors[:, at] for session in train]
             channel = _fit(name, traces, kind)
             change = tuple(_change(traces, horizon, channel.sd) for horizon in spec.horizons)
-            z = (_known(traces) - channel.mean) / channel.sd
-            sensors.append(Sensor(**channel.model_dump(), change=change, low=z.min(), high=z.max()))
+            sensors.append(Sensor(**channel.model_dump(), change=change))
         actions = [
             _fit(name, [session.actions[:, at] for session in train], kind)
             for at, name in enumerate(spec.actions)
@@ -98,7 +97,17 @@ def _fit(name: str, traces: list[Floats], kind: str) -> Channel:
     if kind == "robust" and not constant:
         low, center, high = np.quantile(values, [0.25, 0.5, 0.75]).tolist()
         scale = max((high - low) / 1.349, 0.05 * sd)
-    return Channel(name=name, mean=mean, sd=sd, center=center, scale=scale, constant=constant)
+    low, high = (values.min() - mean) / sd, (values.max() - mean) / sd
+    return Channel(
+        name=name,
+        mean=mean,
+        sd=sd,
+        center=center,
+        scale=scale,
+        constant=constant,
+        low=low,
+        high=high,
+    )
 
 
 def _change(traces: list[Floats], horizon: int, sd: float) -> float:

@@ -164,6 +164,7 @@ class DataSpec(Layout):
     horizons: Annotated[tuple[Steps, ...], Field(min_length=1, max_length=256)] = (1, 2, 4, 8, 16)
     split: Split = Split()
     val_masks: ValidationMasks = ValidationMasks()
+    few_shot: bool = False
     simulated: bool = False
     source: Side = Side()
     target: Side = Side()

@@ -4,6 +4,8 @@ Another machine's temperatures can sit many SDs from the source's. So the networ
 sensor only as its movement around its last reading, and its forecast is that reading plus a change.
 Shifting a slow sensor then shifts its forecast by as much, and changes nothing else. Any other
 sensor is treated likewise, around its mean, once that mean lies beyond every reading in training.
+
+Under RevIN every sensor is seen around its level in the window, and in units of its SD there.
 """
 
 from collections.abc import Sequence
@@ -12,6 +14,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
+from ..config import Config
 from ..data.normalizer import Channel, Normalizer
 
 MIN_CHANGE = 1e-3
@@ -28,12 +31,16 @@ class Context:
     """(N, K, C) readings less `level`, held across gaps; 0 before the first."""
     level: Tensor
     """(N, 1, C) what the networks do not see of a sensor; 0 for a fast one in its usual range."""
+    scale: Tensor
+    """(N, 1, C) what RevIN divides by, and a forecast is multiplied by; 1 without RevIN."""
     seen: Tensor
     """(N, 1, C) whether the context has any reading of the sensor."""
 
 
 class Inputs(nn.Module):
     slow: Tensor
+    relative: Tensor
+    """(C,) the sensors that mean nothing to the networks without a level."""
     spread: Tensor
     """(H, C) the size of what is left to forecast, given the level."""
     reach: Tensor
@@ -41,8 +48,9 @@ class Inputs(nn.Module):
     sensor_map: Tensor
     action_map: Tensor
 
-    def __init__(self, normalizer: Normalizer) -> None:
+    def __init__(self, normalizer: Normalizer, config: Config) -> None:
         super().__init__()
+        self.floor = config.revin_floor if config.revin else None
         slow = torch.tensor([sensor.slow for sensor in normalizer.sensors])
         varies = torch.tensor([not sensor.constant for sensor in normalizer.sensors])
         change = torch.tensor([sensor.change for sensor in normalizer.sensors]).T
@@ -50,6 +58,7 @@ class Inputs(nn.Module):
         relative = torch.stack([torch.zeros(len(slow)), 1 / spread[-1]])
         buffers = {
             "slow": slow,
+            "relative": slow | config.revin,
             "spread": spread,
             "reach": torch.where(slow, MAX_MOVEMENT * spread[-1], torch.inf) * varies,
             "limits": torch.tensor([(sensor.low, sensor.high) for sensor in normalizer.sensors]).T,
@@ -62,14 +71,22 @@ class Inputs(nn.Module):
     def context(self, values: Tensor, actions: Tensor) -> Context:
         """values (N, K, C) and actions (N, K, A) in z units, NaN where absent."""
         held = _hold(values)
-        last, mean = held[:, -1:], held.nanmean(1, keepdim=True)
-        beyond = (mean - mean.clamp(self.limits[0], self.limits[1])).abs().clamp(max=1)
-        level = torch.where(self.slow, last, beyond * mean).nan_to_num()
-        features = torch.cat([self.sensors(values, level), self.actions(actions)], -1)
-        return Context(features, (held - level).nan_to_num(), level, ~last.isnan())
+        last = held[:, -1:]
+        if self.floor is None:
+            mean = held.nanmean(1, keepdim=True)
+            beyond = (mean - mean.clamp(self.limits[0], self.limits[1])).abs().clamp(max=1)
+            center, scale = beyond * mean, torch.ones_like(last)
+        else:
+            center = values.nanmean(1, keepdim=True)
+            sd = (values - center).square().nanmean(1, keepdim=True).sqrt()
+            # A flat context says little about what follows it, so its SD must not set the scale.
+            scale = (sd / self.spread[-1]).clamp(min=self.floor).nan_to_num(1.0)
+        level = torch.where(self.slow, last, center).nan_to_num()
+        features = torch.cat([self.sensors(values, level, scale), self.actions(actions)], -1)
+        return Context(features, (held - level).nan_to_num(), level, scale, ~last.isnan())
 
-    def sensors(self, values: Tensor, level: Tensor) -> Tensor:
-        return _flagged((values - level).clamp(-self.reach, self.reach), self.sensor_map)
+    def sensors(self, values: Tensor, level: Tensor, scale: Tensor) -> Tensor:
+        return _flagged(((values - level) / scale).clamp(-self.reach, self.reach), self.sensor_map)
 
     def actions(self, actions: Tensor) -> Tensor:
         return _flagged(actions, self.action_map)

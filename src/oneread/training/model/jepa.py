@@ -2,6 +2,7 @@
 
 import copy
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -13,11 +14,12 @@ from ..data.normalizer import Normalizer
 from ..data.spec import DataSpec
 from .inputs import Context, Inputs
 from .layers import Attention, Block, mlp
+from .network import Network
 
 LOG_VAR_RANGE = (-9.0, 7.0)
 
 
-def _block(config: Config, *, post_norm: bool = False) -> Block:
+def block_of(config: Config, *, post_norm: bool = False) -> Block:
     hidden = config.feedforward * config.dim
     return Block(config.dim, config.heads, hidden, config.dropout, post_norm=post_norm)
 
@@ -38,7 +40,7 @@ class Encoder(nn.Module):
         self.position = nn.Parameter(0.1 * torch.randn(math.ceil(steps / self.patch), config.dim))
         post_norm = config.encoder_norm == "post"
         self.blocks = nn.ModuleList(
-            _block(config, post_norm=post_norm) for _ in range(config.encoder_depth)
+            block_of(config, post_norm=post_norm) for _ in range(config.encoder_depth)
         )
         self.norm = _latent_norm(config)
 
@@ -64,7 +66,7 @@ class Predictor(nn.Module):
         self.horizon = nn.Parameter(0.3 * torch.randn(horizons, dim))
         self.embed = mlp(features, 2 * dim, dim)
         self.memory_norm = nn.LayerNorm(dim)
-        self.blocks = nn.ModuleList(_block(config) for _ in range(depth))
+        self.blocks = nn.ModuleList(block_of(config) for _ in range(depth))
         self.injectors = nn.ModuleList()
         if self.injection == "film":
             self.injectors.extend(nn.Linear(dim, 2 * dim) for _ in range(depth))
@@ -74,13 +76,14 @@ class Predictor(nn.Module):
 
     def forward(self, tokens: Tensor, actions: Tensor) -> Tensor:
         """tokens (N, T, D) and action features (N, H, F) to latents (N, H, D)."""
-        order = torch.arange(len(self.horizon), device=tokens.device, dtype=torch.float32)
+        horizons = actions.shape[1]
+        order = torch.arange(horizons, device=tokens.device, dtype=torch.float32)
         # Causal, and leaning to a horizon's own action so that attention starts out useful.
         ahead = order - order[:, None]
         recent = (2 * ahead).masked_fill(ahead > 0, -math.inf)
         bias = F.pad(recent, (tokens.shape[1], 0))
         memory, plan = self.memory_norm(tokens), self.embed(actions)
-        x: Tensor = tokens[:, -1:] + self.horizon
+        x: Tensor = tokens[:, -1:] + self.horizon[:horizons]
         if self.injection == "token":
             x = x + plan
         for at, block in enumerate(self.blocks):
@@ -110,10 +113,13 @@ class ForecastHead(nn.Module):
         mean, log_var, blind_mean, blind_log_var = self.out(latents).float().chunk(4, -1)
         recent = context.trace[:, 1 - self.carry.shape[1] :]
         past = torch.cat([context.trace.mean(1, keepdim=True), recent], 1)
-        carried = torch.einsum("nkc,ckh->nhc", past, self.carry)
-        mean = torch.where(context.seen, context.level + carried + spread * mean, blind_mean)
+        horizons = latents.shape[-2]
+        carried = torch.einsum("nkc,ckh->nhc", past, self.carry[..., :horizons])
+        spread = spread[:horizons]
+        moved = context.level + carried + spread * context.scale * mean
+        mean = torch.where(context.seen, moved, blind_mean)
         log_var = torch.where(context.seen, log_var, blind_log_var).clamp(*LOG_VAR_RANGE)
-        return mean, log_var + 2 * spread.log() * context.seen
+        return mean, log_var + 2 * (spread.log() + context.scale.log()) * context.seen
 
 
 @dataclass(frozen=True)
@@ -127,22 +133,17 @@ class Encoded:
         return self.tokens[:, -1]
 
 
-class Jepa(nn.Module):
-    """Takes and gives z units, with NaN for absent inputs."""
-
-    horizons: Tensor
-
+class Jepa(Network):
     def __init__(self, config: Config, spec: DataSpec, normalizer: Normalizer) -> None:
-        super().__init__()
+        super().__init__(spec)
         sensors, actions, horizons = len(spec.sensors), len(spec.actions), len(spec.horizons)
-        self.register_buffer("horizons", torch.tensor(spec.horizons)[:, None], persistent=False)
-        self.inputs = Inputs(normalizer)
+        self.inputs = Inputs(normalizer, config)
         self.encoder = Encoder(config, spec.context, 2 * (sensors + actions))
         self.target_encoder = copy.deepcopy(self.encoder).requires_grad_(False).eval()
         self.predictor = Predictor(config, horizons, 4 * actions)
         self.head = ForecastHead(config.dim, spec.context, horizons, sensors)
         self.action_head = None
-        if config.action_weight:
+        if config.action_weight and config.model == "jepa":
             self.action_head = mlp(2 * config.dim, config.dim, actions)
 
     def train(self, mode: bool = True) -> "Jepa":
@@ -150,16 +151,31 @@ class Jepa(nn.Module):
         self.target_encoder.eval()  # dropout would make the targets noisy
         return self
 
+    def forward(
+        self, values: Tensor, past_actions: Tensor, actions: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        return self.under(values, past_actions, [actions])[0]
+
+    def under(
+        self, values: Tensor, past_actions: Tensor, plans: Sequence[Tensor]
+    ) -> list[tuple[Tensor, Tensor]]:
+        encoded = self.encode(values, past_actions)
+        return [self.forecast(encoded, self.predict(encoded, actions)) for actions in plans]
+
     def encode(self, values: Tensor, past_actions: Tensor) -> Encoded:
         """values (N, K, C) and past_actions (N, K, A)."""
         context = self.inputs.context(values, past_actions)
         return Encoded(context, self.encoder(context.features))
 
     def predict(self, encoded: Encoded, actions: Tensor) -> Tensor:
-        """Latents (N, H, D) under actions (N, H, A), each the mean up to its horizon."""
+        """Latents (N, H, D) under actions (N, H, A), each the mean up to its horizon.
+
+        Actions for only the first horizons give the latents of those.
+        """
+        horizons = self.horizons[: actions.shape[1]]
         # The means imply the mean between two horizons, which says more about where each ends up.
-        totals = F.pad(actions * self.horizons, (0, 0, 1, 0))
-        between = totals.diff(dim=1) / F.pad(self.horizons, (0, 0, 1, 0)).diff(dim=0)
+        totals = F.pad(actions * horizons, (0, 0, 1, 0))
+        between = totals.diff(dim=1) / F.pad(horizons, (0, 0, 1, 0)).diff(dim=0)
         features = torch.cat([self.inputs.actions(actions), self.inputs.actions(between)], -1)
         latents: Tensor = self.predictor(encoded.tokens, features)
         return latents
@@ -178,11 +194,15 @@ class Jepa(nn.Module):
         """
         n, horizons, patch, _ = outcomes.shape
         unknown = outcomes.new_full((n, 1, self.inputs.action_map.shape[1]), math.nan)
-        known = outcomes.masked_fill((self.inputs.slow & ~context.seen)[:, None], math.nan)
-        sensors = self.inputs.sensors(known, context.level[:, None])
+        known = outcomes.masked_fill((self.inputs.relative & ~context.seen)[:, None], math.nan)
+        sensors = self.inputs.sensors(known, context.level[:, None], context.scale[:, None])
         actions = self.inputs.actions(unknown)[:, None].expand(-1, horizons, patch, -1)
         tokens: Tensor = self.target_encoder(torch.cat([sensors, actions], -1).flatten(0, 1))
         return tokens.view(n, horizons, -1)
+
+    def goals(self, rows: Tensor, context: Context) -> Tensor:
+        """Latents (N, H, D) of staying at each of rows (N, H, C)."""
+        return self.targets(rows[:, :, None].expand(-1, -1, self.encoder.patch, -1), context)
 
     def recover_actions(self, latent: Tensor, targets: Tensor) -> Tensor:
         """The mean actions (N, H, A) that lead from latent (N, D) to targets (N, H, D)."""

@@ -13,7 +13,7 @@ from oneread.task import InvalidRun
 from ..arrays import Ints
 from ..config import Config
 from . import checkpoint
-from .jepa import Jepa
+from .network import Network
 from .runtime import mixed_precision
 
 WARMUP = 0.05
@@ -50,7 +50,7 @@ def shuffled_batches(windows: int, size: int, generator: np.random.Generator) ->
 
 
 def optimise(
-    model: Jepa,
+    model: Network,
     phase: Phase,
     config: Config,
     windows: int,

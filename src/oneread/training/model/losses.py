@@ -4,11 +4,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from ..config import Aggregation, Config
+from ..config import NLL_WEIGHT, Aggregation, Config
 from .jepa import Jepa
 
 VARIANCE_WEIGHT, COVARIANCE_WEIGHT = 25.0, 1.0
-NLL_WEIGHT = 0.1
 
 
 def vicreg(latents: Tensor) -> Tensor:

@@ -1,0 +1,1 @@
+"""Control with a trained world model. Everything here imports torch."""
