@@ -212,7 +212,7 @@ class Study:
             ).frame()
 
     def report(self, out: Where | None = None) -> Path:
-        """Write the HTML report and its Markdown twin, log both to MLflow, return the HTML's path."""
+        """Write the HTML report and its Markdown twin, log both, and return the HTML's path."""
         from oneread.steps import releasing
 
         with self.session() as session:

@@ -27,7 +27,7 @@ __all__ = [
 
 
 class InvalidRun(Exception):
-    """Raised by `train` to give its cell an invalid result: listed with the reason, never ranked."""
+    """Raised by `train` for an invalid result: listed with the reason, and never ranked."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -65,7 +65,10 @@ def predict(
     from oneread.platform.disk import write_atomically
 
     out = out or Path(f"{file.name.partition('.')[0]}-prediction")
-    table = _as_table(open_study(study, workspace).predict(file, out))
+    result = open_study(study, workspace).predict(file, out)
+    for what, number in getattr(result, "attrs", {}).get("reading", {}).items():
+        output.note(f"{what}: {number}")
+    table = _as_table(result)
     write_atomically(out / "prediction.csv", table.csv(missing=""))
     if not output.show_data(table, as_json, False):
         output.show(table.head(10).text())
@@ -112,7 +115,9 @@ def plan(
     for name, value in result.items():
         is_table = isinstance(value, list) and value and isinstance(value[0], dict)
         output.show(f"\n{name}\n{Table.of(value).text()}" if is_table else f"{name}: {value}")
-    output.note("Next: check the plan by other means. It has not been tried on a real machine.")
+    return output.note(
+        "Next: check the plan by other means. It has not been tried on a real machine."
+    )
 
 
 def _numbers(pairs: list[str], form: str) -> dict[str, list[float]]:

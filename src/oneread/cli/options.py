@@ -12,9 +12,7 @@ StudyPath = Annotated[
 ]
 Workspace = Annotated[
     str | None,
-    Option(
-        help="A folder or a server's URL. Default: $ONEREAD_WORKSPACE, or .oneread beside the study."
-    ),
+    Option(help="A folder or a URL. Default: $ONEREAD_WORKSPACE, or .oneread beside the study."),
 ]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Csv = Annotated[bool, Option("--csv", help="Print CSV.")]

@@ -70,11 +70,13 @@ def show_status(status: "Status", as_json: bool, study: str, workspace: str | No
     from oneread.reporting.tables import result
 
     show(
-        f"{status.study}{' (simulated data)' * status.simulated}: {status.stage or 'not declared yet'}"
+        f"{status.study}{' (simulated data)' * status.simulated}: "
+        f"{status.stage or 'not declared yet'}"
     )
     if status.stage:
         show(
-            f"  {count(status.runs, 'run')} accepted; the target has {count(status.openings, 'opening')}"
+            f"  {count(status.runs, 'run')} accepted; the target has "
+            f"{count(status.openings, 'opening')}"
         )
     for number, round_ in enumerate(status.rounds, 1):
         show(

@@ -26,9 +26,11 @@ def check(
         return output.show_json(found.facts | found.model_dump(exclude={"facts", "report"}))
     gate = f", after {found.cells['gate']} for the task's gate" * bool(found.cells["gate"])
     output.show(
-        f"{found.study}{' (simulated data)' * found.simulated}: {count(found.candidates, 'candidate')}, "
+        f"{found.study}{' (simulated data)' * found.simulated}: "
+        f"{count(found.candidates, 'candidate')}, "
         f"{count(found.source_files, 'source file')}, {count(found.target_files, 'target file')}\n"
-        f"The search takes at least {found.cells['least']:,} and at most {found.cells['most']:,} cells{gate}."
+        f"The search takes at least {found.cells['least']:,} and at most {found.cells['most']:,} "
+        f"cells{gate}."
     )
     if found.report:
         output.show(f"\n{found.report}\n")

@@ -57,7 +57,8 @@ def show_ranking(study: "Study", number: int | None) -> None:
     metrics = list(record.declaration.score.weights)[:_MOST_METRICS]
     simulated = " (simulated data)" * record.declaration.simulated
     output.show(
-        f"Round {round_.number}, seeds 0 to {round_.seeds - 1}{simulated}; a lower composite is better"
+        f"Round {round_.number}, seeds 0 to {round_.seeds - 1}{simulated}; a lower composite is "
+        "better"
     )
     output.show(table.only(*tables.RANK_COLUMNS, "win_share", *metrics).text())
     if round_.standings:

@@ -58,7 +58,8 @@ class Sheet:
                 value = math.nan
             if not math.isfinite(value) and cell.lower() not in MISSING:
                 raise InputError(
-                    f"{self.path}, line {line}, column `{name}`: {'the value' if secret else repr(cell)} "
+                    f"{self.path}, line {line}, column `{name}`: "
+                    f"{'the value' if secret else repr(cell)} "
                     "is not one clear number.\nWrite it with a decimal point and no thousands "
                     "separator, or leave it empty."
                 )
@@ -99,7 +100,8 @@ def read(path: Path, needed: Sequence[str]) -> Sheet:
             if line > chosen[1] and [cell.strip() for cell in row[: len(header)]] != header:
                 if len(row) < len(header) or any(map(str.strip, row[len(header) :])):
                     raise InputError(
-                        f"{path}, line {line} has {len(row)} cells and the header has {len(header)}."
+                        f"{path}, line {line} has {len(row)} cells and the header has "
+                        f"{len(header)}."
                         "\nComplete or remove the line, and quote text that holds the separator."
                     )
                 rows.append(row[: len(header)])

@@ -74,7 +74,8 @@ def split(path: Path, rule: Rule, folder: Path) -> dict[str, Any]:
     for name, content in files.items():
         if (folder / name).exists() and (folder / name).read_bytes() != content:
             raise InputError(
-                f"{folder / name} is there from another split, and trying splits until one suits is "
+                f"{folder / name} is there from another split, and trying splits until one suits "
+                "is "
                 "a way of tuning on the target.\nIf you mean to, name another folder with `--out`."
             )
     for name, content in files.items():
@@ -106,7 +107,8 @@ def _by_time(sheet: Sheet, rule: Rule) -> list[bool]:
         if time is None or (isinstance(time, datetime) and bool(time.tzinfo) != bool(start.tzinfo)):
             raise InputError(
                 f"{sheet.path}, line {line}: `{rule.time}` cannot be compared with {rule.after}.\n"
-                "Write times as numbers or as YYYY-MM-DD [HH:MM:SS], all with a zone or all without."
+                "Write times as numbers or as YYYY-MM-DD [HH:MM:SS], all with a zone or all "
+                "without."
             )
     return [time >= start for time in times]
 

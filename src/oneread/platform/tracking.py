@@ -4,12 +4,13 @@ MLflow takes seconds to import, so each function imports what it needs.
 """
 
 import contextlib
+import json
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from oneread.errors import OnereadError, Unreachable
 from oneread.platform.disk import disk_full
@@ -56,16 +57,25 @@ class Access(Value):
 
 
 class Curves:
-    """Collects a run's points and sends them in batches, so that logging a step costs nothing."""
+    """Collects a run's points and sends them in batches, so that logging a step costs little.
 
-    def __init__(self, access: Access, run_id: str) -> None:
-        self._access, self._run_id = access, run_id
+    Until they are sent, the points also wait in `journal`, where the next attempt finds them.
+    """
+
+    def __init__(self, access: Access, run_id: str, journal: TextIO) -> None:
+        self._access, self._run_id, self._journal = access, run_id, journal
         self._due = time.monotonic() + _FLUSH_SECONDS
-        self.unsent: list[Point] = []
+        self._unsent: list[Point] = []
+        journal.seek(0)
+        for line in journal.readlines():
+            with contextlib.suppress(ValueError):  # a crash can cut the last line short
+                self._unsent += map(tuple, json.loads(line))
 
     def add(self, step: int, metrics: Mapping[str, float]) -> None:
         now = int(time.time() * 1000)
-        self.unsent += [(name, value, now, step) for name, value in metrics.items()]
+        points = [(name, value, now, step) for name, value in metrics.items()]
+        self._unsent += points
+        self._journal.write(json.dumps(points) + "\n")
         if time.monotonic() > self._due:
             try:
                 self.flush()
@@ -79,9 +89,10 @@ class Curves:
 
         with self._access.calling():
             client = MlflowClient(self._access.tracking_uri)
-            while batch := self.unsent[:_BATCH]:
+            while batch := self._unsent[:_BATCH]:
                 client.log_batch(self._run_id, [Metric(*p) for p in batch], synchronous=True)
-                del self.unsent[:_BATCH]
+                del self._unsent[:_BATCH]
+        self._journal.truncate(0)
 
 
 @contextlib.contextmanager
@@ -123,7 +134,7 @@ def adopt_scripts() -> dict[str, Callable[..., Any]]:
     own: dict[str, Callable[..., Any]] = {name: getattr(mlflow, name) for name in names}
 
     class CellRun(mlflow.ActiveRun):
-        def __exit__(self, *_: object) -> None:  # type: ignore[override]
+        def __exit__(self, *_: object) -> None:
             pass
 
     def start_run(*args: Any, **options: Any) -> Any:
@@ -135,7 +146,7 @@ def adopt_scripts() -> dict[str, Callable[..., Any]]:
             )
         if options.get("nested"):
             return own["start_run"](*args, **options)
-        return CellRun(run)
+        return CellRun(run)  # type: ignore[no-untyped-call]
 
     def end_run(*args: Any, **options: Any) -> None:
         if len(fluent._active_run_stack.get()) > 1:

@@ -20,6 +20,8 @@ _CORE = "tag:yaml.org,2002:"
 _INT = re.compile(r"[-+]?(0|[1-9][0-9_]*)")
 _FLOAT = re.compile(r"[-+]?((\d[\d_]*\.\d*|\.\d+)([eE][-+]?\d+)?|\d+[eE][-+]?\d+)")
 
+_CURLY = ("\u201c", "\u201e", "\u2018")
+
 Place = tuple[str | int, ...]
 M = TypeVar("M", bound=BaseModel)
 
@@ -76,6 +78,7 @@ def parse(raw: bytes, path: Path) -> Document:
     text = _decode(raw, path)
     # Indentation pasted from a web page or a word processor.
     text = re.sub(r"(?m)^[ \xa0]+", lambda run: " " * len(run[0]), text)
+    text = re.sub(r"(?m)(?<![ \t\xa0])[ \t\xa0]+(?=[\r\n]|\Z)", "", text)
     builder = _Builder(Document(path))
     try:
         root = yaml.compose(text, _Loader)
@@ -109,7 +112,7 @@ def _decode(raw: bytes, path: Path) -> str:
 class _Loader(yaml.SafeLoader):
     depth = 0
 
-    def compose_node(self, parent: yaml.Node | None, index: int) -> yaml.Node | None:
+    def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node:
         if self.depth > MAX_DEPTH:
             problem = f"nested deeper than the limit of {MAX_DEPTH} levels"
             raise yaml.MarkedYAMLError(problem=problem, problem_mark=self.get_mark())
@@ -140,7 +143,14 @@ class _Builder:
         if isinstance(node, yaml.SequenceNode):
             return [self.build(item, (*place, i)) for i, item in enumerate(node.value)]
         assert isinstance(node, yaml.ScalarNode)
-        return node.value if node.style else _plain(node)
+        if node.style:
+            return node.value
+        if re.fullmatch(r"[-+]?\d+,\d+", node.value):
+            hint = "Write decimals with a point and lists in [brackets], or quote it as text."
+            raise self.fail(node, f"`{node.value}` could be a number or a list. {hint}")
+        if node.value.startswith(_CURLY):
+            raise self.fail(node, "YAML does not take curly quotes. Use straight ones.")
+        return _plain(node)
 
     def mapping(self, node: yaml.MappingNode, place: Place) -> dict[str, Any]:
         inherited: dict[str, Any] = {}

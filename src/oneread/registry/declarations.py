@@ -125,5 +125,6 @@ def refuse_overlap(source: Inventory, target: frozenset[str]) -> None:
         )
         raise Refused(
             f"The source overlaps the target: {what}.\n"
-            "A model would train on held-out data. Narrow `source:` or `target:` until they are apart."
+            "A model would train on held-out data. Narrow `source:` or `target:` until they are "
+            "apart."
         )

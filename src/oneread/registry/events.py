@@ -16,7 +16,7 @@ KINDS: dict[str, type["Event"]] = {}
 class Event(Value):
     kind: ClassVar[str]
     private: ClassVar[tuple[str, ...]] = ()
-    """Free text and paths. The chain covers their salted digests, so a release can leave them out."""
+    """Free text and paths. The chain covers their salted digests, so a release can omit them."""
 
     def __init_subclass__(cls) -> None:
         if "kind" in vars(cls):

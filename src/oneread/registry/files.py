@@ -1,36 +1,45 @@
-"""The registry's own, unguarded, access to stored files: in a folder, or in an S3 bucket."""
+"""The registry's own, unguarded, access to stored files: in a folder, or in an S3 bucket.
 
-import contextlib
+Locations are relative paths, such as `1/RUN_ID/artifacts`. Both classes have the same methods.
+"""
+
+import hashlib
+import os
 import shutil
-import tempfile
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from oneread.errors import OnereadError
 from oneread.platform import digests
 from oneread.platform.disk import inside, write_files
 
 
 class FolderFiles:
-    """Locations are relative paths, such as `1/RUN_ID/artifacts`."""
-
     def __init__(self, root: Path) -> None:
         self._root = root
 
     @cached_property
     def repository(self) -> Any:
+        """The same files as one of MLflow's artifact repositories."""
         from mlflow.store.artifact.local_artifact_repo import LocalArtifactRepository
 
         return LocalArtifactRepository(self._root.as_uri())
 
-    @contextlib.contextmanager
-    def _local(self, location: str) -> Iterator[Path]:
-        yield inside(self._root, location)
+    def listing(self, location: str) -> digests.Listing:
+        """Digests of the bytes that are stored now."""
+        return digests.list_folder(inside(self._root, location))
 
-    def _put(self, folder: Path, location: str) -> None:
-        if folder.is_dir():
-            target = inside(self._root, location)
+    def read(self, location: str, name: str) -> bytes:
+        return inside(self._root, f"{location}/{name}").read_bytes()
+
+    def write(self, location: str, files: Mapping[str, bytes]) -> None:
+        write_files(inside(self._root, location), files)
+
+    def copy(self, source: str, destination: str) -> None:
+        if (folder := inside(self._root, source)).is_dir():
+            target = inside(self._root, destination)
             shutil.copytree(folder, target, dirs_exist_ok=True, copy_function=shutil.copyfile)
 
     def remove(self, location: str) -> None:
@@ -40,58 +49,68 @@ class FolderFiles:
         else:
             path.unlink(missing_ok=True)
 
-    def listing(self, location: str) -> digests.Listing:
-        """Digests of the bytes that are stored now."""
-        with self._local(location) as folder:
-            return digests.list_folder(folder)
 
-    def read(self, location: str, name: str) -> bytes:
-        return inside(self._root, f"{location}/{name}").read_bytes()
-
-    def write(self, location: str, files: Mapping[str, bytes]) -> None:
-        with tempfile.TemporaryDirectory() as folder:
-            write_files(Path(folder), files)
-            self._put(Path(folder), location)
-
-    def copy(self, source: str, destination: str) -> None:
-        with self._local(source) as folder:
-            self._put(folder, destination)
-
-
-class BucketFiles(FolderFiles):
-    """The same through MLflow's S3 repository; `root` only holds downloads in passing."""
-
-    def __init__(self, root: Path, uri: str) -> None:
-        super().__init__(root)
-        self._uri = uri.rstrip("/")
-
-    @cached_property
-    def repository(self) -> Any:
-        return self._at(self._uri)
-
-    def _at(self, uri: str) -> Any:
+class BucketFiles:
+    def __init__(self, uri: str) -> None:
+        """The bucket is created if it does not exist."""
+        if "AWS_ACCESS_KEY_ID" in os.environ:  # with keys given, boto3 need not look for any
+            os.environ.setdefault("AWS_EC2_METADATA_DISABLED", "true")
+        from botocore.exceptions import BotoCoreError, ClientError
         from mlflow.store.artifact.s3_artifact_repo import S3ArtifactRepository
 
-        return S3ArtifactRepository(uri)
+        self.repository: Any = S3ArtifactRepository(uri.rstrip("/"))
+        self._bucket, _, self._prefix = f"{uri.rstrip('/')}/".removeprefix("s3://").partition("/")
+        try:
+            try:
+                self._s3.head_bucket(Bucket=self._bucket)
+            except ClientError:
+                self._s3.create_bucket(Bucket=self._bucket)
+        except (BotoCoreError, ClientError) as error:
+            raise OnereadError(
+                f"The bucket `{self._bucket}` cannot be used: {error}\n"
+                "Check MLFLOW_S3_ENDPOINT_URL, AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
+            ) from None
 
-    @contextlib.contextmanager
-    def _local(self, location: str) -> Iterator[Path]:
-        with tempfile.TemporaryDirectory(dir=self._root) as folder:
-            self._at(f"{self._uri}/{location}").download_artifacts("", folder)
-            yield Path(folder)
+    @property
+    def _s3(self) -> Any:
+        return self.repository._get_s3_client()
 
-    def _put(self, folder: Path, location: str) -> None:
-        self.repository.log_artifacts(str(folder), location)
+    def _object(self, location: str, name: str) -> dict[str, str]:
+        inside(Path("/bucket"), name)
+        return {"Bucket": self._bucket, "Key": f"{self._prefix}{location}/{name}"}
+
+    def _names(self, location: str) -> Iterator[str]:
+        start = f"{self._prefix}{location}/"
+        for page in self._s3.get_paginator("list_objects_v2").paginate(
+            Bucket=self._bucket, Prefix=start
+        ):
+            keys = (item["Key"] for item in page.get("Contents", []))
+            yield from (key.removeprefix(start) for key in keys if not key.endswith("/"))
+
+    def listing(self, location: str) -> digests.Listing:
+        found = {}
+        for name in self._names(location):
+            digest = hashlib.sha256()
+            for chunk in self._s3.get_object(**self._object(location, name))["Body"].iter_chunks(
+                1 << 20
+            ):
+                digest.update(chunk)
+            found[name] = digest.hexdigest()
+        return found
+
+    def read(self, location: str, name: str) -> bytes:
+        try:
+            return bytes(self._s3.get_object(**self._object(location, name))["Body"].read())
+        except self._s3.exceptions.NoSuchKey:
+            raise FileNotFoundError(f"{location}/{name}") from None
+
+    def write(self, location: str, files: Mapping[str, bytes]) -> None:
+        for name, content in files.items():
+            self._s3.put_object(**self._object(location, name), Body=content)
+
+    def copy(self, source: str, destination: str) -> None:
+        for name in self._names(source):
+            self._s3.copy(self._object(source, name), **self._object(destination, name))
 
     def remove(self, location: str) -> None:
         self.repository.delete_artifacts(location)
-
-    def read(self, location: str, name: str) -> bytes:
-        from mlflow.exceptions import MlflowException
-
-        with tempfile.TemporaryDirectory(dir=self._root) as folder:
-            try:
-                path = self.repository.download_artifacts(f"{location}/{name}", folder)
-            except MlflowException as error:
-                raise FileNotFoundError(f"{location}/{name}") from error
-            return Path(path).read_bytes()

@@ -78,7 +78,8 @@ def changed_parts(
             if part not in problems and (actual != expected[part] or files != was[part]):
                 problems[part] = (
                     f"the {part} is not the recorded one (expected {expected[part][:12]}, found "
-                    f"{actual[:12]}: {some(digests.differences(was[part], files), 3)} in {location})"
+                    f"{actual[:12]}: {some(digests.differences(was[part], files), 3)} in "
+                    f"{location})"
                 )
     return list(problems.values())
 

@@ -77,9 +77,9 @@ class Writing(Reading):
         record = self.storage.records.get(study)
         if record and record.entries:
             own, seq = schema.ledger.c.study == study, schema.ledger.c.seq
-            last, *new = self.entries(own, seq >= record.seq) or [None]
-            if last and last.hash == record.entries[-1].hash:
-                record.extend(filter(None, new))
+            tail = self.entries(own, seq >= record.seq)
+            if tail and tail[0].hash == record.entries[-1].hash:
+                record.extend(tail[1:])
                 return record
         record = self.storage.records[study] = super().record(study)
         return record

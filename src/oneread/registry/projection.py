@@ -1,4 +1,4 @@
-"""What MLflow should show of a record, as pure functions. `mirror` writes it; `verify` checks it."""
+"""What MLflow should show of a record, as pure functions. `mirror` writes and checks it."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field

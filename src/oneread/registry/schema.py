@@ -11,7 +11,7 @@ VERSION_TABLE = "oneread_version"
 
 
 def _table(name: str, columns: str, **typed: type[sa.types.TypeEngine[bool]]) -> sa.TableClause:
-    described = [sa.column(column) for column in columns.split()]
+    described: list[sa.ColumnClause[object]] = [sa.column(column) for column in columns.split()]
     return sa.table(name, *described, *(sa.column(column, t) for column, t in typed.items()))
 
 

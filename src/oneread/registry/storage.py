@@ -28,7 +28,7 @@ class Storage:
         if folder.is_file():
             raise InputError(f"The workspace {folder} is a file. Name a folder or a server's URL.")
         artifacts = folder / "artifacts"
-        self.files = BucketFiles(artifacts, bucket) if bucket else FolderFiles(artifacts)
+        self.files = BucketFiles(bucket) if bucket else FolderFiles(artifacts)
         self.url = sa.make_url(database) if database else _sqlite(folder / DATABASE)
         self.engine = _engine(self.url)
         self.records: dict[str, Record] = {}

@@ -123,14 +123,16 @@ def from_file(path: Path, recipe: Recipe) -> Rows:
         cells = sheet.texts(name)
         if "" in cells and name not in present:
             raise InputError(
-                f"{path}, line {sheet.lines[cells.index('')]}: `{name}` is empty. Fill it in; merged "
+                f"{path}, line {sheet.lines[cells.index('')]}: `{name}` is empty. Fill it in; "
+                "merged "
                 "cells are saved like this, and so is a line of totals."
             )
         spellings: dict[str, str] = {}
         for cell, line in zip(cells, sheet.lines, strict=True):
             if (first := spellings.setdefault(" ".join(cell.casefold().split()), cell)) != cell:
                 raise InputError(
-                    f"{path}, line {line}: `{name}` has both `{first}` and `{cell}`. Spell them the "
+                    f"{path}, line {line}: `{name}` has both `{first}` and `{cell}`. Spell them "
+                    "the "
                     "same if they are one thing, and further apart if not."
                 )
         columns[name] = (

@@ -135,8 +135,8 @@ def stale_tables(folder: Path, record: Record) -> Iterator[str]:
             yield f"{name} has {len(stored)} rows, and its results give {len(fresh)}"
         for line, (had, has) in enumerate(zip(stored, fresh, strict=False), 2):
             for column, text in had.items():
-                if not _same(text, has.get(column)):
-                    yield f"{name}, line {line}: {column} is {text}, and its results give {has.get(column)}"
+                if not _same(text, due := has.get(column)):
+                    yield f"{name}, line {line}: {column} is {text}, and its results give {due}"
 
 
 def _rows(text: str) -> list[dict[str, Any]]:

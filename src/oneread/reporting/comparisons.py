@@ -24,7 +24,8 @@ ReadFile = Callable[[Frozen, str], bytes]
 
 NOTE = (
     "A difference is the arm's value less the control's (the first row), on the same seed or unit. "
-    "Arrows show which way is better. The interval is a percentile bootstrap, and p is from the exact "
+    "Arrows show which way is better. The interval is a percentile bootstrap, and p is from the "
+    "exact "
     "sign-flip test, which cannot go below `least p` on one side with this many pairs."
 )
 

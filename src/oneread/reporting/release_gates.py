@@ -28,15 +28,19 @@ ATTESTATIONS = {
 """What no program can check. The authors vouch for each by name, or it stands as not attested."""
 
 _PRIVATE = {
-    "an internal path": rb"(?<![\w./~-])(/(home|Users|root|mnt|scratch|srv|work|nfs|lustre|gpfs|data)/[\w.]|[A-Za-z]:\\{1,2}Users\\)",
-    "an internal host": rb"\b(10\.\d{1,3}|192\.168|172\.(1[6-9]|2\d|3[01]))\.\d{1,3}\.\d{1,3}(?=[:/\"'])|[/@][\w.-]+\.(internal|corp|lan|local)\b",
-    "a token": rb"AKIA[0-9A-Z]{16}|gh[pousr]_[A-Za-z0-9]{30}|hf_[A-Za-z0-9]{30}|\bsk-[\w-]{20}|xox[abp]-[\w-]{10}|PRIVATE KEY-----"
+    "an internal path": rb"(?<![\w./~-])(/(home|Users|root|"
+    rb"mnt|scratch|srv|work|nfs|lustre|gpfs|data)/[\w.]|[A-Za-z]:\\{1,2}Users\\)",
+    "an internal host": rb"\b(10\.\d{1,3}|192\.168|172\.(1[6-9]|2\d|3[01]))\.\d{1,3}\.\d{1,3}"
+    rb"(?=[:/\"'])|[/@][\w.-]+\.(internal|corp|lan|local)\b",
+    "a token": rb"AKIA[0-9A-Z]{16}|gh[pousr]_[A-Za-z0-9]{30}|hf_[A-Za-z0-9]{30}"
+    rb"|\bsk-[\w-]{20}|xox[abp]-[\w-]{10}|PRIVATE KEY-----"
     rb"|(?i:(password|secret|token|api_?key)[\"']?\s*[:=]\s*[\"'][^\"'\s]{8,}[\"'])",
     "a private URI": rb"\b(s3|gs|abfss|wasbs|hdfs|ssh|postgresql|mysql|file)://[\w/]|://[^\s/:@]+:[^\s/@]+@",
 }
 _AUTHORSHIP = {
     "an email address": rb"\b[\w.+-]{2,}@[A-Za-z][\w-]+\.(com|org|net|edu|gov|ac\.\w\w|[a-z]{2})\b",
-    "an author line": rb"(?im)__author__|^\W*(authors?|maintainer|affiliation)\s*:|\bcopyright\s+(\(c\)|\d{4})",
+    "an author line": rb"(?im)__author__|^\W*(authors?|maintainer|affiliation)\s*:"
+    rb"|\bcopyright\s+(\(c\)|\d{4})",
 }
 _CLOSED = re.compile(
     r"(?i)proprietary|all rights reserved|confidential|no redistribution|unlicensed"
@@ -199,7 +203,8 @@ def _literals(what: str, texts: list[str]) -> dict[str, bytes]:
 def _scan(folder: Path, patterns: Mapping[str, bytes]) -> Iterator[str]:
     """Checkpoints are searched too, since a pickle keeps paths, but only in their runs of text."""
     for path in sorted(p for p in folder.rglob("*") if p.is_file()):
-        name, found, tail = path.relative_to(folder).as_posix(), {}, b""
+        name, tail = path.relative_to(folder).as_posix(), b""
+        found: dict[str, bool] = {}
         with path.open("rb") as file:
             while chunk := file.read(_CHUNK):
                 text = re.sub(rb"base64,[\w+/=]+", b"", tail + chunk)

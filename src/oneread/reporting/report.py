@@ -84,8 +84,9 @@ def _verdict(page: Page, record: Record, past: History) -> None:
             figures = ", ".join(f"{k} {show(v)}" for k, v in list(result.metrics.items())[:3])
             kind = "post-selection result" if result.post_selection else "first read"
             text += f"Its {kind} on the held-out target: {figures}. "
-        times = {0: "has not been opened", 1: "has been opened once"}
-        text += f"The target {times.get(len(past.openings), f'has been opened {len(past.openings)} times')}."
+        times = {0: "not been opened", 1: "been opened once"}
+        openings = len(past.openings)
+        text += f"The target has {times.get(openings, f'been opened {openings} times')}."
         page.text(text, "lead")
     page.bullets(status.caveats(record, past))
     if result:
@@ -106,7 +107,8 @@ def _rounds(page: Page, record: Record) -> None:
     terms += [f"{penalty:g} {name}" for name, penalty in score.penalties.items()]
     page.text(
         f"Composite = {' + '.join(terms)}; lower is better. Each round standardises within its own "
-        "pool, so composites of different rounds cannot be compared. Metrics are means over valid seeds."
+        "pool, so composites of different rounds cannot be compared. Metrics are means over "
+        "valid seeds."
     )
     for round_ in record.rounds:
         page.heading(f"Round {round_.number}: {count(round_.seeds, 'seed')}", 3)
@@ -133,7 +135,8 @@ def _comparison(page: Page, record: Record, comparison: Comparison, read: ReadFi
     elif not gate:
         when = "before" if comparison.name in record.before_lock else "after"
         page.text(
-            f"Declared {when} the lock, from {comparison.origin}, on {count(comparison.seeds, 'matched seed')}. "
+            f"Declared {when} the lock, from {comparison.origin}, on "
+            f"{count(comparison.seeds, 'matched seed')}. "
             "It is outside the ranking, and does not change the locked result."
         )
     if missing := record.missing(comparison):
@@ -198,7 +201,7 @@ def _limits(record: Record, past: History, read: ReadFile) -> Iterator[str]:
     if record.rounds and (last := record.rounds[-1]).standings:
         share = certainty.win_shares(last, record.declaration.top)[last.standings[0].candidate]
         if share < 0.95:
-            yield f"That {last.leader} is truly the best candidate: it wins {share:.0%} of seed resamples."
+            yield f"That {last.leader} is truly the best: it wins {share:.0%} of seed resamples."
         if len(record.rounds) == 1 or last.leader in tables.identical_seeds(record):
             yield "That the leader is stable: seeds were not added, or made no difference."
         yield "Unbiased validation figures for the winner, which was chosen on them."

@@ -71,7 +71,8 @@ def say(entry: Entry) -> str:
         case events.Compared(comparison=c):
             return f"{c.name}: {some(arm.name for arm in c.arms)} on {count(c.seeds, 'seed')}"
         case events.Concluded():
-            return f"{event.name}: validation verdict fixed, {count(len(event.versions), 'model')} locked"
+            models = count(len(event.versions), "model")
+            return f"{event.name}: validation verdict fixed, {models} locked"
         case events.Opened():
             declared = f", declared: {event.declaration}" if event.declaration else ""
             return f"opening {event.number}, for {count(len(event.versions), 'model')}{declared}"

@@ -103,7 +103,8 @@ class _Errand:
     def __call__(self) -> Any:
         if self.only_on not in (None, identity.host()):
             raise InputError(
-                f"A Dask worker runs on {identity.host()}, and an embedded workspace is safe on one "
+                f"A Dask worker runs on {identity.host()}, and an embedded workspace is safe on "
+                "one "
                 "machine only.\nStart `oneread serve`, and set ONEREAD_WORKSPACE to its URL."
             )
         with _lock:

@@ -13,7 +13,7 @@ from oneread.platform import digests, identity
 from oneread.platform.declaration import Cell, Score
 from oneread.platform.disk import empty_folder, write_atomically
 from oneread.platform.fileset import FileSet
-from oneread.platform.tracking import Access, Curves, Point, active_run
+from oneread.platform.tracking import Access, Curves, active_run
 from oneread.platform.values import Value
 from oneread.search.loaded_task import LoadedTask
 from oneread.search.metrics import as_metrics, require_score
@@ -52,11 +52,6 @@ class Outcome(Value):
         return Row.model_validate(place | {"metrics": self.metrics, "invalid": self.invalid})
 
 
-class _Finished(Value):
-    outcome: Outcome
-    unsent: list[Point]
-
-
 @dataclass(frozen=True)
 class Train:
     cell: Cell
@@ -71,23 +66,17 @@ class Train:
     def run(self, task: LoadedTask) -> Outcome:
         folder = self.folder(task.setup.local or task.temporary)
         # A cluster's worker can outlive its coordinator, and still be at this cell.
-        with FileLock(folder / "attempt.lock"):
-            return self._attempt(task, folder)
-
-    def _attempt(self, task: LoadedTask, folder: Path) -> Outcome:
-        curves = Curves(self.access, self.slot.run_id)
-        # Kept until the result is accepted, so that a lost server or coordinator costs no training.
-        note = folder / f"finished-{digests.of_json(task.setup.code.listing)[:16]}.json"
-        finished = _Finished.model_validate_json(note.read_bytes()) if note.exists() else None
-        if finished and finished.outcome.files == digests.list_folder(folder / "files"):
-            curves.unsent = finished.unsent
-        else:
-            outcome = self._train(task, folder, curves)
-            finished = _Finished(outcome=outcome, unsent=curves.unsent)
-            write_atomically(note, finished.model_dump_json())
-        curves.flush()
-        self.access.upload(folder / "files", self.slot.location)
-        return finished.outcome
+        with FileLock(folder / "attempt.lock"), (folder / "curves").open("a+", 1) as journal:
+            curves = Curves(self.access, self.slot.run_id, journal)
+            # Kept until acceptance, so that a lost server or coordinator costs no training.
+            note = folder / f"finished-{digests.of_json(task.setup.code.listing)[:16]}.json"
+            outcome = Outcome.model_validate_json(note.read_bytes()) if note.exists() else None
+            if outcome is None or outcome.files != digests.list_folder(folder / "files"):
+                outcome = self._train(task, folder, curves)
+                write_atomically(note, outcome.model_dump_json())
+            curves.flush()
+            self.access.upload(folder / "files", self.slot.location)
+        return outcome
 
     def _train(self, task: LoadedTask, folder: Path, curves: Curves) -> Outcome:
         out = empty_folder(folder / "files") / "model"

@@ -9,6 +9,7 @@ from typing import Any
 
 import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, IntDistribution
+from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
 from oneread.errors import InputError
@@ -67,7 +68,10 @@ class Trials:
         }
         self.sampler = CellSampler()
         optuna.logging.set_verbosity(max(optuna.logging.get_verbosity(), optuna.logging.WARNING))
-        directions = ["maximize" if weight < 0 else "minimize" for weight in score.weights.values()]
+        directions = [
+            StudyDirection.MAXIMIZE if weight < 0 else StudyDirection.MINIMIZE
+            for weight in score.weights.values()
+        ]
         self._storage = optuna.storages.InMemoryStorage()
         self.study = optuna.create_study(
             study_name=name, storage=self._storage, sampler=self.sampler, directions=directions

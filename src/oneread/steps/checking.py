@@ -87,7 +87,8 @@ def _odd_units(session: Session, draft: Draft, hooks: list[str]) -> list[str]:
         plain = FileSet(root, sorted(target.inventory.files))
         if not all(path.is_file() for path in plain.paths):
             raise InputError(
-                f"`--target-units` reads your own copy of the target, and {root} no longer has it.\n"
+                f"`--target-units` reads your own copy of the target, and {root} no longer has "
+                "it.\n"
                 "The vault is opened only by `oneread evaluate`."
             )
     text = f"`check --target-units` for the study {session.name}"

@@ -80,16 +80,14 @@ def release(
     public = signing.public_half(key) if key else None
     verifying.verify(session)
 
-    def redact(entry: Entry) -> Entry:
-        return bundle.withhold(entry, lambda name: anonymous or name in _NEVER_SHOWN)
-
+    redact = partial(_redact, anonymous)
     folder = out.absolute().with_name(f".{out.absolute().name}-{secrets.token_hex(4)}")
     try:
         attested = {
             name: Attestation(statement=release_gates.ATTESTATIONS[name], attested=name in attest)
             for name in names
         }
-        case = assemble(session, folder, anonymous, attested, redact)
+        case = assemble(session, folder, anonymous, attested)
         verdicts = release_gates.judge(case)
         if not all(verdict.passed for verdict in verdicts):
             raise Refused(f"Nothing was released.\n{gates.lines(verdicts)}\nMend what is marked.")
@@ -121,7 +119,6 @@ def assemble(
     folder: Path,
     anonymous: bool,
     attested: dict[str, Attestation],
-    redact: Callable[[Entry], Entry],
 ) -> release_gates.Case:
     """Write all of a release but its ledger and checksums, from entries as they will be shown."""
     registry, own, whole, past = (
@@ -131,6 +128,7 @@ def assemble(
         session.history(),
     )
     assert past and whole.lock and whole.result
+    redact = partial(_redact, anonymous)
     record = Record(session.name, map(redact, whole.entries))
     shown = History(
         sealed=redact(past.sealed),
@@ -186,6 +184,10 @@ def assemble(
         people=[identity.user(), *git, *(entry.user for entry in entries), *past.seal.openers],
         rehearse=partial(_rehearse, session, folder),
     )
+
+
+def _redact(anonymous: bool, entry: Entry) -> Entry:
+    return bundle.withhold(entry, lambda name: anonymous or name in _NEVER_SHOWN)
 
 
 def _manifest(

@@ -79,7 +79,8 @@ def parsed(inventory: Inventory, files: FileSet, task: Setup) -> Inventory:
             frames = [line for line in str(error).splitlines() if line.startswith('  File "')]
             raise TaskError(
                 "\n".join(["The task failed while checking the target's structure.", *frames])
-                + "\nThe message is withheld, as it may quote the target. Try the hook on the source."
+                + "\nThe message is withheld, as it may quote the target. Try the hook on the "
+                "source."
             ) from None
     return inventory.but(sessions=sessions)
 

@@ -64,7 +64,8 @@ def require_settled(record: Record) -> None:
         raise Refused(
             "No candidate has enough valid seeds to be ranked. Runs were left out because: "
             f"{some(dict.fromkeys(filter(None, reasons)), 3)}.\n"
-            "See `oneread runs`. Mend the cause, and record that with `oneread amend --reason TEXT`."
+            "See `oneread runs`. Mend the cause, and record that with `oneread amend --reason "
+            "TEXT`."
         )
     problem = instability(record.rounds, declaration.seeds) or shortfall(last, declaration.seeds)
     if problem and not record.lock:

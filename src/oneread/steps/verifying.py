@@ -26,7 +26,8 @@ def verify(session: Session) -> Verified:
     kept = receipt.read(session.folder, session.name) if session.folder else None
     if kept and not (present and session.registry.journal.holds(kept.ledger_head)):
         problems.append(
-            f"the receipt {session.name}{receipt.SUFFIX} names ledger entry {kept.ledger_head.seq}, "
+            f"the receipt {session.name}{receipt.SUFFIX} names ledger entry "
+            f"{kept.ledger_head.seq}, "
             "which this ledger lacks: it was truncated or replaced"
         )
     report(problems)
@@ -95,5 +96,6 @@ def report(problems: list[str]) -> None:
         lines += [f"  and {len(problems) - _MOST_LINES:,} more"] * (len(problems) > _MOST_LINES)
         raise VerificationError(
             "\n".join([f"{count(len(problems), 'problem')}:", *lines])
-            + "\nRestore these from an intact copy. Until then the record does not support the result."
+            + "\nRestore these from an intact copy. Until then the record does not support the "
+            "result."
         )

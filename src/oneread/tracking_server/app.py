@@ -104,30 +104,9 @@ def _open(folder: Path, database: str | None, bucket: str | None) -> Storage:
         raise InputError("The artifacts must be an s3:// URI. Leave it out to keep them as files.")
     url = database and sa.make_url(database).set(drivername="postgresql").render_as_string(False)
     try:
-        if bucket:
-            _ensure_bucket(bucket.removeprefix("s3://").partition("/")[0])
         return Storage(folder, url, bucket)
     except ModuleNotFoundError as error:
         raise InputError(f"This needs {error.name}: `pip install '.[server]'`.") from None
-
-
-def _ensure_bucket(name: str) -> None:
-    if "AWS_ACCESS_KEY_ID" in os.environ:  # with keys given, boto3 has no need to look for any
-        os.environ.setdefault("AWS_EC2_METADATA_DISABLED", "true")
-    from botocore.exceptions import BotoCoreError, ClientError
-    from mlflow.store.artifact.s3_artifact_repo import _get_s3_client
-
-    try:
-        client = _get_s3_client()
-        try:
-            client.head_bucket(Bucket=name)
-        except ClientError:
-            client.create_bucket(Bucket=name)
-    except (BotoCoreError, ClientError) as error:
-        raise OnereadError(
-            f"The bucket `{name}` cannot be used: {error}\n"
-            "Check MLFLOW_S3_ENDPOINT_URL, AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
-        ) from None
 
 
 def _is_loopback(host: str) -> bool:

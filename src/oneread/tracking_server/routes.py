@@ -1,6 +1,7 @@
 """The registry's methods as routes."""
 
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 from anyio import from_thread, to_thread
@@ -38,12 +39,12 @@ class Endpoint:
         call, body = wire.describe(self._method), Request(scope, receive).stream()
         streaming = False
 
-        def sink(chunk: bytes) -> None:
+        async def forward(chunk: bytes) -> None:
             nonlocal streaming
             if not streaming:
                 streaming = True
-                from_thread.run(send, {"type": "http.response.start", "status": 200, "headers": []})
-            from_thread.run(send, {"type": "http.response.body", "body": chunk, "more_body": True})
+                await send({"type": "http.response.start", "status": 200, "headers": []})
+            await send({"type": "http.response.body", "body": chunk, "more_body": True})
 
         def run(line: bytes, rest: bytes) -> Response:
             try:
@@ -54,7 +55,7 @@ class Endpoint:
                     "Use the same release of oneread as the server."
                 ) from None
             arguments |= {"chunks": _pull(rest, body)} if call.uploads else {}
-            arguments |= {"sink": sink} if call.downloads else {}
+            arguments |= {"sink": partial(from_thread.run, forward)} if call.downloads else {}
             with explained():
                 result = self._method(self._part, **arguments)
             if call.downloads:

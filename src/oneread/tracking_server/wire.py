@@ -1,7 +1,7 @@
 """How a method of the registry travels over HTTP.
 
 `POST /api/oneread/1/PART/METHOD` takes the arguments as one line of JSON and returns the result as
-JSON. A method's `chunks` follow that line as raw bytes, and what it gives its `sink` is the response.
+JSON. A method's `chunks` follow that line as raw bytes, and its `sink` is the response.
 """
 
 import inspect

@@ -33,7 +33,10 @@ def upgrade(engine: sa.Engine) -> None:
         triggers.remove(connection)  # they would stop a migration that rewrites rows
     logging.disable(logging.INFO)
     try:
-        (_upgrade_db if _all_tables_exist(engine) else _initialize_tables)(engine)
+        if _all_tables_exist(engine):
+            _upgrade_db(engine)
+        else:
+            _initialize_tables(engine)
         with engine.begin() as connection:
             config = _config()
             config.attributes["connection"] = connection

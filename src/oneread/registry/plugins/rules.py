@@ -82,7 +82,9 @@ def _logging(tx: Reading, call: Arguments) -> str | None:
 
 def source_run(tx: Reading, model_id: str) -> str | None:
     model = schema.logged_models.c
-    return tx.connection.scalar(sa.select(model.source_run_id).where(model.model_id == model_id))
+    query = sa.select(model.source_run_id).where(model.model_id == model_id)
+    run_id: str | None = tx.connection.scalar(query)
+    return run_id
 
 
 def _logged_model(tx: Reading, call: Arguments) -> str | None:

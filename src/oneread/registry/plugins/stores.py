@@ -1,4 +1,4 @@
-"""MLflow's SQL stores, with the rules checked on the way in and locations resolved on the way out."""
+"""MLflow's SQL stores, with rules checked on the way in and locations resolved on the way out."""
 
 import functools
 import inspect
@@ -117,7 +117,7 @@ class ModelStore(_ModelStore):
             except OnereadError as error:
                 raise locate.refusal(f"Refused by oneread. {error}") from None
 
-    def create_model_version(  # type: ignore[override]
+    def create_model_version(
         self,
         name: str,
         source: str,

@@ -1,0 +1,15 @@
+"""Runs the benchmarks and prints their ratios: `python -m benchmarks [NAME …]`."""
+
+import importlib
+import sys
+import tempfile
+from pathlib import Path
+
+NAMES = ("overhead", "scale", "large", "startup", "compute")
+
+for name in sys.argv[1:] or NAMES:
+    if name not in NAMES:
+        sys.exit(f"Choose from: {', '.join(NAMES)}.")
+    print(f"\n{name}", flush=True)
+    with tempfile.TemporaryDirectory() as folder:
+        importlib.import_module(f"benchmarks.{name}").main(Path(folder))

@@ -1,0 +1,100 @@
+"""The docs' commands and the examples, run as written."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import nbclient
+import nbformat
+import pytest
+import typer
+
+from oneread import Study
+from oneread.cli import app
+from oneread.platform.study_file import Settings
+from tests.support.lab import ROOT, cli
+
+PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*/README.md")]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+
+
+def shell(script, folder):
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    done = subprocess.run(
+        ["bash", "-ec", script],
+        cwd=folder,
+        env=os.environ | {"PATH": path},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def test_the_tutorial(tmp_path):
+    printed = shell("".join(blocks("docs/tutorial.md", "sh")), tmp_path)
+    status = Study.open(tmp_path / "digits").status()
+    assert (status.stage, status.winner, status.openings) == ("TargetEvaluated", "deep", 1)
+    assert "✓ the signature" in printed
+
+
+def test_the_python_page_in_a_notebook(tmp_path):
+    cli(tmp_path, "init", "digits", "--template", "custom")
+    cells = [nbformat.v4.new_code_cell(code) for code in blocks("docs/python-api.md", "python")]
+    notebook = nbformat.v4.new_notebook(cells=cells)
+    os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    nbclient.execute(notebook, cwd=str(tmp_path / "digits"), kernel_name="python3")
+    assert "█" in "".join(output.get("text", "") for output in notebook.cells[0].outputs)
+    assert all("<table" in cell.outputs[-1]["data"]["text/html"] for cell in notebook.cells[1:])
+
+
+@pytest.mark.parametrize(("name", "candidates"), [("digits-images", 3), ("cancer-grid", 48)])
+def test_an_example_runs_as_its_study_file_says(tmp_path, name, candidates):
+    ignored = shutil.ignore_patterns("data", ".oneread", "*.lock.json")
+    folder = shutil.copytree(ROOT / "examples" / name, tmp_path / "examples" / name, ignore=ignored)
+    shell("\n".join(re.findall(r"(?m)^#   (.*)", (folder / "study.yaml").read_text())), tmp_path)
+    study = Study.open(folder)
+    assert (len(study.ranking(1)), study.status().openings) == (candidates, 1)
+    assert study.status().target["accuracy"] > 0.8
+    assert len((folder / "task.py").read_text().splitlines()) < 60
+
+
+def test_every_command_flag_key_and_link_in_the_docs_exists():
+    commands = typer.main.get_command(app).commands
+    for page in PAGES:
+        text = page.read_text()
+        for name, rest in re.findall(
+            r"(?m)(?:^|`)oneread ([a-z]+)([^`\n]*)",
+            "\n".join(blocks(page, "sh") + re.findall(r"`oneread [^`]*`", text)),
+        ):
+            flags = {option for parameter in commands[name].params for option in parameter.opts}
+            assert set(re.findall(r"--[a-z-]+", rest)) <= flags | {"--help"}, (page, name)
+        for link in re.findall(r"\]\((?!https?:)([^)#]+)", text):
+            assert (page.parent / link).exists(), (page, link)
+    assert [
+        n for n in commands if f"`oneread {n}" not in (ROOT / "docs/commands.md").read_text()
+    ] == []
+    assert [
+        k
+        for k in Settings.model_fields
+        if f"`{k}`" not in (ROOT / "docs/study-file.md").read_text()
+    ] == []
+
+
+def test_bad_input_is_a_short_message_that_creates_nothing(tmp_path):
+    assert "oneread init DIR" in cli(tmp_path, "status", code=2).stderr
+    (tmp_path / "study.yaml").write_text(
+        "{name: a, task: forecast, source: '${NOT_SET_X}/a.csv', target: b}"
+    )
+    assert json.loads(cli(tmp_path, "status", "--json").stdout)["stage"] is None
+    assert "oneread search" in cli(tmp_path, "evaluate", code=3).stderr
+    assert "NOT_SET_X" in cli(tmp_path, "search", code=2).stderr
+    assert "already has" in cli(tmp_path, "init", ".", code=2).stderr
+    assert [path.name for path in tmp_path.iterdir()] == ["study.yaml"]

@@ -1,0 +1,85 @@
+"""What has been released keeps working: its names, and what users stored with it."""
+
+import dataclasses
+import inspect
+import json
+import subprocess
+import sys
+import tarfile
+from pathlib import Path
+
+import pytest
+import typer
+
+import oneread
+from oneread.cli import app
+from oneread.platform.study_file import Settings
+from oneread.registry import schema
+from oneread.registry.registry import PARTS
+from oneread.reporting.status import Status
+from tests.support.lab import ROOT, cli
+
+FIXTURES = sorted((ROOT / "tests/fixtures").glob("format-*.tar.xz"))
+
+
+def interface():
+    def arguments(function):
+        return [name for name in inspect.signature(function).parameters if name != "self"]
+
+    found = {
+        f"oneread {name}": [o for p in c.params for o in p.opts]
+        for name, c in typer.main.get_command(app).commands.items()
+    }
+    found |= {
+        "import oneread": oneread.__all__,
+        "study file": Settings.model_fields,
+        "status": Status.model_fields,
+    }
+    for name in oneread.__all__:
+        if dataclasses.is_dataclass(kind := getattr(oneread, name)):
+            found[name] = [field.name for field in dataclasses.fields(kind)]
+    methods = inspect.getmembers(oneread.Study, inspect.isroutine)
+    found |= {f"Study.{name}": arguments(method) for name, method in methods if name[0] != "_"}
+    for part, kind in PARTS.items():
+        found |= {
+            f"route {part}/{name}": arguments(method) for name, method in kind.routes().items()
+        }
+    return [f"{owner}: {' '.join(names)}".strip() for owner, names in found.items()]
+
+
+def test_the_commands_flags_routes_and_public_names_are_the_listed_ones():
+    """Add to interface.txt freely. Removing or renaming anything in it breaks users' programs."""
+    assert interface() == Path(__file__).with_name("interface.txt").read_text().splitlines()
+
+
+def test_this_format_has_a_fixture():
+    assert FIXTURES[-1].name == f"format-{schema.REVISION}.tar.xz"
+
+
+@pytest.mark.parametrize("fixture", FIXTURES, ids=lambda path: path.name)
+def test_a_stored_workspace_opens_verifies_and_evaluates(fixture, tmp_path):
+    with tarfile.open(fixture) as archive:
+        archive.extractall(tmp_path, filter="data")
+    study = oneread.Study.open(tmp_path / "study")
+    assert study.verify().unchecked == []
+    assert (study.status().stage, len(study.runs())) == ("Locked", 6)
+    assert study.evaluate().target == {"error": 2, "rows": 9}
+    assert "target" in set(study.comparison("c")["on"])
+    study.verify()
+    assert json.loads(cli(tmp_path, "verify", "release", "--json").stdout)["verified"]
+
+
+def test_reading_the_record_imports_nothing_heavy(lab, inline):
+    lab.study.run(evaluate=True)
+    for command, heavy in [
+        ("--help", "pydantic sqlalchemy"),
+        ("status", "mlflow torch pandas optuna alembic"),
+        ("log", "mlflow"),
+    ]:
+        line = [sys.executable, "-X", "importtime", "-m", "oneread", command]
+        timings = subprocess.run(
+            line, cwd=lab.folder, capture_output=True, text=True, check=True
+        ).stderr
+        imported = {row.rpartition("|")[2].strip() for row in timings.splitlines()}
+        assert "typer" in imported
+        assert imported.isdisjoint(heavy.split())

@@ -1,0 +1,131 @@
+import os
+import runpy
+import shutil
+import sys
+import threading
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from oneread.platform import tracking
+from oneread.platform.disk import explained
+from oneread.registry.storage import Storage
+from oneread.search import pool
+from oneread.search.loaded_task import LoadedTask
+from tests.support.lab import Lab
+from tests.support.services import Server, Stack
+
+OFFLINE = Path(__file__).parent / "support/offline"
+runpy.run_path(str(OFFLINE / "sitecustomize.py"))
+os.environ["PYTHONPATH"] = str(OFFLINE)
+for _name in [name for name in os.environ if name.startswith(("MLFLOW_TRACKING", "ONEREAD_WORK"))]:
+    del os.environ[_name]
+os.environ.update(
+    MLFLOW_DISABLE_TELEMETRY="true",
+    MLFLOW_HTTP_REQUEST_MAX_RETRIES="0",
+    MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR="false",
+)
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _own_environment():
+    before = dict(os.environ)
+    yield
+    os.environ.clear()
+    os.environ.update(before)
+
+
+@pytest.fixture
+def inline(monkeypatch):
+    """Run jobs in this process. Everything but the pipe is real, and no worker has to start."""
+    import mlflow
+
+    turn = threading.Lock()
+
+    def run(worker, job):
+        with turn, explained():
+            if not hasattr(worker, "task"):
+                setup = replace(worker._setup, forbidden=[])
+                worker.task = LoadedTask(setup, worker._device, worker._shared / str(id(worker)))
+            try:
+                return job.run(worker.task)
+            finally:
+                mlflow.set_tracking_uri(None)
+                os.environ.pop("MLFLOW_EXPERIMENT_ID", None)
+
+    monkeypatch.setattr(pool._Worker, "run", run)
+    monkeypatch.setattr(tracking, "adopt_scripts", lambda: vars(mlflow))
+    monkeypatch.setattr("sys.path", list(sys.path))
+
+
+@pytest.fixture(scope="session")
+def empty_workspace(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("empty") / "workspace"
+    Storage(folder).close()
+    return folder
+
+
+@pytest.fixture
+def lab(tmp_path, empty_workspace):
+    """A scripted study on its own embedded workspace. The folder's name is an awkward one."""
+    made = Lab(tmp_path / "my [stüdy] 50%")
+    shutil.copytree(empty_workspace, made.folder / ".oneread")
+    return made
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory, empty_workspace):
+    folder = tmp_path_factory.mktemp("served") / "workspace"
+    shutil.copytree(empty_workspace, folder)
+    with Server(folder) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def stack():
+    with Stack() as running:
+        yield running
+
+
+@dataclass
+class Backend:
+    kind: str
+    workspace: object
+    storage: Storage
+    """The server's own access, for tests that play the owner of the disk."""
+    folder: Path
+
+    def lab(self, **settings):
+        number = len(list(self.folder.glob("study*")))
+        return Lab(self.folder / f"study{number}", self.workspace, **settings)
+
+    def flip(self, location, name):
+        """Change one byte of a stored file."""
+        content = bytearray(self.storage.files.read(location, name))
+        content[-1] ^= 1
+        self.storage.files.write(location, {name: bytes(content)})
+
+
+@pytest.fixture(params=["embedded", "served", "stack"])
+def backend(request, tmp_path, empty_workspace, inline):
+    """One suite for the three kinds of workspace."""
+    if request.param == "embedded":
+        workspace = shutil.copytree(empty_workspace, tmp_path / "work space")
+        storage = Storage(workspace)
+    elif request.param == "served":
+        running = request.getfixturevalue("server")
+        workspace, storage = running.url, Storage(running.folder)
+    else:
+        running = request.getfixturevalue("stack")
+        own = running.environment
+        os.environ.update({k: v for k, v in own.items() if k.startswith(("AWS_", "MLFLOW_S3"))})
+        os.environ["MLFLOW_TRACKING_USERNAME"] = "admin"
+        os.environ["MLFLOW_TRACKING_PASSWORD"] = own["ONEREAD_ADMIN_PASSWORD"]
+        workspace = running.url
+        storage = Storage(running.folder, own["ONEREAD_DATABASE"], own["ONEREAD_ARTIFACTS"])
+    yield Backend(request.param, workspace, storage, tmp_path)
+    storage.close()

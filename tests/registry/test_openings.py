@@ -1,0 +1,209 @@
+"""Sealing, and the rule that openings belong to the target."""
+
+import os
+import shutil
+
+import pytest
+
+from oneread import InputError, Refused, TaskError, VerificationError
+from oneread.registry import leases
+from oneread.registry.openings import Request
+from oneread.steps import sealing
+from oneread.steps.session import Session
+
+
+def renamed(source, folder):
+    for file in source.iterdir():
+        shutil.copy(file, folder / f"new-{file.name}")
+
+
+def resaved(source, folder):
+    for file in source.iterdir():
+        (folder / file.name).write_bytes(file.read_bytes().replace(b"\n", b"\r\n"))
+
+
+def one_session(source, folder):
+    (folder / "extra.txt").write_text((source / "y.txt").read_text().replace("\n", " "))
+
+
+def seal_unparsed(lab, name):
+    session = Session("", None, lab.study.workspace, lab.study._progress)
+    return sealing.seal_named(session, name, [lab.folder / "target"], (), ())
+
+
+@pytest.mark.parametrize("copy", [renamed, resaved, one_session])
+def test_a_second_study_on_the_same_data_needs_a_declaration(backend, copy):
+    first, second = backend.lab(), backend.lab()
+    first.study.run(evaluate=True)
+    copy(first.folder / "target", second.folder / "target")
+    assert second.study.run().openings == 1
+    with pytest.raises(Refused, match=f"for the study `{first.name}`"):
+        second.study.evaluate()
+    assert second.calls("target") == []
+    status = second.study.evaluate(declare="a reviewer asked")
+    assert (status.openings, status.post_selection) == (2, True)
+    tags = second.mlflow().get_model_version_by_alias(second.name, "target-evaluated").tags
+    assert tags["oneread.post_selection"] == "true"
+    assert "post_selection.target.error" in second.mlflow_runs("evaluation")[0].data.metrics
+    assert "post-selection" in second.study.report().read_text()
+    assert (first.study.status().openings, first.study.status().post_selection) == (2, False)
+
+
+def test_another_target_is_not_held_up_by_an_opening(backend):
+    backend.lab().study.run(evaluate=True)
+    status = backend.lab().study.run(evaluate=True)
+    assert (status.openings, status.post_selection) == (1, False)
+
+
+@pytest.mark.parametrize("copy", [renamed, one_session])
+def test_a_source_that_overlaps_the_target_is_refused_at_declaration(backend, copy):
+    lab = backend.lab()
+    copy(lab.folder / "target", lab.folder / "source")
+    with pytest.raises(Refused, match="source overlaps the target"):
+        lab.study.search()
+    assert (lab.study.status().stage, lab.calls("train")) == (None, [])
+
+
+def test_a_target_sealed_ahead_needs_no_plain_copy_and_none_is_stored(backend):
+    lab = backend.lab()
+    secret = (lab.folder / "target/x.txt").read_bytes()[:16]
+    sealed = lab.study.seal(lab.name, [lab.folder / "target"])
+    assert (sealed.files, sealed.sessions, sealed.openings) == (3, 3, 0)
+    assert lab.study.seal(lab.name, [lab.folder / "target"]) == sealed
+    with pytest.raises(Refused, match="never changes"):
+        lab.study.seal(lab.name, [lab.folder / "source"])
+    shutil.rmtree(lab.folder / "target")
+    os.environ["ONEREAD_TMP"] = str(backend.folder / "tmp")
+    assert lab.edit(target=f"sealed:{lab.name}").study.run(evaluate=True).target["rows"] == 9
+    files = [*backend.folder.rglob("*"), *backend.storage.folder.rglob("*")]
+    assert [path for path in files if path.is_file() and secret in path.read_bytes()] == []
+    assert list((backend.folder / "tmp").iterdir()) == []
+
+
+def test_sealing_without_a_parser_does_not_hide_a_resaved_copy(backend):
+    first, second = backend.lab(), backend.lab()
+    first.study.run(evaluate=True)
+    shutil.rmtree(second.folder / "target")
+    (second.folder / "target").mkdir()
+    resaved(first.folder / "target", second.folder / "target")
+    assert seal_unparsed(second, second.name).sessions is None
+    second.edit(target=f"sealed:{second.name}").study.run()
+    for _ in range(2):
+        with pytest.raises(Refused, match="--declare"):
+            second.study.evaluate()
+    assert second.calls("target") == []
+    assert second.study.evaluate(declare="it is the same data").post_selection
+
+
+def test_prior_reads_are_recorded_once_and_label_the_result(backend):
+    lab = backend.lab(prior_reads="I plotted it in May")
+    status = lab.study.run(evaluate=True)
+    assert (status.post_selection, lab.kinds.count("looked")) == (True, 1)
+    assert "Read before oneread: I plotted it in May." in status.caveats
+
+
+def test_a_broken_rehearsal_does_not_spend_the_read(backend):
+    lab = backend.lab()
+    lab.study.run()
+    (lab.folder / "break_rehearsal").touch()
+    with pytest.raises(TaskError):
+        lab.study.evaluate()
+    assert lab.study.status().openings == 0
+
+
+def test_an_opening_counts_without_a_result_and_is_resumed_as_the_same_one(backend):
+    lab = backend.lab()
+    lab.study.run()
+    (lab.folder / "break_target").touch()
+    with pytest.raises(TaskError):
+        lab.study.evaluate()
+    assert (lab.study.status().stage, lab.study.status().openings) == ("Locked", 1)
+    (lab.folder / "break_target").unlink()
+    status = lab.study.evaluate()
+    assert (status.openings, status.post_selection) == (1, False)
+    assert status.caveats == ["Opening 1 took 2 attempts."]
+
+
+def test_an_amendment_after_a_failed_read_makes_the_next_one_post_selection(backend):
+    lab = backend.lab()
+    (lab.folder / "break_target").touch()
+    with pytest.raises(TaskError):
+        lab.study.run(evaluate=True)
+    (lab.folder / "break_target").unlink()
+    lab.edit(top=1).study.amend("after a glimpse")
+    with pytest.raises(Refused, match="--declare"):
+        lab.study.run(evaluate=True)
+    assert lab.study.evaluate(declare="the first read crashed").post_selection
+
+
+def test_the_vault_streams_only_inside_a_recorded_opening(backend):
+    lab = backend.lab()
+    lab.study.run()
+    received = []
+    with lab.study.session() as session:
+        openings = session.registry.openings
+        with session.holding("test") as lease:
+            with pytest.raises(Refused, match="No opening"):
+                openings.stream(lease, session.record().seq, received.append)
+            opening = openings.open(lease, Request())
+            with pytest.raises(Refused, match="took over"):
+                openings.stream(leases.Lease(study=lab.name, token="x"), opening, received.append)
+        with session.holding("test") as later, pytest.raises(Refused, match="No opening"):
+            openings.stream(later, opening, received.append)
+    assert received == []
+
+
+def test_a_damaged_vault_is_found_before_the_opening(backend):
+    lab = backend.lab()
+    lab.study.run()
+    with lab.study.session() as session:
+        cipher = backend.storage.folder / "vault" / f"{session.history().seal.cipher}.age"
+    cipher.write_bytes(cipher.read_bytes()[:-1])
+    with pytest.raises(VerificationError, match="Nothing was opened"):
+        lab.study.evaluate()
+    assert lab.study.status().openings == 0
+
+
+def test_only_the_opener_resumes(lab, inline):
+    (lab.folder / "break_target").touch()
+    os.environ["LOGNAME"] = "first"
+    with pytest.raises(TaskError):
+        lab.study.run(evaluate=True)
+    os.environ["LOGNAME"] = "second"
+    with pytest.raises(Refused, match="first opened the target"):
+        lab.study.evaluate()
+    assert len(lab.calls("target")) == 1
+
+
+@pytest.mark.parametrize("rename", [{}, {"name": "fresh-start"}])
+def test_a_receipt_outlives_a_deleted_workspace(lab, inline, empty_workspace, rename):
+    lab.study.run(evaluate=True)
+    lab.workspace = shutil.copytree(empty_workspace, lab.folder.parent / "another")
+    lab.edit(**rename).study.run()
+    with pytest.raises(Refused, match=r"names an opening on .* that this ledger lacks"):
+        lab.study.evaluate()
+    with pytest.raises(VerificationError, match="this ledger lacks"):
+        lab.study.verify()
+    assert len(lab.calls("target")) == 1
+    assert lab.study.evaluate(declare="the laptop was lost").post_selection
+    lab.study.verify()
+
+
+def test_an_unknown_seal_is_named(lab, inline):
+    seal_unparsed(lab, "held-out")
+    with pytest.raises(InputError, match="Did you mean `held-out`"):
+        lab.edit(target="sealed:heldout").study.search()
+
+
+def test_the_target_cannot_be_reached_through_predict(lab, inline):
+    lab.study.run()
+    with pytest.raises(Refused, match="part of the held-out target"):
+        lab.study.predict(lab.folder / "target/x.txt")
+
+
+def test_a_parser_that_crashes_on_the_target_does_not_quote_it(lab, inline):
+    with (lab.folder / "task.py").open("a") as file:
+        file.write("\ndef fingerprints(dataset):\n    return float(dataset.files[0].read_text())\n")
+    with pytest.raises(TaskError, match="withheld") as caught:
+        lab.study.seal("t", [lab.folder / "target"])
+    assert (lab.folder / "target/x.txt").read_text()[:16] not in str(caught.value)

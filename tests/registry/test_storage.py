@@ -1,0 +1,109 @@
+import contextlib
+import gc
+import os
+import shutil
+import sqlite3
+import subprocess
+
+import pytest
+
+from oneread import InputError, OnereadError
+from oneread.platform import digests
+from oneread.registry import migrations, schema
+from oneread.registry.storage import Storage
+
+
+def stored(workspace):
+    with contextlib.closing(sqlite3.connect(workspace / "oneread.db")) as database:
+        return list(database.iterdump()), digests.list_folder(workspace / "artifacts")
+
+
+def test_the_named_revision_is_the_newest_migration():
+    assert migrations.revisions()[0] == schema.REVISION
+
+
+def test_a_later_migration_keeps_the_record(lab, inline, tmp_path, monkeypatch):
+    before = lab.study.run()
+    scripts = shutil.copytree(migrations.__path__[0], tmp_path / "migrations")
+    (scripts / "versions/r9999.py").write_text(
+        "import sqlalchemy as sa\nfrom alembic import op\nrevision, down_revision = '9999', "
+        f"'{schema.REVISION}'\n"
+        "def upgrade():\n    with op.batch_alter_table('oneread_ledger', recreate='always') as "
+        "table:\n"
+        "        table.add_column(sa.Column('later', sa.Text))\n"
+    )
+    monkeypatch.setattr(migrations, "__file__", str(scripts / "__init__.py"))
+    monkeypatch.setattr(schema, "REVISION", "9999")
+    assert lab.study.status() == before
+    lab.study.verify()
+    assert any(
+        "TRIGGER oneread_oneread_ledger_delete" in line
+        for line in stored(lab.folder / ".oneread")[0]
+    )
+
+
+def test_a_workspace_from_a_newer_release_is_refused_untouched(lab):
+    workspace = lab.folder / ".oneread"
+    with contextlib.closing(sqlite3.connect(workspace / "oneread.db")) as database:
+        database.executescript("UPDATE oneread_version SET version_num = '9999'")
+    before = digests.list_folder(workspace)
+    with pytest.raises(InputError, match="from a newer oneread"):
+        Storage(workspace)
+    assert digests.list_folder(workspace) == before
+
+
+def test_a_copy_opens_and_verifies_and_never_writes_to_the_original(lab, inline, tmp_path):
+    lab.study.search()
+    original = lab.folder / ".oneread"
+    before = stored(original)
+    lab.folder = shutil.copytree(lab.folder, tmp_path / "copy #2?")
+    lab.study.run(evaluate=True)
+    client = lab.mlflow()
+    client.log_text(client.create_run(str(lab.record.experiment)).info.run_id, "x", "x.txt")
+    assert stored(original) == before
+    shutil.rmtree(original.parent)
+    lab.study.verify()
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    (disk := tmp_path / "disk").mkdir()
+    mount = ["mount", "-t", "tmpfs", "-o", "size=12m", "tmpfs", disk]
+    if subprocess.run(mount, capture_output=True).returncode:
+        pytest.skip("needs the right to mount a small tmpfs")
+    yield disk
+    subprocess.run(["umount", "--lazy", disk], check=True)
+
+
+def leave(disk, kilobytes):
+    (disk / "filler").unlink(missing_ok=True)
+    (disk / "filler").write_bytes(bytes(max(0, shutil.disk_usage(disk).free - kilobytes * 1024)))
+
+
+def test_a_full_disk_gives_a_clear_error_and_a_workspace_that_resumes(lab, inline, small_disk):
+    lab.workspace = shutil.move(lab.folder / ".oneread", small_disk / "workspace")
+    messages = []
+    for kilobytes in range(0, 8000, 90):
+        leave(small_disk, kilobytes)
+        try:
+            lab.study.run(evaluate=True)
+            break
+        except OnereadError as error:
+            messages.append(str(error))
+        gc.collect()
+    assert len(messages) > 3
+    assert [message for message in messages if "space" not in message] == []
+    (small_disk / "filler").unlink()
+    status = lab.study.run(evaluate=True)
+    assert (status.stage, status.runs, status.openings) == ("TargetEvaluated", 6, 1)
+    lab.study.verify()
+
+
+def test_too_little_room_for_the_target_is_found_before_the_opening(lab, inline, small_disk):
+    (lab.folder / "target/big.txt").write_text("word " * 1_000_000)
+    lab.study.run()
+    leave(small_disk, 2000)
+    os.environ["ONEREAD_TMP"] = str(small_disk)
+    with pytest.raises(OnereadError, match=r"Nothing was opened.*\n.*ONEREAD_TMP"):
+        lab.study.evaluate()
+    assert lab.study.status().openings == 0

@@ -1,0 +1,100 @@
+"""What the owner of the disk can change, `verify` reports."""
+
+import contextlib
+import shutil
+import sqlite3
+
+import pytest
+
+from oneread import Refused, VerificationError
+
+CHANGES = {
+    "UPDATE oneread_ledger SET text = replace(text, '2.001', '0')": r"\d \(accepted\) was edited",
+    "UPDATE oneread_ledger SET private = '{}' WHERE kind = 'locked'": r"\(locked\) was edited",
+    "UPDATE oneread_ledger SET study = 'other' WHERE kind = 'opened'": r"\(opened\) was edited",
+    "UPDATE oneread_ledger SET text = 'junk' WHERE seq = 2": "entry 2 .* was edited",
+    "DELETE FROM oneread_ledger WHERE seq = 4": "entry 4 was removed",
+    "DELETE FROM oneread_ledger WHERE kind IN ('opened', 'evaluated')": "truncated: entries",
+    "DELETE FROM oneread_ledger": "truncated",
+    "UPDATE oneread_blobs SET content = content || ' '": "missing or was edited",
+    "DELETE FROM oneread_frozen": "no longer frozen",
+    "UPDATE latest_metrics SET value = 0 WHERE key = 'target.error'": "its metrics changed",
+    "DELETE FROM metrics WHERE key = 'curve' AND step = 1": "its curves changed",
+    "UPDATE params SET value = '7' WHERE key = 'seed'": "its params changed",
+    "UPDATE latest_metrics SET value = 3 WHERE key = 'rank'": "parent run of A .* rank changed",
+    "UPDATE runs SET lifecycle_stage = 'deleted' WHERE name = 'B seed 0'": r"\(B seed 0\).* info",
+    "UPDATE registered_model_aliases SET version = 2": "alias target-evaluated changed",
+    "UPDATE model_version_tags SET value = '0' WHERE key LIKE '%error'": "target.error changed",
+    "UPDATE model_versions SET storage_location = 'x'": "storage_location changed",
+    "UPDATE experiments SET name = 'x' WHERE experiment_id = 1": "experiment was renamed",
+}
+
+
+def tamper(workspace, script):
+    with contextlib.closing(sqlite3.connect(workspace / "oneread.db")) as database:
+        for (name,) in database.execute(
+            "SELECT name FROM sqlite_master WHERE type = 'trigger'"
+        ).fetchall():
+            database.execute(f"DROP TRIGGER {name}")
+        database.executescript(script)
+
+
+def test_each_change_to_the_database_is_named(lab, inline):
+    lab.study.run(evaluate=True)
+    for number, (script, message) in enumerate(CHANGES.items()):
+        lab.workspace = shutil.copytree(lab.folder / ".oneread", lab.folder.parent / str(number))
+        lab.study.verify()
+        tamper(lab.workspace, script)
+        with pytest.raises(VerificationError, match=message):
+            lab.study.verify()
+
+
+def test_each_changed_file_is_named(lab, inline):
+    lab.study.run(evaluate=True)
+    workspace = lab.folder / ".oneread"
+    files = [p for p in (workspace / "artifacts").rglob("*") if p.is_file()]
+    files += [
+        *workspace.glob("vault/*.age"),
+        workspace / "vault/key.txt",
+        lab.folder / "source/a.txt",
+    ]
+    assert len(files) > 35
+    for file in files:
+        content = file.read_bytes()
+        file.write_bytes(content + b"x")
+        with pytest.raises(VerificationError, match=file.name):
+            lab.study.verify()
+        file.write_bytes(content)
+
+
+def test_a_ledger_put_back_to_before_the_read_is_caught_by_the_receipt(lab, inline):
+    lab.study.run()
+    backup = shutil.copytree(lab.folder / ".oneread", lab.folder.parent / "backup")
+    lab.study.evaluate()
+    lab.workspace = backup
+    assert "truncated or replaced" in lab.cli("verify", code=4).stderr
+    assert "this ledger lacks" in lab.cli("evaluate", code=3).stderr
+
+
+def test_a_broken_chain_stops_the_lock_and_the_read(lab, inline):
+    lab.study.search()
+    edit = "UPDATE oneread_ledger SET text = replace(text, '\"{}\"', '\"{}\"') WHERE seq = 3"
+    tamper(lab.folder / ".oneread", edit.format("cpu", "gpu"))
+    with pytest.raises(Refused, match="✗ ledger intact"):
+        lab.study.lock(override="no")
+    tamper(lab.folder / ".oneread", edit.format("gpu", "cpu"))
+    lab.study.lock()
+    tamper(lab.folder / ".oneread", edit.format("cpu", "gpu"))
+    with pytest.raises(VerificationError, match="Nothing was opened"):
+        lab.study.evaluate()
+
+
+def test_dropped_triggers_are_back_at_the_next_start(lab, inline):
+    lab.study.search()
+    tamper(lab.folder / ".oneread", "")
+    lab.study.status()
+    with (
+        contextlib.closing(sqlite3.connect(lab.folder / ".oneread/oneread.db")) as database,
+        pytest.raises(sqlite3.IntegrityError, match="frozen"),
+    ):
+        database.execute("DELETE FROM oneread_ledger")

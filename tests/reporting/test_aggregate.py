@@ -1,0 +1,115 @@
+import csv
+import json
+
+import pytest
+
+from oneread import InputError
+from oneread.reporting.aggregate import Recipe, aggregate, from_file, readable
+from oneread.reporting.table import Table
+from tests.support.lab import cli, shared_data
+
+RECIPE = Recipe("score", ["model"], "seed", "eval", "task")
+CLEAN = """\
+model,task,seed,eval,score
+m,x,0,0,1.5
+m,x,0,1,2.5
+m,x,1,0,4
+m,y,0,0,10
+m,y,1,0,20
+né,x,0,0,7
+"""
+
+
+def table(tmp_path, content, recipe=RECIPE):
+    (file := tmp_path / "r.csv").write_bytes(
+        content.encode() if isinstance(content, str) else content
+    )
+    return aggregate(from_file(file, recipe), recipe)
+
+
+def test_all_thirty_published_cells_regenerate():
+    folder = shared_data("intact_official")
+    options = "--value sr_percent --by layout,protocol,task --train-seed train_seed"
+    options += " --eval-seed eval_seed --macro task"
+    rows = json.loads(
+        cli(folder, "table", "all_216_seed_results.csv", *options.split(), "--json").stdout
+    )
+    published = {}
+    for name, mean, sd in [
+        ("task_cell_summary.csv", "mean_sr_percent", "train_seed_std_percent"),
+        ("macro_summary.csv", "macro_sr_percent", "train_seed_macro_std_percent"),
+    ]:
+        for row in csv.DictReader((folder / name).read_text().splitlines()):
+            key = row["layout"], row["protocol"], row.get("task", "macro")
+            published[key] = pytest.approx((float(row[mean]), float(row[sd]), 3), abs=1e-9, rel=0)
+    assert len(published) == 30
+    assert {
+        (r["layout"], r["protocol"], r["task"]): (r["mean"], r["sd"], r["n"]) for r in rows
+    } == published
+
+
+def test_seeds_are_averaged_in_order_and_a_missing_cell_is_not_zero(tmp_path):
+    assert readable(table(tmp_path, CLEAN), "score").csv().splitlines()[1:] == [
+        "m,x,3.00 ± 1.41,2",
+        "m,y,15.00 ± 7.07,2",
+        "m,macro,9.00 ± 4.24,2",
+        "né,x,7.00 ± --,1",
+        "né,y,--,0",
+        "né,macro,--,0",
+    ]
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        CLEAN.replace(",", ";").replace(".", ",").replace("\n", "\r\n").encode("cp1252"),
+        ("sep=\t\n" + CLEAN.replace(",", "\t")).encode("utf-16"),
+        ("Results, final\n\n" + CLEAN.replace("\n", ",,\r") + ",,,,,,\r").encode("utf-8-sig"),
+        CLEAN.replace("model,task", " Model , TASK").replace(",1,0,", ",1.0,0,"),
+        CLEAN + "m,x,1,1,n/a\n",
+    ],
+)
+def test_a_table_as_people_save_it_gives_the_clean_result(tmp_path, saved):
+    assert table(tmp_path, saved) == table(tmp_path, CLEAN)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (CLEAN + 'm,x,2,0,"1,234"', "line 8, column `score`: '1,234'"),
+        (CLEAN + "m,x,0,0,3", "Two results have model m, task x, seed 0, eval 0"),
+        (CLEAN + "M,x,2,0,3", "both `m` and `M`"),
+        (CLEAN + ",,,,45", "line 8: `model` is empty"),
+        (CLEAN + "m,x,2", "line 8 has 3 cells"),
+        (CLEAN.replace("score", "scor"), "Did you mean `scor`"),
+        ("", "holds no table"),
+        (b"PK\x03\x04\0\0", "not a text file"),
+    ],
+)
+def test_an_unclear_table_is_explained(tmp_path, text, message):
+    with pytest.raises(InputError, match=message):
+        table(tmp_path, text)
+
+
+def test_cohorts_evaluators_and_labelled_rows_are_never_pooled(tmp_path):
+    text = "model,seed,score,cohort,evaluator,post_selection,status\n" + "\n".join(
+        ["m,1,5,a,e,true,", "m,0,1,a,e,false,", "m,1,2,b,e,,", "m,2,3,a,f,,", "m,3,4,a,e,,Pilot"]
+    )
+    rows = table(tmp_path, text, Recipe("score", ["model"], "seed")).rows
+    assert [(row["mean"], row["n"], row["label"]) for row in rows] == [
+        *((1, 1, None), (2, 1, None), (3, 1, None), (5, 1, "post-selection"), (4, 1, "pilot"))
+    ]
+
+
+def test_names_stay_text_in_every_format():
+    names = Table.of(
+        [{"name": name, "x": -1.5} for name in ("<script>x</script>", "=1+1", "a_b&c%", "a|*b*")]
+    )
+    assert "<td>&lt;script&gt;x&lt;/script&gt;</td>" in names.html()
+    assert names.csv().splitlines()[2] == "'=1+1,-1.5"
+    assert names.markdown().splitlines()[2::3] == [
+        "| &lt;script&gt;x&lt;/script&gt; | -1.5 |",
+        r"| a\|\*b\* | -1.5 |",
+    ]
+    assert r"a\_b\&c\% & -1.5 \\" in names.latex()
+    assert r"\textless{}script\textgreater{}" in names.latex()

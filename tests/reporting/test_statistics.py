@@ -1,0 +1,64 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import stats
+
+from oneread.platform.declaration import Score
+from oneread.reporting import certainty, comparisons, statistics
+from oneread.search.score import Row, rank
+from oneread.search.selection import Round
+
+
+def test_the_published_revin_ablation():
+    published = {
+        "control": [0.5455789, 0.5716176, 0.5469956],
+        "RevIN": [0.4994242, 0.4924136, 0.4928330],
+    }
+    values = {arm: {s: {"rmse": v} for s, v in enumerate(own)} for arm, own in published.items()}
+    control, revin = comparisons.contrast(values, lambda _: False)
+    assert [round(row[key], 4) for row in (control, revin) for key in ("mean", "sd")] == [
+        0.5547,
+        0.0146,
+        0.4949,
+        0.0039,
+    ]
+    assert [
+        revin[key] for key in ("wins", "pairs", "p_one_sided", "p_two_sided", "smallest_p")
+    ] == [3, 3, 0.125, 0.25, 0.125]
+    assert (revin["low"], revin["high"]) == pytest.approx((-0.079204, -0.0461547))
+
+
+@settings(max_examples=30)
+@given(st.lists(st.integers(-5, 5), min_size=2, max_size=8))
+def test_the_sign_flip_test_is_scipys(differences):
+    ours = statistics.paired(
+        [d / 10 for d in differences], [0] * len(differences), higher_is_better=True
+    )
+    for side, p in [("greater", ours.p_one_sided), ("two-sided", ours.p_two_sided)]:
+        test = stats.permutation_test(
+            [differences], np.sum, permutation_type="samples", alternative=side
+        )
+        assert p == pytest.approx(test.pvalue)
+
+
+def test_arms_are_paired_only_on_seeds_that_both_have():
+    values = {"a": {0: {"x": 1.0}, 1: {"x": 5.0}}, "b": {1: {"x": 4.0}, 2: {"x": 9.0}}, "c": {}}
+    _, b, c = comparisons.contrast(values, lambda _: False)
+    assert (b["n"], b["differences"], b["low"], c["mean"]) == (2, {1: -1}, None, None)
+
+
+def test_a_lead_that_rests_on_one_seed_is_shown_to():
+    losses = {"A": [0, 2, 2], "B": [1.5, 1.5, 1.5]}
+    rows = {
+        (n, s): Row(candidate=n, seed=s, metrics={"x": v})
+        for n in losses
+        for s, v in enumerate(losses[n])
+    }
+    score = Score(weights={"x": 1})
+    round_ = Round(
+        number=1, seeds=3, pool=["A", "B"], standings=rank(rows.values(), score, "AB", 2)
+    )
+    # A wins whenever seed 0 is drawn: 1 - (2/3)³.
+    assert certainty.win_shares(round_, 5) == pytest.approx({"A": 19 / 27, "B": 8 / 27}, abs=0.015)
+    assert certainty.upsets(round_, rows, score) == {0: "B"}

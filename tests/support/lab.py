@@ -1,0 +1,141 @@
+"""A scripted study in a folder, and ways to drive it."""
+
+import json
+import os
+import secrets
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+import yaml
+
+from oneread import Study
+
+TASK = Path(__file__).with_name("scripted.py")
+ROOT = Path(__file__).parents[2]
+TWO = {"A": {"loss": 1.0}, "B": {"loss": 2.0}}
+FEW_SEEDS = {"discovery": 2, "confirm": 3, "step": 1, "max": 5}
+# A leads after an even number of seeds, and B after an odd number.
+SEESAW = {"A": {"loss": [0, 0, 9, -18, 36, -72]}, "B": {"loss": [1, 1, 1, 1, 1, 1]}}
+
+
+class Lab:
+    def __init__(self, folder, workspace=None, **settings):
+        self.folder, self.workspace = folder, workspace
+        # Unique, since a server's workspace is shared by many tests.
+        self.name = f"s{secrets.token_hex(4)}"
+        for side, files in [("source", ["a", "b"]), ("target", ["x", "y", "z"])]:
+            (folder / side).mkdir(parents=True)
+            for n, name in enumerate(files, 2):
+                words = [secrets.token_hex(8) for _ in range(n)]
+                (folder / side / f"{name}.txt").write_text("\n".join(words) + "\n")
+        shutil.copy(TASK, folder / "task.py")
+        self.settings = {
+            "name": self.name,
+            "task": "task.py",
+            "source": "source/*.txt",
+            "target": "target",
+            "candidates": TWO,
+            "score": {"weights": {"loss": 1}, "penalties": {"flag": 3}},
+            "seeds": FEW_SEEDS,
+        }
+        self.edit(**settings)
+
+    def edit(self, **settings):
+        self.settings |= settings
+        self.name = self.settings["name"]
+        (self.folder / "study.yaml").write_text(yaml.safe_dump(self.settings, sort_keys=False))
+        return self
+
+    @property
+    def study(self):
+        os.environ["SCRIPTED_FOLDER"] = str(self.folder)
+        return Study.open(self.folder, self.workspace, quiet=True)
+
+    @property
+    def record(self):
+        with self.study.session() as session:
+            return session.record()
+
+    @property
+    def kinds(self):
+        return list(self.study.ledger()["kind"])
+
+    @property
+    def receipt(self):
+        return self.folder / f"{self.name}.lock.json"
+
+    def calls(self, word):
+        log = self.folder / "calls"
+        return (
+            [c for c in log.read_text().splitlines() if c.startswith(word)] if log.exists() else []
+        )
+
+    def mlflow(self, plain=False):
+        from mlflow import MlflowClient
+
+        uri = self.study.status().tracking_uri
+        uri = uri.removeprefix("oneread+") if plain else uri
+        return MlflowClient(uri, uri)
+
+    def mlflow_runs(self, kind="cell"):
+        experiment = [str(self.record.experiment)]
+        return self.mlflow().search_runs(experiment, f"tags.`oneread.kind` = '{kind}'")
+
+    def start(self, *arguments, **environment):
+        environment |= {"ONEREAD_WORKSPACE": str(self.workspace or "")}
+        return start(self.folder, *arguments, SCRIPTED_FOLDER=str(self.folder), **environment)
+
+    def cli(self, *arguments, code=0, **environment):
+        return finish(self.start(*arguments, **environment), code)
+
+    def json(self, *arguments):
+        return json.loads(self.cli(*arguments, "--json").stdout)
+
+
+def start(folder, *arguments, **environment):
+    return subprocess.Popen(
+        [sys.executable, "-m", "oneread", *map(str, arguments)],
+        cwd=folder,
+        env=os.environ | environment,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+    )
+
+
+def finish(process, code=0):
+    try:
+        stdout, stderr = process.communicate(timeout=500)
+    finally:
+        process.kill()
+    assert code is None or process.returncode == code, stderr
+    assert "oneread/cli" not in stderr, stderr  # an expected error has no traceback of ours
+    return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
+
+
+def cli(folder, *arguments, code=0, **environment):
+    return finish(start(folder, *arguments, **environment), code)
+
+
+def until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.1)
+    return value
+
+
+def need(thing, what):
+    """Skip a test for want of something, except in CI."""
+    if not thing:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
+    return thing
+
+
+def shared_data(name):
+    return Path(need(os.environ.get("ONEREAD_TEST_DATA"), "ONEREAD_TEST_DATA")) / name

@@ -1,0 +1,134 @@
+import json
+import os
+import re
+import subprocess
+import sys
+
+import pytest
+import requests
+
+from oneread import InputError, Refused, TaskError
+from oneread.registry.registry import PARTS
+from oneread.tracking_server import wire
+from tests.support.lab import Lab, cli
+
+PASSWORD = "only-for-this-test"
+LIST_ROUTES = """
+import json, sys
+from pathlib import Path
+from oneread.registry.storage import Storage
+from oneread.tracking_server.app import create_app
+app = create_app(Storage(Path(sys.argv[1])), True)._app
+from fastapi.routing import iter_route_contexts
+from mlflow.server import app as flask
+routes = [(r.rule, sorted(r.methods)) for r in flask.url_map.iter_rules()]
+routes += [(r.path, sorted(r.methods or [])) for r in iter_route_contexts(app.routes)]
+print(json.dumps([(p, m) for p, methods in routes for m in set(methods) - {"HEAD", "OPTIONS"}]))
+"""
+OPEN = r"/health|/favicon.ico|/static-files/.*|.*/server-info"
+READING = r".*/(search|search-datasets|get-latest-versions|graphql|update-password)"
+
+
+@pytest.fixture(scope="module")
+def team(stack):
+    login = {
+        "MLFLOW_TRACKING_USERNAME": "admin",
+        "MLFLOW_TRACKING_PASSWORD": stack.environment["ONEREAD_ADMIN_PASSWORD"],
+    }
+    for name, role in [("ada", "writer"), ("bo", "writer"), ("cy", "reader")]:
+        cli(
+            stack.folder,
+            "user",
+            name,
+            "--role",
+            role,
+            "--workspace",
+            stack.url,
+            ONEREAD_NEW_PASSWORD=PASSWORD,
+            **login,
+        )
+    return stack
+
+
+def log_in(name):
+    os.environ.update(MLFLOW_TRACKING_USERNAME=name, MLFLOW_TRACKING_PASSWORD=PASSWORD)
+
+
+def test_every_route_refuses_a_missing_or_wrong_login_and_a_readers_writes(team, lab):
+    environment = os.environ | {"ONEREAD_ADMIN_PASSWORD": PASSWORD}
+    listed = subprocess.check_output(
+        [sys.executable, "-c", LIST_ROUTES, lab.folder / ".oneread"], env=environment
+    )
+    routes = json.loads(listed)
+    reads = {
+        f"{wire.PREFIX}/{n}/{k}"
+        for n, part in PARTS.items()
+        for k, m in part.routes().items()
+        if m.right == "read"
+    }
+    assert {"/v1/traces", f"{wire.PREFIX}/openings/stream", "/api/2.0/mlflow/runs/delete"} <= {
+        path for path, _ in routes
+    }
+    http = requests.Session()
+    for template, method in routes:
+        path = re.sub(r"<[^>]+>|\{[^}]+\}", "1", template)
+        if re.fullmatch(OPEN, path):
+            continue
+        logins = {None: 401, ("nobody", PASSWORD): 401}
+        if method != "GET" and path not in reads and not re.fullmatch(READING, path):
+            logins["cy", PASSWORD] = 403
+        for login, status in logins.items():
+            assert http.request(method, team.url + path, auth=login).status_code == status, (
+                method,
+                path,
+                login,
+            )
+    # A wrong password takes the same road as an unknown user, at a tenth of a second each.
+    for path in ("/", "/api/2.0/mlflow/experiments/get", f"{wire.PREFIX}/journal/head"):
+        assert http.post(team.url + path, auth=("admin", "wrong")).status_code == 401
+    assert (
+        http.post(f"{team.url}{wire.PREFIX}/users/put", auth=("ada", PASSWORD)).status_code == 403
+    )
+
+
+def test_the_ledger_names_the_login_and_only_allowed_users_open_the_target(team, tmp_path, inline):
+    lab = Lab(tmp_path / "a", team.url)
+    with pytest.raises(InputError, match="MLFLOW_TRACKING_USERNAME"):
+        lab.study.status()
+    log_in("ada")
+    lab.study.search()
+    log_in("cy")
+    assert len(lab.study.runs()) == len(lab.mlflow_runs()) == 6
+    with pytest.raises(Refused, match="cy lacks the right to write"):
+        lab.study.lock()
+    log_in("bo")
+    lab.mlflow().set_registered_model_alias(lab.name, "locked", "1")
+    with pytest.raises(Refused, match="bo may not open this target"):
+        lab.study.evaluate()
+    log_in("ada")
+    lab.study.evaluate()
+    users = lab.study.ledger().set_index("kind")["user"]
+    assert list(users[["sealed", "locked", "refused", "opened"]]) == ["ada", "bo", "bo", "ada"]
+
+
+def test_an_allowed_user_opens_and_then_only_they_resume(team, tmp_path, inline):
+    lab = Lab(tmp_path / "a", team.url, openers=["bo"])
+    log_in("ada")
+    lab.study.run()
+    (lab.folder / "break_target").touch()
+    log_in("bo")
+    with pytest.raises(TaskError):
+        lab.study.evaluate()
+    log_in("ada")
+    with pytest.raises(Refused, match="Only they can resume"):
+        lab.study.evaluate()
+
+
+def test_the_compose_file_publishes_one_port_on_loopback_and_pins_its_images(stack):
+    services = stack.services
+    assert [(n, p["host_ip"]) for n, s in services.items() for p in s.get("ports", [])] == [
+        ("server", "127.0.0.1")
+    ]
+    assert all(re.search(r":\d+\.\d+", services[name]["image"]) for name in ("db", "s3"))
+    assert all(volume["type"] == "volume" for s in services.values() for volume in s["volumes"])
+    assert requests.get(stack.environment["MLFLOW_S3_ENDPOINT_URL"] + "/oneread").status_code == 403
