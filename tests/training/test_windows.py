@@ -13,10 +13,10 @@ from oneread.training.data.splits import split_sessions
 from oneread.training.data.windows import Windows
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=60)
-UNIT = {"mean": 0, "sd": 1, "center": 0, "scale": 1, "constant": False}
+UNIT = {"mean": 0, "sd": 1, "center": 0, "scale": 1, "constant": False, "low": -1, "high": 1}
 IDENTITY = Normalizer(
     kind="zscore",
-    sensors=[Sensor(name="s", **UNIT, change=[1], low=0, high=1)],
+    sensors=[Sensor(name="s", **UNIT, change=[1])],
     actions=[Channel(name="a", **UNIT)],
 )
 
