@@ -10,6 +10,7 @@ import yaml
 
 from oneread import InputError, Refused, Study
 from oneread.platform import snapshot
+from oneread.training import simulator
 from tests.support.lab import ROOT, cli, shared_data
 
 SMALL = {
@@ -128,3 +129,21 @@ def test_umich_has_the_independently_computed_windows_and_references(tmp_path):
         1.030,
     ]
     assert found["cells"] == {"least": 85, "most": 115, "gate": 9}
+
+
+def test_the_locked_model_beats_persistence_with_slow_channels_seven_sigma_away(tmp_path):
+    data = simulator.write(tmp_path)
+    source = pd.concat(map(pd.read_csv, (tmp_path / "source").iterdir()))
+    slow = [name for name in simulator.SENSORS if name.endswith("_temp")]
+    simulator.write(tmp_path / "other", seed=1)
+    for file in sorted((tmp_path / "other/source").iterdir())[5:]:
+        file.unlink()
+    for file in (tmp_path / "other/source").iterdir():
+        table = pd.read_csv(file)
+        table[slow] -= 7 * source[slow].std()
+        table.to_csv(file, index=False)
+    study = {"name": "cold", "task": "forecast", "source": "source", "target": "other/source"}
+    study |= SMALL | {"gate_seeds": 0, "data": data | {"shared": data["sensors"]}}
+    (tmp_path / "study.yaml").write_text(yaml.safe_dump(study))
+    target = Study.open(tmp_path, quiet=True).run(evaluate=True, workers=1).target
+    assert target["rmse"] < target["persistence_rmse"]

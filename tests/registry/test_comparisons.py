@@ -106,3 +106,13 @@ def test_a_failed_gate_refuses_the_search_and_leaves_edits_free(backend):
     status = lab.edit(base={"loss": 1}).study.run()
     assert (status.runs, status.caveats, len(lab.calls("train plain"))) == (6, [], 6)
     lab.study.verify()
+
+
+def test_a_comparison_follows_an_amendment_of_what_it_starts_from(lab, inline):
+    lab.study.compare(arms(lab))
+    lab.edit(candidates={"A": {"loss": 1.5}, "B": {"loss": 2}}).study.amend("a typo in A")
+    assert result(lab.study.compare(arms(lab)), "validation", "loss")[
+        "difference"
+    ] == pytest.approx(-1)
+    assert (len(lab.calls("train control")), len(lab.calls("train better"))) == (6, 3)
+    lab.study.verify()

@@ -266,3 +266,9 @@ def test_the_locked_model_loads_through_pyfunc(backend):
     finally:
         mlflow.set_tracking_uri(None)
     assert model.predict([1, 2]) == ["A 0 1.0"] * 2
+
+
+def test_reordering_keys_along_with_an_amendment_keeps_the_results_lockable(lab, inline):
+    lab.edit(candidates={"A": {"loss": 1, "x": 0}}).study.search()
+    lab.edit(candidates={"A": {"x": 0, "loss": 1}}, top=1).study.amend("one finalist")
+    assert (lab.study.run().stage, len(lab.calls("train"))) == ("Locked", 3)

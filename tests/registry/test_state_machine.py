@@ -65,8 +65,12 @@ def crasher(monkeypatch, inline):
 
     # A crash at a commit undoes every statement before it, so commits stand for all SQL writes.
     def commit(connection):
-        if connection.connection.dbapi_connection.in_transaction:
-            made.tick()
+        if (driver := connection.connection.dbapi_connection).in_transaction:
+            try:
+                made.tick()
+            except Crash:
+                driver.rollback()  # as the database does for a dead process
+                raise
 
     for owner, name in [
         (FolderFiles, "write"),

@@ -178,3 +178,16 @@ def test_code_that_leans_on_its_authors_environment_fails_the_clean_gate(lab):
     assert [line for line in stderr.splitlines() if "✗" in line] == [
         "  ✗ clean environment: The task's `evaluate` failed: KeyError: 'SCRIPTED_FOLDER'"
     ]
+
+
+def test_a_path_in_the_ledgers_free_text_is_withheld_and_does_not_block_a_release(lab, inline):
+    lab.edit(**DECLARED, prior_reads=["plotted in /home/someone/x.ipynb", "and in May"])
+    lab.study.run(evaluate=True)
+    lab.study.release(folder := lab.folder / "out")
+    report = (folder / "report.md").read_text()
+    assert ("someone" in report, "(withheld)" in report, "and in May" in report) == (
+        False,
+        True,
+        True,
+    )
+    verify_release(folder, None)

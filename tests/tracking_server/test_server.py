@@ -1,18 +1,16 @@
 import http.client
-import http.server
 import os
 import re
 import shutil
 import subprocess
 import sys
-import threading
 
 import pytest
 import requests
 
 from oneread import InputError
 from tests.support.lab import cli, need
-from tests.support.services import Server
+from tests.support.services import Server, free_port
 
 
 def test_another_address_needs_authentication_and_that_needs_a_password(lab):
@@ -32,22 +30,30 @@ def test_oversized_requests_and_mlflows_tools_are_refused(server):
         connection = http.client.HTTPConnection("127.0.0.1", server.port)
         connection.request("POST", path, headers={"Content-Length": str(int(size))})
         assert connection.getresponse().status == 413
-    assert requests.get(f"{server.url}/ajax-api/3.0/mlflow/assistant/config").status_code == 403
+    assert requests.get(f"{server.url}/ajax-api/3.0/mlflow/assistant/config").status_code == 404
     assert requests.post(f"{server.url}/api/oneread/1/stages/lock", data="{}").status_code == 400
 
 
-def test_a_server_without_onereads_routes_is_told_apart(lab, tmp_path):
-    """Stock MLflow answers an unknown route with 404, as this one does."""
-
-    class Stock(http.server.BaseHTTPRequestHandler):
-        def do_POST(self):
-            self.send_error(404)
-
-    with http.server.HTTPServer(("127.0.0.1", 0), Stock) as stock:
-        threading.Thread(target=stock.handle_request).start()
-        lab.workspace = f"http://127.0.0.1:{stock.server_port}"
-        with pytest.raises(InputError, match="stock MLflow server cannot be a workspace"):
-            lab.study.status()
+def test_a_stock_mlflow_server_is_told_apart(lab, tmp_path):
+    port = free_port()
+    command = [
+        sys.executable,
+        "-m",
+        "uvicorn",
+        "mlflow.server.fastapi_app:app",
+        "--lifespan",
+        "off",
+    ]
+    with subprocess.Popen(
+        [*command, "--port", str(port)], cwd=tmp_path, stderr=subprocess.PIPE
+    ) as stock:
+        try:
+            assert any(b"running on" in line for line in stock.stderr)
+            lab.workspace = f"http://127.0.0.1:{port}"
+            with pytest.raises(InputError, match="stock MLflow server cannot be a workspace"):
+                lab.study.status()
+        finally:
+            stock.kill()
 
 
 def test_outside_pytest_and_ci_nothing_calls_out(lab, tmp_path, empty_workspace):
@@ -94,6 +100,8 @@ def test_the_ui_shows_the_ranking_and_promotes_only_the_leader(lab, inline, tmp_
         names = page.get_by_role("link").filter(has_text=re.compile("^(first|second|third)$"))
         expect(names).to_have_count(3)
         page.screenshot(path=tmp_path / "ranking.png")
+        # Seeds are folded under their candidates.
+        expect(page.get_by_role("link", name="first seed 0")).to_have_count(0)
         rows = sorted(names.all(), key=lambda link: link.bounding_box()["y"])
         assert [link.inner_text() for link in rows] == ["first", "second", "third"]
 

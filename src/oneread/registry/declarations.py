@@ -64,7 +64,8 @@ class Declarations(Part):
             old = record.comparisons.get(comparison.name)
             if old and old.model_dump_json() == comparison.model_dump_json():
                 return
-            if old and record.accepted(old.group):
+            # An amendment may have changed what the arms start from, and that is on the record.
+            if old and old.name in record.compared_since and record.accepted(old.group):
                 raise Refused(
                     f"The comparison `{old.name}` has results, and its file no longer says what "
                     "was declared.\nRestore the file, or give the new comparison another `name:`."

@@ -4,7 +4,6 @@ import sqlalchemy as sa
 
 from oneread.errors import InputError, VerificationError
 from oneread.platform import digests
-from oneread.platform.declaration import SEARCH
 from oneread.registry import audit, events, names, projection, runs, schema
 from oneread.registry.chain import Entry, Link
 from oneread.registry.ledger import reading, writing
@@ -92,8 +91,7 @@ class Journal(Part):
             location = runs.location(record.experiment, run_id)
             self.storage.files.remove(location)
             self.storage.files.write(location, files)
-            group = SEARCH if topic.startswith("round/") else "reports"
-            tags = {runs.KIND: "report", "oneread.group": group, names.NOTE: note}
+            tags = {runs.KIND: "report", "oneread.group": "reports", names.NOTE: note}
             runs.start(tx, record.experiment, run_id, title, tags | projection.labels(record))
             runs.finish(tx, run_id, {}, {})
             shown = runs.shown(tx, run_id)

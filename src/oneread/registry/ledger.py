@@ -114,13 +114,16 @@ def reading(storage: Storage) -> Iterator[Reading]:
 
 @contextlib.contextmanager
 def writing(storage: Storage) -> Iterator[Writing]:
-    with storage.writing:
+    with storage.writing, storage.engine.connect() as connection:
         try:
-            with storage.engine.begin() as connection:
-                # As the first statement, this queues writers on SQLite and PostgreSQL alike.
-                connection.execute(schema.head.update().values(writing=1))
-                yield Writing(storage, connection)
-                connection.execute(schema.head.update().values(writing=0))
+            # As the first statement, this queues writers on SQLite and PostgreSQL alike.
+            connection.execute(schema.head.update().values(writing=1))
+            yield Writing(storage, connection)
+            connection.execute(schema.head.update().values(writing=0))
+            connection.commit()
         except BaseException:
-            storage.records.clear()  # they may hold entries that were rolled back
+            storage.records.clear()  # they may hold entries that are now rolled back
+            # On the driver: interrupted inside its commit, SQLAlchemy would keep the write lock.
+            with contextlib.suppress(Exception):
+                connection.connection.rollback()
             raise

@@ -2,7 +2,6 @@
 
 import json
 
-from oneread.platform.declaration import SEARCH
 from oneread.registry.record import Record
 
 KEY = "oneread"
@@ -25,8 +24,8 @@ def tags(record: Record) -> dict[str, str]:
         | {"runsCountToCompare": 20, "deleted": False, "isGenerated": False}
         for i, name in enumerate(composites + shown)
     ]
+    # No filter: with one, MLflow stops nesting the seeds under their candidate.
     view = {
-        "searchFilter": f"tags.`oneread.group` = '{SEARCH}'",
         "orderByKey": "metrics.`rank`",
         "orderByAsc": True,
         "selectedColumns": [f"metrics.`{name}`" for name in columns],

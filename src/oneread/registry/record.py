@@ -61,6 +61,7 @@ class Record:
         self.finalists: list[Version] | None = None
         self.lock: events.Locked | None = None
         self.concluded: dict[str, events.Concluded] = {}
+        self.compared_since: set[str] = set()
 
     def extend(self, entries: Iterable[Entry]) -> None:
         for entry in entries:
@@ -87,6 +88,7 @@ class Record:
                 self.lock = event
             case events.Compared(comparison=comparison):
                 self.comparisons[comparison.name] = comparison
+                self.compared_since.add(comparison.name)
                 self.concluded.pop(comparison.name, None)
                 (self.before_lock.discard if self.lock else self.before_lock.add)(comparison.name)
                 self._list_arms()

@@ -27,10 +27,6 @@ def build(tx: Reading, record: Record, model: str, results: list[Accepted]) -> l
         location = f"{record.experiment}/oneread/models/{result.run_id}-{number}"
         source = runs.location(record.experiment, result.run_id)
         texts = {
-            "config.json": declaration.config_file(
-                record.configs[result.cell.group, result.cell.candidate, result.cell.inputs],
-                result.cell.seed,
-            ),
             "MLmodel": json.dumps(_flavour(result), indent=2),
             "requirements.txt": tx.blob(result.environment),
         }
@@ -38,7 +34,9 @@ def build(tx: Reading, record: Record, model: str, results: list[Accepted]) -> l
         files.copy(f"{source}/model", f"{location}/model")
         files.copy(code_location(record.experiment, declaration), f"{location}/code")
         files.write(location, {name: text.encode() for name, text in texts.items()})
-        listing = {name: digests.of_bytes(text) for name, text in texts.items()}
+        files.write(location, {"config.json": files.read(source, "config.json")})
+        listing = {"config.json": result.files["config.json"]}
+        listing |= {name: digests.of_bytes(text) for name, text in texts.items()}
         listing |= {f"code/{name}": digest for name, digest in declaration.code.items()}
         listing |= {name: d for name, d in result.files.items() if name.startswith("model/")}
         built.append(

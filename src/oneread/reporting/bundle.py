@@ -94,8 +94,10 @@ def model_digests(folder: Path) -> dict[str, str]:
     return digests.of_parts(listing | {"config.json": listing.get(LOCKED_CONFIG, "")})
 
 
-def withhold(entry: Entry, hide: Callable[[str], bool]) -> Entry:
-    kept = {name: pair for name, pair in json.loads(entry.private).items() if not hide(name)}
+def withhold(entry: Entry, hide: Callable[[str, object], bool]) -> Entry:
+    kept = {
+        name: pair for name, pair in json.loads(entry.private).items() if not hide(name, pair[1])
+    }
     return entry.but(private=json.dumps(kept))
 
 

@@ -30,7 +30,9 @@ NOTE = (
 )
 
 _HEADLINES = 2
-_HIGHER = re.compile(r"(^|[^a-z])(acc|accuracy|auc|auroc|f1|r2|precision|recall|success)($|[^a-z])")
+_HIGHER = re.compile(
+    r"(^|[^a-z])(acc|accuracy|auc|auroc|f1|r2|sensitivity|precision|recall|success)($|[^a-z])"
+)
 
 
 def is_higher_better(metric: str, comparison: Comparison, record: Record) -> bool:
@@ -107,7 +109,9 @@ def headline(record: Record, full: Table, every_metric: bool = False) -> dict[st
         groups[row["on"] + " (post-selection)" * row["post_selection"]].append(row)
     found = {}
     for on, rows in groups.items():
-        metrics = list(dict.fromkeys(row["metric"] for row in rows))
+        # What is the same for every arm, such as a count of windows, compares nothing.
+        moved = [row for row in rows if any((row.get("differences") or {}).values())]
+        metrics = list(dict.fromkeys(row["metric"] for row in moved or rows))
         weighted = [name for name in record.declaration.score.weights if name in metrics]
         shown = list(dict.fromkeys(weighted + metrics))[: None if every_metric else _HEADLINES]
         found[on] = Table.of(

@@ -71,9 +71,8 @@ def objective(case: Case) -> Finding:
     rows = _rows(case.folder / "manifests/identities.csv")
     absent = [name for name in identities.DECLARED if any(row[name] == "--" for row in rows)]
     faults = [f"declare {some(absent, 15)} under `identity:`, or mark each `n/a`"] if absent else []
-    cell, declaration = _locked(case).cell, case.record.declaration
-    declared = declaration.config_file(declaration.by_name[cell.candidate], cell.seed)
-    if (case.folder / bundle.LOCKED_CONFIG).read_text() != declared:
+    declared = case.record.results[_locked(case).cell.key].digests["config"]
+    if digests.of_file(case.folder / bundle.LOCKED_CONFIG) != declared:
         faults.append("the released config is not the declared one")
     return (
         faults,
@@ -177,6 +176,10 @@ def judge(case: Case) -> list[Verdict]:
         name = gate.__name__.replace("_", " ")
         verdicts.append(Verdict(gate=name, passed=not faults, detail=detail or checked))
     return verdicts
+
+
+def looks_private(text: str) -> bool:
+    return any(re.search(pattern, text.encode()) for pattern in _PRIVATE.values())
 
 
 def _locked(case: Case) -> Version:

@@ -1,5 +1,6 @@
 """Paired statistics for few seeds or runs."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -28,7 +29,9 @@ class Paired:
 
 
 def paired(arm: Sequence[float], control: Sequence[float], higher_is_better: bool) -> Paired:
-    differences = [a - c for a, c in zip(arm, control, strict=True)]
+    # Rounding alone must not count as a win.
+    pairs = zip(arm, control, strict=True)
+    differences = [0.0 if math.isclose(a, c, rel_tol=1e-12) else a - c for a, c in pairs]
     gains = np.array(differences) * (1 if higher_is_better else -1)
     totals = _flipped_totals(gains)
     observed, slack = gains.sum(), 1e-12 * np.abs(gains).sum()

@@ -69,7 +69,8 @@ class Train:
         with FileLock(folder / "attempt.lock"), (folder / "curves").open("a+", 1) as journal:
             curves = Curves(self.access, self.slot.run_id, journal)
             # Kept until acceptance, so that a lost server or coordinator costs no training.
-            note = folder / f"finished-{digests.of_json(task.setup.code.listing)[:16]}.json"
+            inputs = digests.of_json([task.setup.code.listing, self.config_file])
+            note = folder / f"finished-{inputs[:16]}.json"
             outcome = Outcome.model_validate_json(note.read_bytes()) if note.exists() else None
             if outcome is None or outcome.files != digests.list_folder(folder / "files"):
                 outcome = self._train(task, folder, curves)

@@ -187,7 +187,12 @@ def assemble(
 
 
 def _redact(anonymous: bool, entry: Entry) -> Entry:
-    return bundle.withhold(entry, lambda name: anonymous or name in _NEVER_SHOWN)
+    """The ledger cannot be reworded, so free text that names a private place is withheld too."""
+
+    def hide(name: str, value: object) -> bool:
+        return anonymous or name in _NEVER_SHOWN or release_gates.looks_private(str(value))
+
+    return bundle.withhold(entry, hide)
 
 
 def _manifest(

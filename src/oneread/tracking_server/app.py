@@ -85,6 +85,7 @@ def _configure(storage: Storage, hostnames: Sequence[str]) -> None:
         _MLFLOW_SERVER_SERVE_ARTIFACTS="true",
         _MLFLOW_SGI_NAME="uvicorn",
         MLFLOW_SERVER_ENABLE_JOB_EXECUTION="false",
+        MLFLOW_ENABLE_AI_GATEWAY="false",
         MLFLOW_ENABLE_WORKSPACES="false",
     )
     os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "ERROR")

@@ -47,7 +47,7 @@ class Door:
             elif needed not in held:
                 refusal = 403, f"{user} lacks the right to {needed} on this server. Ask its admin."
         if refusal is None and CLOSED.fullmatch(re.sub("/+", "/", path)):
-            refusal = 403, "oneread's server does not run MLflow's assistant, gateway or jobs."
+            refusal = 404, "oneread's server does not run MLflow's assistant, gateway or jobs."
         if refusal is None and int(headers.get("content-length", 0)) > limit:
             refusal = 413, limits.message(limit)
         if refusal:

@@ -63,7 +63,8 @@ def _forecast(folder: Path, name: str, log: Path | None) -> str:
         f"task: forecast\n{paths}\n{data.strip()}\n\n"
         "# The candidates are M00 to M19, and the score is the protocol's composite, unless you\n"
         "# declare your own. `paper` is the published size, and wants a GPU.\n"
-        "base: {profile: cpu}\n"
+        "base:\n  profile: cpu\n"
+        "  action_refit_steps: 300  # only for `oneread plan`; it changes no forecast\n"
     )
 
 

@@ -115,7 +115,10 @@ class ModelStore(_ModelStore):
             try:
                 Stages(self.storage).lock(name, number, None)
             except OnereadError as error:
-                raise locate.refusal(f"Refused by oneread. {error}") from None
+                # The UI shows this as one paragraph, where the passed gates would bury the rest.
+                lines = [line.strip() for line in str(error).splitlines() if "✓" not in line]
+                text = " ".join(line.removesuffix(".") + "." for line in lines)
+                raise locate.refusal(f"Refused by oneread. {text}") from None
 
     def create_model_version(
         self,
