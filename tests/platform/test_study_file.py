@@ -41,6 +41,7 @@ def test_candidates_are_the_base_merged_deeply_and_3e_4_is_a_number(tmp_path):
         CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\r"),
         CLEAN.replace("\n  ", "\n\xa0\xa0"),
+        CLEAN.replace(": ", ":\xa0"),
         CLEAN.replace("\n", " \t\n"),
         "---\n" + CLEAN.rstrip(),
         CLEAN.replace("A: {", "A: &a {<<: {lr: 0.0003}, "),
@@ -142,3 +143,7 @@ def test_forecast_brings_its_candidates_and_score(tmp_path):
     file, code = StudyFile.read(tmp_path), snapshot.take("forecast", [], tmp_path)
     assert list(file.candidates(code)) == [f"M{n:02}" for n in range(20)]
     assert file.score(code).penalties == {"collapse_flag": 3, "weak_action_flag": 1}
+
+
+def test_a_name_is_the_same_however_its_accents_are_encoded(tmp_path):
+    assert read(tmp_path, CLEAN.replace("toy", "e\u0301tude"))[2].name == "\xe9tude"

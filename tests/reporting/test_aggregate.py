@@ -79,6 +79,8 @@ def test_a_table_as_people_save_it_gives_the_clean_result(tmp_path, saved):
         (CLEAN + 'm,x,2,0,"1,234"', "line 8, column `score`: '1,234'"),
         (CLEAN + "m,x,0,0,3", "Two results have model m, task x, seed 0, eval 0"),
         (CLEAN + "M,x,2,0,3", "both `m` and `M`"),
+        (CLEAN + "ne\u0301,x,2,0,3", "line 8: `model` has both"),
+        (CLEAN + "m.,x,2,0,3", "line 8: `model` has both"),
         (CLEAN + ",,,,45", "line 8: `model` is empty"),
         (CLEAN + "m,x,2", "line 8 has 3 cells"),
         (CLEAN.replace("score", "scor"), "Did you mean `scor`"),

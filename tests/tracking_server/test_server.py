@@ -100,10 +100,12 @@ def test_the_ui_shows_the_ranking_and_promotes_only_the_leader(lab, inline, tmp_
         names = page.get_by_role("link").filter(has_text=re.compile("^(first|second|third)$"))
         expect(names).to_have_count(3)
         page.screenshot(path=tmp_path / "ranking.png")
-        # Seeds are folded under their candidates.
-        expect(page.get_by_role("link", name="first seed 0")).to_have_count(0)
         rows = sorted(names.all(), key=lambda link: link.bounding_box()["y"])
         assert [link.inner_text() for link in rows] == ["first", "second", "third"]
+        # Seeds are folded under their candidates.
+        expect(seed := page.get_by_role("link", name="first seed 0")).to_have_count(0)
+        rows[0].locator("xpath=ancestor::*[@role='gridcell']").get_by_role("button").first.click()
+        expect(seed).to_be_visible()
 
         def promote(version):
             page.goto(f"{server.url}/#/models/{lab.name}/versions/{version}")

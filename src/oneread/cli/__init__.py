@@ -56,7 +56,7 @@ def _about(
 
 
 def _interrupt(number: int, _: object) -> None:
-    print("\nInterrupted. Run the same command again to resume.", file=sys.stderr)
+    print("\nStopped. The same command takes up any unfinished work.", file=sys.stderr)
     raise SystemExit(128 + number)
 
 

@@ -179,7 +179,10 @@ def table(
         if not (value and train_seed):
             raise InputError("A table from a file needs `--value COL` and `--train-seed COL`.")
         recipe = aggregate.Recipe(value, keys, train_seed, eval_seed, macro, unit)
-        result = aggregate.aggregate(aggregate.from_file(path, recipe), recipe)
+        rows = aggregate.from_file(path, recipe)
+        if empty := sum(row[value] is None for row in rows):
+            output.note(f"Left out, having no `{value}`: {empty:,} of {len(rows):,} rows.")
+        result = aggregate.aggregate(rows, recipe)
     else:
         with open_study(source, workspace).session() as session:
             result, value = aggregate.of_study(session.record(), value, keys)

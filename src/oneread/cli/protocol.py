@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from oneread.cli import output
 from oneread.cli.options import Device, Json, Scheduler, StudyPath, Workers, Workspace, open_study
-from oneread.cli.record import show_comparison, show_ranking
+from oneread.cli.record import show_comparison, show_outcome
 from oneread.platform.words import count
 
 
@@ -58,10 +58,7 @@ def run(
     """Search and lock. Reads the target only with --evaluate."""
     opened = open_study(study, workspace)
     status = opened.run(evaluate, workers, device, scheduler)
-    if not as_json:
-        show_ranking(opened, None)
-        output.show()
-    output.show_status(status, as_json, study, workspace)
+    show_outcome(opened, status, as_json, study, workspace)
 
 
 def search(
@@ -75,10 +72,7 @@ def search(
     """Train the missing cells, round by round. Resumes where it stopped."""
     opened = open_study(study, workspace)
     status = opened.search(workers, device, scheduler)
-    if not as_json:
-        show_ranking(opened, None)
-        output.show()
-    output.show_status(status, as_json, study, workspace)
+    show_outcome(opened, status, as_json, study, workspace)
 
 
 def lock(

@@ -10,6 +10,7 @@ from oneread.cli.options import Csv, Json, Round, StudyPath, Workspace, open_stu
 from oneread.reporting.table import Table
 
 if TYPE_CHECKING:
+    from oneread.reporting.status import Status
     from oneread.study import Study
 
 _MOST_METRICS = 3
@@ -39,14 +40,24 @@ def rank(
         with opened.session() as session:
             output.show_data(reading.ranking(session, number), as_json, as_csv)
     else:
-        show_ranking(opened, number)
+        _show_ranking(opened, number)
         found = opened.status()
         for caveat in found.caveats:
             output.show(f"Note: {caveat}")
         output.next_step(found.next, study, workspace)
 
 
-def show_ranking(study: "Study", number: int | None) -> None:
+def show_outcome(
+    study: "Study", found: "Status", as_json: bool, path: str, workspace: str | None
+) -> None:
+    """How a search ends."""
+    if not as_json:
+        _show_ranking(study, None)
+        output.show()
+    output.show_status(found, as_json, path, workspace)
+
+
+def _show_ranking(study: "Study", number: int | None) -> None:
     from oneread.reporting import certainty, tables
     from oneread.steps import reading
 

@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from oneread.cli import output
 from oneread.cli.options import Device, Json, Workers, Workspace, open_study
-from oneread.cli.record import show_ranking
+from oneread.cli.record import show_outcome
 from oneread.errors import InputError
 
 
@@ -32,10 +32,7 @@ def demo(
     study = open_study(str(folder), workspace)
     status = study.run(True, workers, device)
     page = study.report()
-    if not as_json:
-        show_ranking(study, None)
-        output.show()
-    output.show_status(status.but(next="ui"), as_json, str(folder), workspace)
+    show_outcome(study, status.but(next="ui"), as_json, str(folder), workspace)
     output.note(f"The report is {page}")
 
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from oneread.errors import InputError
-from oneread.platform.words import nearest
+from oneread.platform.words import folded, nearest
 
 MISSING = ("", "--", "-", "na", "n/a", "nan", "null", "none", "#n/a")
 _TITLE_LINES = 20
@@ -139,4 +139,4 @@ def _text(path: Path) -> str:
 
 
 def _key(name: str) -> str:
-    return re.sub(r"[\s_-]+", " ", name.strip()).casefold()
+    return folded(re.sub(r"[_-]", " ", name))

@@ -12,6 +12,7 @@ from oneread.errors import InputError
 from oneread.platform import csv_file, digests
 from oneread.platform.csv_file import Sheet
 from oneread.platform.disk import write_atomically
+from oneread.platform.words import folded
 
 
 @dataclass(frozen=True)
@@ -129,7 +130,7 @@ def _by_share(sheet: Sheet, rule: Rule) -> list[bool]:
 
 def _label(text: str) -> str:
     """`Site A` and `site a`, or `7` and `7.0`, must not end up on different sides."""
-    return " ".join(text.casefold().split()).removesuffix(".0")
+    return folded(text).removesuffix(".0")
 
 
 def _moment(text: str) -> datetime | None:

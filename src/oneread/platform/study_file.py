@@ -4,6 +4,7 @@ import itertools
 import json
 import math
 import re
+import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -25,6 +26,7 @@ Config = dict[str, Any]
 
 def plain_name(name: str) -> str:
     """A name that is safe in a file name, a URL and MLflow's registry."""
+    name = unicodedata.normalize("NFC", name)
     if not re.fullmatch(r"\w([\w. -]{0,98}\w)?", name):
         raise ValueError(
             "takes up to 100 letters, digits, spaces, `_`, `-` and `.`, "

@@ -1,6 +1,7 @@
 """Phrases that many messages need."""
 
 import difflib
+import unicodedata
 from collections.abc import Iterable
 
 
@@ -20,3 +21,8 @@ def nearest(word: str, valid: Iterable[str]) -> str:
     options = list(valid)
     close = difflib.get_close_matches(word.strip().lower(), options, n=1)
     return f"Did you mean `{close[0]}`?" if close else f"Choose from: {some(options, 20)}."
+
+
+def folded(text: str) -> str:
+    """The same for spellings that a person would read as one label."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip(".")

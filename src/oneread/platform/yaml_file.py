@@ -76,8 +76,8 @@ def parse(raw: bytes, path: Path) -> Document:
     if len(raw) > MAX_BYTES:
         raise _error(path, None, f"larger than the limit of {MAX_BYTES:,} bytes. Is it YAML?")
     text = _decode(raw, path)
-    # Indentation pasted from a web page or a word processor.
-    text = re.sub(r"(?m)^[ \xa0]+", lambda run: " " * len(run[0]), text)
+    # Spaces pasted from a web page or a word processor.
+    text = re.sub(r"(?m)(^|(?<=:))[ \xa0]+", lambda run: " " * len(run[0]), text)
     text = re.sub(r"(?m)(?<![ \t\xa0])[ \t\xa0]+(?=[\r\n]|\Z)", "", text)
     builder = _Builder(Document(path))
     try:

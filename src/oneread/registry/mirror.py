@@ -1,6 +1,8 @@
 """Keeps MLflow's experiment, parent runs, model versions and aliases in step with the ledger."""
 
+import math
 from collections.abc import Iterator
+from datetime import datetime
 
 import sqlalchemy as sa
 
@@ -51,12 +53,28 @@ def sync_runs(tx: Writing, record: Record) -> None:
             runs.clear(tx, run_id, [key for key, _ in view["tags"]])
             runs.start(tx, experiment, run_id, parent.name, parent.tags)
             runs.finish(tx, run_id, parent.params, parent.metrics)
+    _start_in_rank_order(tx, record, parents)
     tag = schema.experiment_tags.c
     for key, value in preset_view.tags(record).items():
         own = (tag.experiment_id == experiment) & (tag.key == key)
         tx.connection.execute(schema.experiment_tags.delete().where(own))
         row = {"experiment_id": experiment, "key": key, "value": value}
         tx.connection.execute(schema.experiment_tags.insert(), row)
+
+
+def _start_in_rank_order(tx: Writing, record: Record, parents: dict[str, Parent]) -> None:
+    """A millisecond apart, just before the declaration. The preset view sorts by this."""
+    declared = int(datetime.fromisoformat(record.entries[0].at).timestamp() * 1000)
+    ordered = sorted(parents, key=lambda run_id: parents[run_id].metrics.get("rank", math.inf))
+    moment: sa.BindParameter[int] = sa.bindparam("moment")
+    run = schema.runs.c.run_uuid == sa.bindparam("run")
+    tx.connection.execute(
+        schema.runs.update().where(run).values(start_time=moment, end_time=moment),
+        [
+            {"run": run_id, "moment": declared - len(ordered) + n}
+            for n, run_id in enumerate(ordered)
+        ],
+    )
 
 
 def sync_versions(tx: Writing, record: Record) -> None:

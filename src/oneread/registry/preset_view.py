@@ -18,15 +18,15 @@ def tags(record: Record) -> dict[str, str]:
     rounds = record.rounds[:1] + record.rounds[1:][-2:]
     composites = [f"round{round_.number}.composite" for round_ in reversed(rounds)]
     columns = ["rank", "valid_seeds", *composites]
-    columns += [name + suffix for name in shown for suffix in ("", ".sd")]
+    columns += [name + suffix for name in shown[:2] for suffix in ("", ".sd")]
     charts = [
         {"uuid": f"chart{i}", "type": "BAR", "metricKey": name, "metricSectionId": KEY}
         | {"runsCountToCompare": 20, "deleted": False, "isGenerated": False}
         for i, name in enumerate(composites + shown)
     ]
-    # No filter: with one, MLflow stops nesting the seeds under their candidate.
     view = {
-        "orderByKey": "metrics.`rank`",
+        # MLflow nests runs only when it sorts by start time, so the parents start in rank order.
+        "orderByKey": "attributes.start_time",
         "orderByAsc": True,
         "selectedColumns": [f"metrics.`{name}`" for name in columns],
         "compareRunCharts": charts,

@@ -9,7 +9,7 @@ from typing import Any
 from oneread.errors import InputError
 from oneread.platform import csv_file
 from oneread.platform.declaration import SEARCH, Cell
-from oneread.platform.words import nearest
+from oneread.platform.words import folded, nearest
 from oneread.registry.record import Record
 from oneread.reporting import tables
 from oneread.reporting.table import Table, spread
@@ -129,7 +129,7 @@ def from_file(path: Path, recipe: Recipe) -> Rows:
             )
         spellings: dict[str, str] = {}
         for cell, line in zip(cells, sheet.lines, strict=True):
-            if (first := spellings.setdefault(" ".join(cell.casefold().split()), cell)) != cell:
+            if (first := spellings.setdefault(folded(cell), cell)) != cell:
                 raise InputError(
                     f"{path}, line {line}: `{name}` has both `{first}` and `{cell}`. Spell them "
                     "the "

@@ -132,7 +132,7 @@ def stale_tables(folder: Path, record: Record) -> Iterator[str]:
     """Figures are compared as numbers, so that a later release may lay its tables out otherwise."""
     for name, table in derived(record, reader(folder)).items():
         path = inside(folder, name)
-        stored, fresh = _rows(path.read_text() if path.exists() else ""), _rows(table.csv())
+        stored, fresh = _rows(path.read_text("utf-8") if path.exists() else ""), _rows(table.csv())
         if len(stored) != len(fresh):
             yield f"{name} has {len(stored)} rows, and its results give {len(fresh)}"
         for line, (had, has) in enumerate(zip(stored, fresh, strict=False), 2):
@@ -160,7 +160,7 @@ def problems(folder: Path) -> tuple[list[str], Entry | None]:
     signed = {k: v for k, v in listing.items() if k not in (SUMS, SIGNATURE)}
     found = []
     try:
-        stored = (folder / SUMS).read_text()
+        stored = (folder / SUMS).read_text("utf-8")
         if stored != digests.sha256sum(signed):
             expected = {line[66:]: line[:64] for line in stored.splitlines()}
             found += digests.differences(expected, signed) or [f"{SUMS} changed"]

@@ -26,7 +26,7 @@ NOTE = (
     "A difference is the arm's value less the control's (the first row), on the same seed or unit. "
     "Arrows show which way is better. The interval is a percentile bootstrap, and p is from the "
     "exact "
-    "sign-flip test, which cannot go below `least p` on one side with this many pairs."
+    "sign-flip test, which cannot go below the least p on one side with this many pairs."
 )
 
 _HEADLINES = 2
@@ -122,7 +122,7 @@ def headline(record: Record, full: Table, every_metric: bool = False) -> dict[st
 
 def _readable_row(row: dict[str, Any]) -> dict[str, Any]:
     shown = {
-        "metric": f"{row['metric']} {'↑' if row['better'] == 'higher' else '↓'}",
+        "metric": f"{row['metric']}\xa0{'↑' if row['better'] == 'higher' else '↓'}",
         "arm": row["arm"],
         "mean ± SD": spread(row["mean"], row["sd"]),
     }

@@ -39,7 +39,7 @@ def of(
         "checkpoint_sha256": trained.digests["checkpoint"],
         "evaluator_version": f"code {code}" + (f", {read.evaluator}" if read else ""),
         "git_revision": result.commit or "not in git",
-        "git_dirty": result.dirty,
+        "git_dirty": "n/a" if result.dirty is None else result.dirty,
         "environment_digest": result.environment,
     }
     return own | {name: _filled(declared.get(name), metrics) for name in DECLARED}
@@ -48,7 +48,8 @@ def of(
 def _filled(value: Any, metrics: dict[str, float]) -> Any:
     """`metric:NAME` stands for something that differs from run to run, such as the best epoch."""
     if isinstance(value, str) and value.startswith(_METRIC):
-        return metrics.get(value.removeprefix(_METRIC), "n/a")
+        number = metrics.get(value.removeprefix(_METRIC))
+        return "n/a" if number is None else int(number) if number.is_integer() else number
     if isinstance(value, dict):
         return ", ".join(f"{key} {_filled(item, metrics)}" for key, item in value.items())
     return value

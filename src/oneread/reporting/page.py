@@ -12,7 +12,7 @@ body{font:15px/1.5 system-ui,sans-serif;color:#1f2933;max-width:62rem;
 h1{font-size:1.8rem;margin:0 0 1rem}h3{font-size:1rem;margin:1.6rem 0 .4rem}
 h2{font-size:1.25rem;margin:2.4rem 0 .6rem;padding-bottom:.2rem;border-bottom:1px solid #cbd2d9}
 .lead{font-size:1.1rem;background:#f0f6f9;border-left:4px solid #0b6e99;padding:.8rem 1rem}
-.note{color:#52606d;font-size:.85rem}.wide{overflow-x:auto;margin:.6rem 0}
+.note{color:#52606d;font-size:.85rem}.wide{overflow-x:auto;margin:1rem 0}
 table{border-collapse:collapse;font-size:.85rem;font-variant-numeric:tabular-nums}
 th,td{padding:.2rem .6rem;text-align:left;vertical-align:top;border-bottom:1px solid #e4e7eb}
 th{border-bottom:1px solid #52606d}td:first-child{min-width:5.5rem}

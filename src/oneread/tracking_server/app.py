@@ -3,6 +3,7 @@
 import ipaddress
 import os
 import socket
+import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -50,6 +51,7 @@ def create_app(storage: Storage, authenticate: bool, hostnames: Sequence[str] = 
     """MLflow keeps its stores in globals, so a process can do this once."""
     plugins.require_installed()
     _configure(storage, hostnames)
+    warnings.filterwarnings("ignore", "starlette.middleware.wsgi is deprecated")  # MLflow's import
     from mlflow.server import handlers
 
     from oneread.registry.plugins import artifacts, locate, stores

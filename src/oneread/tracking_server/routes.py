@@ -1,7 +1,6 @@
 """The registry's methods as routes."""
 
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
-from functools import partial
 from typing import Any
 
 from anyio import from_thread, to_thread
@@ -55,7 +54,9 @@ class Endpoint:
                     "Use the same release of oneread as the server."
                 ) from None
             arguments |= {"chunks": _pull(rest, body)} if call.uploads else {}
-            arguments |= {"sink": partial(from_thread.run, forward)} if call.downloads else {}
+            arguments |= (
+                {"sink": lambda chunk: from_thread.run(forward, chunk)} if call.downloads else {}
+            )
             with explained():
                 result = self._method(self._part, **arguments)
             if call.downloads:
