@@ -87,6 +87,7 @@ class Study:
         with self.session() as session:
             session.record().require_declared()
             receipt.read(session.file.folder, session.name)  # a broken one is reported first
+            declaring.tell_of_unused_edits(session)
             session.registry.stages.lock(session.name, None, override)
             session.write_receipt()
             self._retain(session)

@@ -115,7 +115,7 @@ def test_an_opening_counts_without_a_result_and_is_resumed_as_the_same_one(backe
     lab = backend.lab()
     lab.study.run()
     (lab.folder / "break_target").touch()
-    with pytest.raises(TaskError):
+    with pytest.raises(TaskError, match="The opening counts"):
         lab.study.evaluate()
     assert (lab.study.status().stage, lab.study.status().openings) == ("Locked", 1)
     (lab.folder / "break_target").unlink()

@@ -201,7 +201,7 @@ def test_a_code_change_retrains_unless_results_are_kept(backend, keep):
     before = lab.study.run().digests["code"]
     task = lab.folder / "task.py"
     task.write_text(task.read_text().replace("loss * 2", "loss * 3"))
-    with pytest.raises(Refused, match=r"task\.py changed"):
+    with pytest.raises(Refused, match=r"(?s)task\.py changed.*--keep-results"):
         lab.study.search()
     lab.study.amend("wrong factor", keep_results=keep)
     assert lab.study.run(evaluate=True).target["error"] == 3
@@ -272,3 +272,23 @@ def test_reordering_keys_along_with_an_amendment_keeps_the_results_lockable(lab,
     lab.edit(candidates={"A": {"loss": 1, "x": 0}}).study.search()
     lab.edit(candidates={"A": {"x": 0, "loss": 1}}, top=1).study.amend("one finalist")
     assert (lab.study.run().stage, len(lab.calls("train"))) == ("Locked", 3)
+
+
+def test_the_read_is_not_spent_on_a_target_that_the_study_file_has_dropped(lab, inline):
+    lab.study.run()
+    with pytest.raises(Refused, match="other data than the declared target"):
+        lab.edit(target="target/x.txt").study.evaluate()
+    (lab.folder / "target/x.txt").unlink()
+    stderr = lab.edit(target="target", top=1).cli("evaluate").stderr
+    assert "without these edits: top: 5 → 1" in stderr
+    assert "1 file of the sealed target no longer on disk" in stderr
+    assert lab.study.status().target["rows"] == 9
+
+
+def test_pruned_runs_cannot_be_ranked_again(lab, inline):
+    lab.edit(top=1, retain="finalists").study.run()
+    with pytest.raises(Refused, match="deleted checkpoints"):
+        lab.edit(top=2).study.amend("more finalists")
+    lab.edit(top=1, target="target/x.txt").study.amend("a smaller target")
+    assert lab.study.run(evaluate=True).target["rows"] == 2
+    lab.study.verify()

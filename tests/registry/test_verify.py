@@ -98,3 +98,12 @@ def test_dropped_triggers_are_back_at_the_next_start(lab, inline):
         pytest.raises(sqlite3.IntegrityError, match="frozen"),
     ):
         database.execute("DELETE FROM oneread_ledger")
+
+
+def test_locking_again_does_not_erase_the_sign_of_a_replaced_ledger(lab, inline):
+    lab.study.run()
+    backup = shutil.copytree(lab.folder / ".oneread", lab.folder.parent / "backup")
+    lab.edit(top=1).study.amend("soon to be hidden")
+    lab.workspace = backup
+    assert "replaced or cut short" in lab.study.lock().caveats[0]
+    assert "replaced or cut short" in lab.study.report().read_text()

@@ -60,38 +60,39 @@ class Curves:
     """Collects a run's points and sends them in batches, so that logging a step costs little.
 
     Until they are sent, the points also wait in `journal`, where the next attempt finds them.
+    Those left at the end go with the result, and are stored in the same transaction.
     """
 
     def __init__(self, access: Access, run_id: str, journal: TextIO) -> None:
         self._access, self._run_id, self._journal = access, run_id, journal
         self._due = time.monotonic() + _FLUSH_SECONDS
-        self._unsent: list[Point] = []
+        self.unsent: list[Point] = []
         journal.seek(0)
         for line in journal.readlines():
             with contextlib.suppress(ValueError):  # a crash can cut the last line short
-                self._unsent += map(tuple, json.loads(line))
+                self.unsent += map(tuple, json.loads(line))
 
     def add(self, step: int, metrics: Mapping[str, float]) -> None:
         now = int(time.time() * 1000)
         points = [(name, value, now, step) for name, value in metrics.items()]
-        self._unsent += points
+        self.unsent += points
         self._journal.write(json.dumps(points) + "\n")
         if time.monotonic() > self._due:
             try:
-                self.flush()
+                self._flush()
                 self._due = time.monotonic() + _FLUSH_SECONDS
             except Unreachable:  # training goes on, and the points wait
                 self._due = time.monotonic() + 20 * _FLUSH_SECONDS
 
-    def flush(self) -> None:
+    def _flush(self) -> None:
         from mlflow import MlflowClient
         from mlflow.entities import Metric
 
         with self._access.calling():
             client = MlflowClient(self._access.tracking_uri)
-            while batch := self._unsent[:_BATCH]:
+            while batch := self.unsent[:_BATCH]:
                 client.log_batch(self._run_id, [Metric(*p) for p in batch], synchronous=True)
-                del self._unsent[:_BATCH]
+                del self.unsent[:_BATCH]
         self._journal.truncate(0)
 
 

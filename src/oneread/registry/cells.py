@@ -81,6 +81,7 @@ class Cells(Part):
                 )
                 params = runs.as_params(candidate.config)
                 place = {"candidate": cell.candidate, "seed": str(cell.seed)}
+                runs.add_points(tx, slot.run_id, outcome.points)
                 runs.finish(tx, slot.run_id, place | params, outcome.metrics)
                 accepted = events.Accepted(
                     **git.model_dump(),

@@ -11,6 +11,11 @@ from oneread.registry.ledger import reading, writing
 from oneread.registry.part import Part, route
 from oneread.registry.record import Record
 
+_CODE_FIX = (
+    "\nAfter a change to the code, that trains every cell again. If the change leaves the accepted "
+    "results as they would have been, add `--keep-results`."
+)
+
 
 class Declarations(Part):
     @route("write")
@@ -38,6 +43,7 @@ class Declarations(Part):
             amending = record.committed
             if amending:
                 refuse_edit(record, changed, reason)
+                _refuse_reranking(record, declaration)
             experiment = (
                 record.experiment if record.declared else mirror.create_experiment(tx, lease.study)
             )
@@ -112,6 +118,25 @@ def refuse_edit(record: Record, changed: list[str], reason: str | None) -> None:
         raise Refused(
             f"The study has results, and has been edited since it was declared:\n{listed}\n"
             "Undo the edit, or put it on the record with `oneread amend --reason TEXT`."
+            + _CODE_FIX
+            * any(change.startswith("code:") for change in changed)
+        )
+
+
+def _refuse_reranking(record: Record, new: Declaration) -> None:
+    """Another ranking could make a finalist of a run whose checkpoint has been deleted."""
+
+    def rule(d: Declaration) -> object:
+        return d.score, d.seeds, d.top, [(c.name, d.inputs(c)) for c in d.candidates]
+
+    arms = {(c.name, new.inputs(c)) for c in new.candidates}
+    pruned = (r.cell for r in record.results.values() if r.run_id in record.pruned)
+    if rule(new) != rule(record.declaration) and any(
+        (c.candidate, c.inputs) in arms for c in pruned
+    ):
+        raise Refused(
+            "`retain: finalists` has deleted checkpoints that a new ranking could need.\n"
+            "Undo the edit, drop the candidates that missed the final, or use another `name:`."
         )
 
 

@@ -8,7 +8,7 @@ import shutil
 from collections.abc import Callable
 from pathlib import Path
 
-from oneread.errors import OnereadError, Unreachable, VerificationError
+from oneread.errors import InputError, OnereadError, TaskError, Unreachable, VerificationError
 from oneread.platform.declaration import Inventory
 from oneread.platform.disk import empty_folder
 from oneread.platform.fileset import FileSet
@@ -24,6 +24,11 @@ from oneread.search.jobs import Evaluate, Fetch, Upload
 from oneread.search.pool import Pool
 
 _UPLOAD_ATTEMPTS = 5
+_AFTER_A_FAILED_READ = (
+    "The opening counts. The same command resumes it, with the same locked code. To change that "
+    "code, run `oneread amend --keep-results --reason TEXT`, `oneread run` and `oneread evaluate "
+    "--declare TEXT`; the result is then post-selection."
+)
 
 
 def read_target(
@@ -54,7 +59,10 @@ def read_target(
         registry.openings.identify(lease, opening, sessions)
     for version, model, rehearsal in rehearsals:
         slot = registry.openings.begin(lease, opening, version.key)
-        outcome = pool.run(Evaluate(model, out, target))
+        try:
+            outcome = pool.run(Evaluate(model, out, target))
+        except (TaskError, InputError) as error:
+            raise type(error)(f"{error}\n{_AFTER_A_FAILED_READ}") from None
         for attempts_left in reversed(range(_UPLOAD_ATTEMPTS)):
             try:
                 pool.run(Upload(out, slot.location, registry.access))

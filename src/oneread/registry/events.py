@@ -94,7 +94,8 @@ class Looked(Event):
     private = ("text",)
     seal: int
     how: str
-    """`before` oneread, in a `lost` opening that only a receipt names, or at its `units`."""
+    """`before` oneread, at its `units`, in a `lost` opening that only a receipt names, or possibly
+    under a ledger that has been `replaced`."""
     text: str = ""
     opening: str | None = None
     """The hash by which the receipt names a lost opening."""

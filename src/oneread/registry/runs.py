@@ -5,18 +5,25 @@ import math
 import re
 import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from operator import itemgetter
 from typing import Any
 
 import sqlalchemy as sa
 
 from oneread.platform import digests
 from oneread.platform.declaration import flatten
+from oneread.platform.tracking import Point
 from oneread.registry import names, schema
 from oneread.registry.ledger import Reading, Writing, actor
 
 KIND = "oneread.kind"
 _MAX_KEY, _MAX_PARAM, _MAX_TAG = 250, 6000, 5000
+# A crash can leave it open whether a point was sent, so it may come twice.
+_INSERT_POINTS = sa.text(
+    "INSERT INTO metrics (run_uuid, key, value, timestamp, step, is_nan)"
+    " VALUES (:run_uuid, :key, :value, :timestamp, :step, :is_nan) ON CONFLICT DO NOTHING"
+)
 
 
 def location(experiment: int, run_id: str) -> str:
@@ -77,18 +84,27 @@ def finish(
     last = schema.latest_metrics.c
     query = sa.select(last.key, last.step).where(last.run_uuid == run_id)
     steps = {key: step + 1 for key, step in tx.connection.execute(query)}
-    points = [
-        {"run_uuid": run_id, "key": key, "timestamp": now(), "step": steps.get(key, 0)}
-        | {"value": storable(value), "is_nan": math.isnan(value)}
-        for key, value in metrics.items()
-    ]
-    if points:
-        _delete(tx, schema.latest_metrics, run_id, last.key.in_(metrics))
-        tx.connection.execute(schema.latest_metrics.insert(), points)
-        tx.connection.execute(schema.metrics.insert(), points)
+    add_points(tx, run_id, [(k, v, now(), steps.get(k, 0)) for k, v in metrics.items()])
     ended = {"status": "FINISHED", "end_time": now(), "lifecycle_stage": "active"}
     tx.connection.execute(_update(run_id).values(ended))
     tx.freeze("run", run_id)
+
+
+def add_points(tx: Writing, run_id: str, points: Sequence[Point]) -> None:
+    """As MLflow's `log_batch` would, but in one statement."""
+    if not points:
+        return
+    rows = [
+        {"run_uuid": run_id, "key": key, "timestamp": time_, "step": step}
+        | {"value": storable(value), "is_nan": math.isnan(value)}
+        for key, value, time_, step in points
+    ]
+    tx.connection.execute(_INSERT_POINTS, rows)
+    query = sa.select(schema.latest_metrics).where(schema.latest_metrics.c.run_uuid == run_id)
+    rows += map(dict, tx.connection.execute(query).mappings())
+    latest = {row["key"]: row for row in sorted(rows, key=itemgetter("step", "timestamp", "value"))}
+    _delete(tx, schema.latest_metrics, run_id)
+    tx.connection.execute(schema.latest_metrics.insert(), list(latest.values()))
 
 
 def clear(tx: Writing, run_id: str, tag_keys: list[str]) -> None:

@@ -10,6 +10,13 @@ from oneread.registry.record import Record
 from oneread.reporting import tables
 from oneread.search.selection import instability, shortfall
 
+_LOOKS = {
+    "before": "Read before oneread",
+    "lost": "Opened in another workspace",
+    "units": "The target's units were looked at",
+    "replaced": "An earlier ledger was replaced or cut short",
+}
+
 
 class RoundSummary(Value):
     seeds: int
@@ -89,9 +96,7 @@ def caveats(record: Record, past: History) -> list[str]:
         found.append("No round adds seeds, so the leader's stability was not tested.")
     if "gate_arms" in record.declaration.hooks and record.declaration.gate is None:
         found.append("The task's gate was switched off.")
-    for look in past.looked("before", "lost", "units"):
-        lead = {"before": "Read before oneread", "lost": "Opened in another workspace"}
-        found.append(f"{lead.get(look.how, 'Its units were looked at')}: {look.text}.")
+    found += [f"{_LOOKS[look.how]}: {look.text}." for look in past.looked(*_LOOKS)]
     for entry in past.openings:
         assert isinstance(entry.event, events.Opened)
         own = record.openings.get(entry.seq)

@@ -38,7 +38,7 @@ def say(entry: Entry) -> str:
             name = f" as {event.name}" if event.name else ""
             return f"{count(event.target.count, 'file')}{name}, sha256 {event.target.digest[:12]}"
         case events.Looked():
-            return f"the target was looked at ({event.how}): {event.text}"
+            return f"{event.how}: {event.text}"
         case events.Amended():
             return f"{event.reason} ({some(event.changes)})"
         case events.Declared(declaration=d):

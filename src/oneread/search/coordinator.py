@@ -108,5 +108,6 @@ def _report(given_up: dict[str, Exception]) -> TaskError:
     return TaskError(
         f"{name}: {error}\n"
         f"{count(len(given_up), 'cell')} kept failing ({some(given_up)}), so the round stays open. "
-        "Every accepted result is kept: mend the cause and run the same command again."
+        "Every accepted result is kept: mend the cause and run the same command again. "
+        "If that means changing the code, first run `oneread amend --keep-results --reason TEXT`."
     )

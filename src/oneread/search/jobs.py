@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import Protocol, TypeVar
 
 from filelock import FileLock
+from pydantic import Field
 
 from oneread.errors import Refused, TaskError
 from oneread.platform import digests, identity
 from oneread.platform.declaration import Cell, Score
 from oneread.platform.disk import empty_folder, write_atomically
 from oneread.platform.fileset import FileSet
-from oneread.platform.tracking import Access, Curves, active_run
+from oneread.platform.tracking import Access, Curves, Point, active_run
 from oneread.platform.values import Value
 from oneread.search.loaded_task import LoadedTask
 from oneread.search.metrics import as_metrics, require_score
@@ -46,6 +47,8 @@ class Outcome(Value):
     files: digests.Listing
     environment: str
     device: str
+    points: list[Point] = Field(default_factory=list)
+    """The end of the curves, which MLflow does not have yet."""
 
     def row(self, cell: Cell) -> Row:
         place = {"candidate": cell.candidate, "seed": cell.seed}
@@ -67,15 +70,13 @@ class Train:
         folder = self.folder(task.setup.local or task.temporary)
         # A cluster's worker can outlive its coordinator, and still be at this cell.
         with FileLock(folder / "attempt.lock"), (folder / "curves").open("a+", 1) as journal:
-            curves = Curves(self.access, self.slot.run_id, journal)
             # Kept until acceptance, so that a lost server or coordinator costs no training.
             inputs = digests.of_json([task.setup.code.listing, self.config_file])
             note = folder / f"finished-{inputs[:16]}.json"
             outcome = Outcome.model_validate_json(note.read_bytes()) if note.exists() else None
             if outcome is None or outcome.files != digests.list_folder(folder / "files"):
-                outcome = self._train(task, folder, curves)
+                outcome = self._train(task, folder, Curves(self.access, self.slot.run_id, journal))
                 write_atomically(note, outcome.model_dump_json())
-            curves.flush()
             self.access.upload(folder / "files", self.slot.location)
         return outcome
 
@@ -102,7 +103,7 @@ class Train:
         if invalid is None and self.score:
             require_score(metrics, self.score)
         write_atomically(out.parent / "config.json", self.config_file)
-        return _outcome(task, metrics, out.parent, invalid)
+        return _outcome(task, metrics, out.parent, invalid).but(points=curves.unsent)
 
 
 @dataclass(frozen=True)

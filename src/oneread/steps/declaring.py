@@ -1,12 +1,16 @@
 """Putting a draft on the record, as a declaration or an amendment."""
 
+import contextlib
+
+from oneread.errors import InputError
 from oneread.platform import digests
 from oneread.platform.declaration import Declaration, Files, changes
+from oneread.platform.words import some
 from oneread.registry.declarations import refuse_edit, refuse_overlap
 from oneread.registry.leases import Lease
 from oneread.search.hooks import Check, Fingerprint, ListHooks, Resolve
 from oneread.search.pool import Pool
-from oneread.steps import sealing
+from oneread.steps import drafting, sealing
 from oneread.steps.drafting import Draft, gate_of
 from oneread.steps.session import Session
 
@@ -16,6 +20,15 @@ def edits(session: Session, draft: Draft) -> list[str]:
     if record.declared is None:
         return []
     return changes(record.declaration, draft.revised(record.declaration, session))
+
+
+def tell_of_unused_edits(session: Session) -> None:
+    """`lock` and `evaluate` go by the declaration, even if the task's file is gone."""
+    with contextlib.suppress(InputError):
+        if changed := edits(session, drafting.draft(session)):
+            session.progress.say(
+                f"Note: the study is used as declared, without these edits: {some(changed, 3)}."
+            )
 
 
 def declare(

@@ -18,7 +18,7 @@ from oneread.platform.declaration import (
 from oneread.platform.fileset import FileSet
 from oneread.platform.snapshot import Code
 from oneread.platform.study_file import Config, merge
-from oneread.platform.words import some
+from oneread.platform.words import count, some
 from oneread.registry.declarations import refuse_overlap
 from oneread.search.hooks import Hook, Resolve
 from oneread.search.loaded_task import Setup
@@ -73,7 +73,7 @@ def draft(session: Session, upgrade: bool = False, unsealed: bool = False) -> Dr
     settings, score = file.candidates(code), file.score(code)
     source = fileset.find(file.settings.source, file.folder, "source")
     try:
-        target = _find_target(session)
+        target = find_target(session)
     except InputError:
         if not (unsealed and file.sealed_name):
             raise
@@ -120,7 +120,7 @@ def gate_of(session: Session, hooks: list[str], pool: Pool) -> Comparison | None
     return Comparison(name=GATE, origin="base", seeds=own.gate_seeds, arms=arms)
 
 
-def _find_target(session: Session) -> Target:
+def find_target(session: Session) -> Target:
     file, record = session.file, session.record()
     if name := file.sealed_name:
         if not exists(session.place):
@@ -141,6 +141,11 @@ def _find_target(session: Session) -> Target:
     inventory = plain.inventory(session.local / "digests")
     forbidden = [str(path) for path in plain.paths]
     if sealed and set(inventory.files.values()) < set(sealed.inventory.files.values()):
+        gone = len(sealed.inventory.files) - len(inventory.files)
+        session.progress.say(
+            f"Note: {count(gone, 'file')} of the sealed target no longer on disk will still be "
+            "read. To drop a file from the target, change `target:`."
+        )
         return Target(sealed.seal, None, sealed.inventory, sealed.forbidden + forbidden)
     return Target(None, plain, inventory, forbidden)
 

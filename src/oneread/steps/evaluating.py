@@ -1,6 +1,7 @@
 """The steps around the evaluator: receipts, earlier looks, and asking twice."""
 
 from oneread.errors import Refused
+from oneread.platform import digests
 from oneread.platform.identity import Revision
 from oneread.registry import evaluator, events, receipt
 from oneread.registry.chain import Link
@@ -8,7 +9,7 @@ from oneread.registry.openings import Request, pending_opening
 from oneread.registry.record import Record
 from oneread.search import devices
 from oneread.search.pool import Pool
-from oneread.steps import drafting, sealing
+from oneread.steps import declaring, drafting, sealing
 from oneread.steps.session import Session
 
 
@@ -29,6 +30,8 @@ def evaluate(session: Session, request: Request, device: str | None) -> None:
                 "`--declare TEXT`, and the result will be labelled post-selection."
             )
         versions = registry.openings.permit(lease, request)
+        _require_declared_target(session)
+        declaring.tell_of_unused_edits(session)
         for link, text in lost:
             registry.targets.note(
                 events.Looked(seal=seal, how="lost", text=text, opening=link.hash)
@@ -66,6 +69,18 @@ def lost_openings(session: Session) -> list[tuple[Link, str]]:
     ]
 
 
+def _require_declared_target(session: Session) -> None:
+    """A read cannot be taken back, so it is not spent on a target that the file has dropped."""
+    declared = session.record().require_declared()
+    if session.file.settings.target != declared.target_paths:
+        named = drafting.find_target(session).inventory.files
+        if digests.of_listing(named) != declared.declaration.target.digest:
+            raise Refused(
+                "`target:` now names other data than the declared target.\n"
+                "Undo the edit, or record it with `oneread amend --reason TEXT` and lock again."
+            )
+
+
 def _is_answered(record: Record, request: Request) -> bool:
     if record.result is None or pending_opening(record, request.comparison):
         return False
@@ -80,6 +95,8 @@ def _repeat(session: Session) -> None:
         "The target was read before. This is the recorded result; nothing is opened."
     )
     if session.folder:
+        seal = session.record().declaration.seal
+        sealing.note_prior_reads(session.registry, seal, session.file.settings.prior_reads)
         kept = receipt.read(session.folder, session.name)
         if kept is None or kept.stage != session.record().stage:
             session.write_receipt()

@@ -10,6 +10,7 @@ from pathlib import Path
 from oneread.errors import InputError
 from oneread.platform.study_file import StudyFile
 from oneread.registry import leases, plugins, receipt
+from oneread.registry.events import Looked
 from oneread.registry.history import History
 from oneread.registry.record import Record
 from oneread.registry.registry import Registry
@@ -90,8 +91,17 @@ class Session:
             yield lease
 
     def write_receipt(self) -> None:
-        if self.folder:
-            receipt.write(self.folder, self.record(), self.registry.journal.head())
+        if self.folder is None:
+            return
+        old, record = receipt.read(self.folder, self.name), self.record()
+        if old and not self.registry.journal.holds(old.ledger_head):
+            # The old receipt is the only sign of this, so it goes on the record before it is lost.
+            head = old.ledger_head
+            text = f"a receipt named entry {head.seq}, {head.hash[:12]}, at the stage {old.stage}"
+            self.registry.targets.note(
+                Looked(seal=record.declaration.seal, how="replaced", text=text)
+            )
+        receipt.write(self.folder, record, self.registry.journal.head())
 
     def close(self) -> None:
         if "registry" in vars(self):
