@@ -80,7 +80,7 @@ def crasher(monkeypatch, inline):
         (receipt, "write"),
     ]:
         wrap(owner, name)
-    monkeypatch.setattr(plots, "round_png", lambda _: b"")  # drawing would take most of the time
+    monkeypatch.setattr(plots, "round_png", lambda *_: b"")  # drawing would take most of the time
     monkeypatch.setattr("oneread.registry.leases._RENEW_SECONDS", 3600)
     sa.event.listen(sa.Engine, "commit", commit)
     yield made

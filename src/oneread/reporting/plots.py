@@ -10,7 +10,7 @@ _MOST_CANDIDATES = 25
 _INK, _ACCENT, _SEED = "#1f2933", "#0b6e99", "#9aa5b1"
 
 
-def round_png(round_: Round) -> bytes:
+def round_png(round_: Round, simulated: bool) -> bytes:
     """Each candidate's composite on every seed, with its mean, best at the top."""
     shown = round_.standings[:_MOST_CANDIDATES]
     names = [s.candidate[:47] + "…" * (len(s.candidate) > 47) for s in shown]
@@ -31,7 +31,7 @@ def round_png(round_: Round) -> bytes:
     axes.set_xlabel("composite, lower is better (dots: seeds; bar: mean)", fontsize=9)
     part = f"best {len(shown)} of " if len(shown) < len(round_.standings) else ""
     title = f"Round {round_.number}: {part}{len(round_.standings)} ranked on {round_.seeds} seeds"
-    axes.set_title(title, loc="left", fontsize=10)
+    axes.set_title(title + " (simulated data)" * simulated, loc="left", fontsize=10)
     axes.tick_params(labelsize=9)
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(axis="x", color="#e4e7eb")

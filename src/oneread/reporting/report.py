@@ -113,7 +113,10 @@ def _rounds(page: Page, record: Record) -> None:
     for round_ in record.rounds:
         page.heading(f"Round {round_.number}: {count(round_.seeds, 'seed')}", 3)
         if round_.standings:
-            page.figure(plots.round_png(round_), f"Composite by seed in round {round_.number}")
+            page.figure(
+                plots.round_png(round_, record.declaration.simulated),
+                f"Composite by seed in round {round_.number}",
+            )
         ranking = tables.ranking(record, round_).only(
             *tables.RANK_COLUMNS, *list(score.weights)[:4]
         )

@@ -38,9 +38,9 @@ def trials_of(record: Record, group: str = SEARCH) -> Trials:
     """An Optuna study with a trial for each accepted result of a group."""
     declaration = record.declaration
     names = [name for own, name, _ in record.arms if own == group]
-    seeds = max([declaration.seeds.max, *(c.seeds for c in record.all_comparisons)])
     rows = record.rows(group).values()
-    seeds = max([seeds, *(row.seed + 1 for row in rows)])
+    declared = [declaration.seeds.max, *(c.seeds for c in record.all_comparisons)]
+    seeds = max(declared + [row.seed + 1 for row in rows])  # an amendment may have lowered it
     return Trials(record.study, names, seeds, declaration.score, rows)
 
 

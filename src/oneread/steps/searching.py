@@ -94,7 +94,10 @@ def _publish_rounds(session: Session, record: Record) -> None:
 
         table = tables.ranking(record, round_)
         note = table.head(30).markdown()
-        files = {"ranking.csv": table.csv().encode(), "ranking.png": plots.round_png(round_)}
+        files = {
+            "ranking.csv": table.csv().encode(),
+            "ranking.png": plots.round_png(round_, record.declaration.simulated),
+        }
         title = f"Round {round_.number} ranking" + (
             f" (amendment {len(record.amendments)})" if record.amendments else ""
         )

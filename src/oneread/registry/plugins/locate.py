@@ -48,6 +48,7 @@ def by_artifacts(uri: str) -> tuple[Storage, str]:
 
 @cache
 def _open(folder: Path, inode: int) -> Storage:
+    """The inode is in the cache's key, so that a workspace made anew is opened anew."""
     try:
         return Storage(folder)
     except OnereadError as error:
