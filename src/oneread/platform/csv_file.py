@@ -1,6 +1,5 @@
 """A delimited table as people and spreadsheets save it, for `table` and `split`."""
 
-import codecs
 import csv
 import gzip
 import io
@@ -11,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from oneread.errors import InputError
+from oneread.platform.encoding import decode
 from oneread.platform.words import folded, nearest
 
 MISSING = ("", "--", "-", "na", "n/a", "nan", "null", "none", "#n/a")
@@ -128,13 +128,8 @@ def _text(path: Path) -> str:
         raise InputError(
             f"Cannot read {path}: {getattr(error, 'strerror', None) or error}."
         ) from None
-    wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    for encoding in ["utf-16"] if wide else ["utf-8-sig", "cp1252"]:
-        try:
-            if "\0" not in (text := raw.decode(encoding)):
-                return text.removesuffix("\x1a")
-        except UnicodeDecodeError:
-            continue
+    if (text := decode(raw)) is not None and "\0" not in text:
+        return text.removesuffix("\x1a")
     raise InputError(f"{path} is not a text file. Save it as CSV.")
 
 

@@ -1,6 +1,5 @@
 """YAML as people write it: read strictly, within limits, and with a line for every error."""
 
-import codecs
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,6 +9,7 @@ import yaml
 from pydantic import BaseModel, ValidationError
 
 from oneread.errors import InputError
+from oneread.platform.encoding import decode
 from oneread.platform.words import nearest
 
 MAX_BYTES = 2_000_000
@@ -75,7 +75,8 @@ def read(path: Path) -> Document:
 def parse(raw: bytes, path: Path) -> Document:
     if len(raw) > MAX_BYTES:
         raise _error(path, None, f"larger than the limit of {MAX_BYTES:,} bytes. Is it YAML?")
-    text = _decode(raw, path)
+    if (text := decode(raw)) is None:
+        raise _error(path, None, "holds binary data. Save it as UTF-8 text.")
     # Spaces pasted from a web page or a word processor.
     text = re.sub(r"(?m)(^|(?<=:))[ \xa0]+", lambda run: " " * len(run[0]), text)
     text = re.sub(r"(?m)(?<![ \t\xa0])[ \t\xa0]+(?=[\r\n]|\Z)", "", text)
@@ -97,16 +98,6 @@ _SYNTAX = "Check the indentation and brackets, and quote text that holds `: `, `
 
 def _error(path: Path, line: int | None, message: str) -> InputError:
     return InputError(f"{path}, line {line}: {message}" if line else f"{path}: {message}")
-
-
-def _decode(raw: bytes, path: Path) -> str:
-    wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    for encoding in ["utf-16"] if wide else ["utf-8-sig", "cp1252"]:
-        try:
-            return raw.decode(encoding)
-        except UnicodeDecodeError:
-            continue
-    raise _error(path, None, "holds binary data. Save it as UTF-8 text.")
 
 
 class _Loader(yaml.SafeLoader):

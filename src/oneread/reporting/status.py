@@ -8,7 +8,7 @@ from oneread.registry.history import History
 from oneread.registry.openings import pending_opening
 from oneread.registry.record import Record
 from oneread.reporting import tables
-from oneread.search.selection import instability, shortfall
+from oneread.search.selection import unsettled
 
 _LOOKS = {
     "before": "Read before oneread",
@@ -50,9 +50,7 @@ def of(record: Record, past: History | None, running: list[Running], uri: str | 
         return Status(study=record.study)
     result, seeds = record.result, record.declaration.seeds
     version = record.lock.version if record.lock else None
-    settled = record.finalists and not (
-        instability(record.rounds, seeds) or shortfall(record.rounds[-1], seeds)
-    )
+    settled = record.finalists and not unsettled(record.rounds, seeds)
     if version is None and record.finalists and settled:
         version = record.finalists[0]
     return Status(

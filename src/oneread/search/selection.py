@@ -44,13 +44,17 @@ def select(names: list[str], score: Score, seeds: Seeds, top: int, results: Resu
             return Selection(rounds, missing)
         standings = rank((results[cell] for cell in cells), score, pool, min(2, wanted))
         rounds.append(Round(number=len(rounds) + 1, seeds=wanted, pool=pool, standings=standings))
-        settled = instability(rounds, seeds) is None and shortfall(rounds[-1], seeds) is None
-        if settled or not standings or wanted == seeds.max:
+        if unsettled(rounds, seeds) is None or not standings or wanted == seeds.max:
             return Selection(rounds)
         if len(rounds) == 1:
             finalists = {standing.candidate for standing in standings[:top]}
             pool = [name for name in names if name in finalists]
         wanted = seeds.after(wanted)
+
+
+def unsettled(rounds: list[Round], seeds: Seeds) -> str | None:
+    """Why the search cannot end on the latest leader, or None if it can."""
+    return instability(rounds, seeds) or shortfall(rounds[-1], seeds)
 
 
 def instability(rounds: list[Round], seeds: Seeds) -> str | None:

@@ -10,7 +10,7 @@ from oneread.reporting import tables
 from oneread.search.hooks import Hook
 from oneread.search.pool import Executor
 from oneread.search.score import why_left_out
-from oneread.search.selection import instability, shortfall
+from oneread.search.selection import unsettled
 from oneread.steps import cells
 from oneread.steps.session import Session
 
@@ -67,7 +67,7 @@ def require_settled(record: Record) -> None:
             "See `oneread runs`. Mend the cause, and record that with `oneread amend --reason "
             "TEXT`."
         )
-    problem = instability(record.rounds, declaration.seeds) or shortfall(last, declaration.seeds)
+    problem = unsettled(record.rounds, declaration.seeds)
     if problem and not record.lock:
         raise Refused(
             f"The search reached its cap of {count(last.seeds, 'seed')} without a leader that can "
@@ -80,7 +80,7 @@ def _news(record: Record, number: int) -> str:
     rounds, seeds = record.rounds[:number], record.declaration.seeds
     last = rounds[-1]
     news = f"Round {number}: {last.leader or 'nobody'} leads at {count(last.seeds, 'seed')}."
-    if number > 1 and (problem := instability(rounds, seeds) or shortfall(last, seeds)):
+    if number > 1 and (problem := unsettled(rounds, seeds)):
         news += f" The lock is refused: {problem}."
     return news
 
