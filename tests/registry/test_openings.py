@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from oneread import InputError, Refused, TaskError, VerificationError
+from oneread import InputError, Refused, Study, TaskError, VerificationError
 from oneread.registry import leases
 from oneread.registry.openings import Request
 from oneread.steps import sealing
@@ -100,6 +100,29 @@ def test_prior_reads_are_recorded_once_and_label_the_result(backend):
     status = lab.study.run(evaluate=True)
     assert (status.post_selection, lab.kinds.count("looked")) == (True, 1)
     assert "Read before oneread: I plotted it in May." in status.caveats
+
+
+@pytest.mark.parametrize("command", ["evaluate", "report"])
+def test_a_prior_read_that_is_declared_late_relabels_the_result(backend, command):
+    lab = backend.lab()
+    assert lab.study.run(evaluate=True).post_selection is False
+    lab.edit(prior_reads="I had forgotten the plot in May")
+    for _ in range(2):
+        getattr(lab.study, command)()
+    assert (lab.study.status().post_selection, lab.kinds.count("relabelled")) == (True, 1)
+    version = lab.mlflow().get_model_version_by_alias(lab.name, "target-evaluated")
+    assert version.tags["oneread.post_selection"] == "true"
+    assert "post-selection result" in lab.study.report().read_text()
+    lab.study.evaluate()
+    assert '"post_selection": true' in lab.receipt.read_text()
+    lab.study.verify()
+
+
+def test_a_source_that_now_overlaps_the_target_is_noted_and_not_used(lab, inline, capsys):
+    lab.study.search()
+    shutil.copy(lab.folder / "target/x.txt", lab.folder / "source/x.txt")
+    assert Study.open(lab.folder).lock().stage == "Locked"
+    assert "without these changes: The source overlaps the target" in capsys.readouterr().err
 
 
 def test_a_broken_rehearsal_does_not_spend_the_read(backend):

@@ -280,7 +280,7 @@ def test_the_read_is_not_spent_on_a_target_that_the_study_file_has_dropped(lab, 
         lab.edit(target="target/x.txt").study.evaluate()
     (lab.folder / "target/x.txt").unlink()
     stderr = lab.edit(target="target", top=1).cli("evaluate").stderr
-    assert "without these edits: top: 5 → 1" in stderr
+    assert "without these changes: top: 5 → 1" in stderr
     assert "1 file of the sealed target no longer on disk" in stderr
     assert lab.study.status().target["rows"] == 9
 

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from oneread.platform.declaration import Score
-from oneread.reporting import certainty, comparisons, statistics
+from oneread.reporting import aims, certainty, comparisons, statistics
 from oneread.search.score import Row, rank
 from oneread.search.selection import Round
 
@@ -16,7 +16,7 @@ def test_the_published_revin_ablation():
         "RevIN": [0.4994242, 0.4924136, 0.4928330],
     }
     values = {arm: {s: {"rmse": v} for s, v in enumerate(own)} for arm, own in published.items()}
-    control, revin = comparisons.contrast(values, lambda _: False)
+    control, revin = comparisons.contrast(values)
     assert [round(row[key], 4) for row in (control, revin) for key in ("mean", "sd")] == [
         0.5547,
         0.0146,
@@ -32,9 +32,7 @@ def test_the_published_revin_ablation():
 @settings(max_examples=30)
 @given(st.lists(st.integers(-5, 5), min_size=2, max_size=8))
 def test_the_sign_flip_test_is_scipys(differences):
-    ours = statistics.paired(
-        [d / 10 for d in differences], [0] * len(differences), higher_is_better=True
-    )
+    ours = statistics.paired([d / 10 for d in differences], [0] * len(differences), aims.HIGHER)
     for side, p in [("greater", ours.p_one_sided), ("two-sided", ours.p_two_sided)]:
         test = stats.permutation_test(
             [differences], np.sum, permutation_type="samples", alternative=side
@@ -44,7 +42,7 @@ def test_the_sign_flip_test_is_scipys(differences):
 
 def test_arms_are_paired_only_on_seeds_that_both_have():
     values = {"a": {0: {"x": 1.0}, 1: {"x": 5.0}}, "b": {1: {"x": 4.0}, 2: {"x": 9.0}}, "c": {}}
-    _, b, c = comparisons.contrast(values, lambda _: False)
+    _, b, c = comparisons.contrast(values)
     assert (b["n"], b["differences"], b["low"], c["mean"]) == (2, {1: -1}, None, None)
 
 
@@ -62,3 +60,29 @@ def test_a_lead_that_rests_on_one_seed_is_shown_to():
     # A wins whenever seed 0 is drawn: 1 - (2/3)³.
     assert certainty.win_shares(round_, 5) == pytest.approx({"A": 19 / 27, "B": 8 / 27}, abs=0.015)
     assert certainty.upsets(round_, rows, score) == {0: "B"}
+
+
+@pytest.mark.parametrize(
+    ("metric", "better"),
+    [
+        ("val/mIoU", "higher"),
+        ("top5_acc", "higher"),
+        ("finetune/target_rank_share", "higher"),
+        ("dice_loss", "lower"),
+        ("accuracy_gap", "lower"),
+        ("spindle_acceleration", "lower"),
+        ("coverage_90", "nearer 0.9"),
+        ("coverage_95_error", "lower"),
+        ("declared", "higher"),
+        ("weighted_recall", "lower"),
+        ("weighted_loss", "higher"),
+    ],
+)
+def test_which_way_a_metric_is_better(metric, better):
+    weights = {"weighted_recall": 1, "weighted_loss": -1}
+    assert aims.word(aims.aim(metric, weights, ["declared"])) == better
+
+
+def test_coverage_wins_by_being_nearer_its_level_from_either_side():
+    test = statistics.paired([0.88, 0.91, 0.5, 0.85], [0.7, 0.99, 0.8, 0.95], 0.9)
+    assert (test.wins, test.differences) == (2, pytest.approx([0.18, -0.08, -0.3, -0.1]))

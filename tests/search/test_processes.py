@@ -35,7 +35,7 @@ def test_a_stopped_search_resumes_with_every_cell_once(lab, number, code):
     os.killpg(first.pid, number)
     finish(first, code)
     until(lambda: gone(workers))
-    assert number == signal.SIGKILL or lab.study.status().running == []
+    assert lab.study.status().running == []
     (lab.folder / "wait").unlink()
     assert lab.json("search", "--workers", 1)["runs"] == 6
     assert len(lab.calls("train")) == 7

@@ -168,6 +168,9 @@ class Declaration(Value):
     def simulated(self) -> bool:
         return self.data.get("simulated") is True
 
+    def score_of(self, group: str) -> Score | None:
+        return self.score if group == SEARCH else None
+
     def inputs(self, candidate: Candidate) -> str:
         shared = [self.entry, self.data, self.trained_with, self.source.listing]
         return digests.of_json([candidate.config, *shared])

@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from oneread.errors import InputError, Refused, TaskError
 from oneread.platform import digests
-from oneread.platform.declaration import SEARCH, Candidate, Cell
+from oneread.platform.declaration import Candidate, Cell
 from oneread.platform.identity import Revision
 from oneread.platform.values import Value
 from oneread.platform.words import some
@@ -70,10 +70,7 @@ class Cells(Part):
                 own = {k: v for k, v in stored.items() if k.startswith(("model/", "config.json"))}
                 require_stored(str(cell), outcome.files | {"config.json": config}, own)
                 parts = digests.of_parts(own) | {"code": digests.of_listing(declaration.code)}
-                row = outcome.row(cell)
-                reason = (
-                    why_left_out(row, declaration.score) if cell.group == SEARCH else row.invalid
-                )
+                reason = why_left_out(outcome.row(cell), declaration.score_of(cell.group))
                 tags = {f"sha256.{part}": digest for part, digest in parts.items()}
                 tags |= {"oneread.valid": str(reason is None).lower()}
                 runs.set_tags(

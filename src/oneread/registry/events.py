@@ -212,6 +212,13 @@ class Evaluated(Measured):
     evaluator: str
 
 
+class Relabelled(Event):
+    """An earlier read was declared after these results, which makes them post-selection."""
+
+    kind = "relabelled"
+    versions: list[str]
+
+
 class Published(Frozen):
     """Tables, plots or a report, derived from the record and kept as an MLflow run."""
 

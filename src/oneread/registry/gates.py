@@ -22,7 +22,8 @@ class Case:
     version: Version | None
     stored: dict[str, Listing]
     """Each copy of the version's files as it is now, by location."""
-    tags: dict[str, str]
+    tags: dict[str, str] | None
+    """None for a version that is registered and locked in one transaction."""
 
 
 Finding = tuple[bool, str]
@@ -63,7 +64,7 @@ def digests_match(case: Case) -> Finding:
     problems += [
         f"the tag sha256.{part} was edited"
         for part in digests.PARTS
-        if case.tags.get(f"sha256.{part}") != expected[part]
+        if case.tags is not None and case.tags.get(f"sha256.{part}") != expected[part]
     ]
     return not problems, "; ".join(problems) or ", ".join(digests.PARTS)
 

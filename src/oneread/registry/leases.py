@@ -12,7 +12,7 @@ from oneread.errors import OnereadError, Refused
 from oneread.platform.identity import Process
 from oneread.platform.values import Value
 from oneread.registry import runs, schema
-from oneread.registry.ledger import Reading, Writing, actor, writing
+from oneread.registry.ledger import Reading, Writing, actor, reading, writing
 from oneread.registry.part import Part, route
 from oneread.registry.record import Record
 
@@ -48,6 +48,13 @@ class Leases(Part):
             row = {"holder": named, "expires": time.time() + EXPIRY_SECONDS}
             tx.connection.execute(schema.leases.insert(), lease.model_dump() | row)
         return None
+
+    @route("read")
+    def holder(self, study: str) -> Holder | None:
+        with reading(self.storage) as tx:
+            current = _row(tx, study)
+        live = current and current.expires > time.time()
+        return Holder.model_validate_json(current.holder) if current and live else None
 
     @route("write")
     def renew(self, lease: Lease) -> None:

@@ -75,8 +75,8 @@ def _metrics(record: Record) -> dict[Arm, dict[str, float]]:
         if comparison.name in record.concluded or (
             record.gated and comparison is record.declaration.gate
         ):
-            for row in record.rows(comparison.group).values():
-                if row.invalid is None and row.seed < comparison.seeds:
+            for row in (result.row for result in record.valid(comparison.group)):
+                if row.seed < comparison.seeds:
                     pools.setdefault((comparison.group, row.candidate), []).append(row)
     for place_, pool in pools.items():
         own[place_]["valid_seeds"] = float(len(pool))

@@ -9,7 +9,7 @@ from oneread.platform.declaration import GATE, SEARCH, Candidate, Cell, Comparis
 from oneread.registry import events
 from oneread.registry.chain import Entry
 from oneread.registry.events import Accepted, Evaluated, Version
-from oneread.search.score import Row
+from oneread.search.score import Row, why_left_out
 from oneread.search.selection import Round, Selection, select
 
 Arm = tuple[str, str, str]
@@ -107,6 +107,10 @@ class Record:
             case events.Evaluated():
                 self.openings[event.opening].results[event.version] = event
                 self.evaluations[event.version] = event
+            case events.Relabelled():
+                for key in event.versions:
+                    result = self.evaluations[key] = self.evaluations[key].but(post_selection=True)
+                    self.openings[result.opening].results[key] = result
             case events.Published():
                 self.published[event.topic] = event
             case events.Pruned():
@@ -157,6 +161,10 @@ class Record:
         order = {arm: place for place, arm in enumerate(self.arms) if arm[0] == group}
         kept = [result for result in self.results.values() if arm_of(result.cell) in order]
         return sorted(kept, key=lambda result: (order[arm_of(result.cell)], result.cell.seed))
+
+    def valid(self, group: str = SEARCH) -> list[Accepted]:
+        score = self.declaration.score_of(group)
+        return [r for r in self.accepted(group) if why_left_out(r.row, score) is None]
 
     def rows(self, group: str = SEARCH) -> dict[tuple[str, int], Row]:
         return {(r.cell.candidate, r.cell.seed): r.row for r in self.accepted(group)}

@@ -106,7 +106,7 @@ class Stages(Part):
                     return
                 if missing := record.missing(comparison):
                     raise Refused(f"The comparison `{name}` still lacks {some(missing)}.")
-                results = [r for r in record.accepted(comparison.group) if r.invalid is None]
+                results = record.valid(comparison.group)
                 built = versions.build(rx, record, model_name(lease.study, name), results)
             with writing(self.storage) as tx:
                 record = leases.require(tx, lease)
@@ -169,9 +169,8 @@ def _integrity(tx: Reading, record: Record, built: list[Version]) -> list[Verdic
     """A comparison has no ranking, so the gates about a leader do not apply to it."""
     breaks, verdicts = tx.breaks(), []
     for version in built:
-        tags = {f"sha256.{part}": digest for part, digest in version.digests.items()}
         stored = versions.stored(tx, record, version)
-        case = gates.Case(record, Selection([]), breaks, version, stored, tags)
+        case = gates.Case(record, Selection([]), breaks, version, stored, None)
         verdicts = gates.judge(case, (gates.ledger_intact, gates.digests_match))
         if not all(verdict.passed for verdict in verdicts):
             raise Refused(f"{version.cell} cannot be locked.\n{gates.lines(verdicts)}\n{_RESTORE}")

@@ -8,11 +8,12 @@ from oneread.platform.declaration import Files, Inventory
 from oneread.platform.disk import inside
 from oneread.platform.values import Value
 from oneread.platform.words import nearest
-from oneread.registry import events, history
+from oneread.registry import events, history, mirror
 from oneread.registry.chain import Entry
 from oneread.registry.history import History
-from oneread.registry.ledger import Reading, actor, reading, writing
+from oneread.registry.ledger import Reading, Writing, actor, reading, writing
 from oneread.registry.part import Part, route
+from oneread.registry.record import Record
 from oneread.registry.vault import Vault
 
 
@@ -77,9 +78,20 @@ class Targets(Part):
         """Record a look that was taken elsewhere, unless it is on the record already."""
         with writing(self.storage) as tx:
             history.seal(tx, look.seal)
-            known = history.of(tx, look.seal).looked(look.how)
-            if (look.text, look.opening) not in [(k.text, k.opening) for k in known]:
-                tx.append("", look)
+            past = history.of(tx, look.seal)
+            if (look.text, look.opening) in [(k.text, k.opening) for k in past.looked(look.how)]:
+                return
+            tx.append("", look)
+            if look.how == "before":
+                for study in dict.fromkeys(entry.study for entry in past.openings):
+                    _relabel(tx, tx.record(study), {entry.seq for entry in past.openings})
+
+
+def _relabel(tx: Writing, record: Record, openings: set[int]) -> None:
+    results = (result for result in record.evaluations.values() if result.opening in openings)
+    if versions := [result.version for result in results if not result.post_selection]:
+        tx.append(record.study, events.Relabelled(versions=versions))
+        mirror.sync_versions(tx, record)
 
 
 def require_opener(sealed: Entry) -> None:

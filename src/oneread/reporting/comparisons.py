@@ -3,15 +3,15 @@
 import csv
 import io
 import math
-import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping
+from functools import partial
 from typing import Any
 
 from oneread.platform.declaration import Comparison
 from oneread.registry.events import Evaluated, Frozen
 from oneread.registry.record import Record
-from oneread.reporting import statistics
+from oneread.reporting import aims, statistics
 from oneread.reporting.table import Figure, Table, show, spread
 from oneread.search.score import mean_sd
 
@@ -25,20 +25,10 @@ ReadFile = Callable[[Frozen, str], bytes]
 NOTE = (
     "A difference is the arm's value less the control's (the first row), on the same seed or unit. "
     "Arrows show which way is better. The interval is a percentile bootstrap, and p is from the "
-    "exact "
-    "sign-flip test, which cannot go below the least p on one side with this many pairs."
+    "exact sign-flip test, which cannot go below the least p on one side with this many pairs."
 )
 
 _HEADLINES = 2
-_HIGHER = re.compile(
-    r"(^|[^a-z])(acc|accuracy|auc|auroc|f1|r2|sensitivity|precision|recall|success)($|[^a-z])"
-)
-
-
-def is_higher_better(metric: str, comparison: Comparison, record: Record) -> bool:
-    if weight := record.declaration.score.weights.get(metric):
-        return weight < 0
-    return metric in comparison.higher or bool(_HIGHER.search(metric.lower()))
 
 
 def on_target(record: Record, comparison: Comparison) -> list[tuple[str, int, Evaluated]]:
@@ -53,9 +43,8 @@ def on_target(record: Record, comparison: Comparison) -> list[tuple[str, int, Ev
 def table(record: Record, comparison: Comparison, read: ReadFile) -> Table:
     """A row for each setting (`on`), metric and arm."""
     validation: Values = {arm.name: {} for arm in comparison.arms}
-    for row in record.rows(comparison.group).values():
-        if row.invalid is None:
-            validation[row.candidate][row.seed] = row.metrics
+    for run in record.valid(comparison.group):
+        validation[run.cell.candidate][run.cell.seed] = run.metrics
     settings = {"validation": validation}
     evaluated = on_target(record, comparison)
     if evaluated:
@@ -64,14 +53,19 @@ def table(record: Record, comparison: Comparison, read: ReadFile) -> Table:
             settings["target"][arm][seed] = result.metrics
         settings["target units"] = _by_unit(record, evaluated, read)
     late = any(result.post_selection for *_, result in evaluated)
-    rows = []
-    for on, values in settings.items():
-        for row_ in contrast(values, lambda metric: is_higher_better(metric, comparison, record)):
-            rows.append({"on": on, "post_selection": late and on != "validation"} | row_)
-    return Table.of(rows)
+    aim = partial(aims.aim, weights=record.declaration.score.weights, higher=comparison.higher)
+    return Table.of(
+        [
+            {"on": on, "post_selection": late and on != "validation"} | row
+            for on, values in settings.items()
+            for row in contrast(values, aim)
+        ]
+    )
 
 
-def contrast(values: Values, higher: Callable[[str], bool]) -> list[dict[str, Any]]:
+def contrast(
+    values: Values, aim: Callable[[str], float] = lambda _: aims.LOWER
+) -> list[dict[str, Any]]:
     """Every arm against the first, on the seeds or units where both have a finite value."""
     metrics = dict.fromkeys(m for arm in values.values() for one in arm.values() for m in one)
     rows = []
@@ -80,12 +74,12 @@ def contrast(values: Values, higher: Callable[[str], bool]) -> list[dict[str, An
         first, control = next(iter(series.items()))
         for arm, own in series.items():
             mean, sd = mean_sd(list(own.values())) if own else (None, None)
-            row = {"metric": metric, "better": "higher" if higher(metric) else "lower", "arm": arm}
+            row = {"metric": metric, "better": aims.word(aim(metric)), "arm": arm}
             full: dict[str, Any] = row | {"n": len(own), "mean": mean, "sd": sd}
             shared = [key for key in own if key in control]
             if arm != first and shared:
                 pairs = [own[key] for key in shared], [control[key] for key in shared]
-                test = statistics.paired(*pairs, higher(metric))
+                test = statistics.paired(*pairs, aim(metric))
                 low, high = test.interval or (None, None)
                 full |= {
                     "differences": dict(zip(shared, test.differences, strict=True)),
@@ -122,7 +116,7 @@ def headline(record: Record, full: Table, every_metric: bool = False) -> dict[st
 
 def _readable_row(row: dict[str, Any]) -> dict[str, Any]:
     shown = {
-        "metric": f"{row['metric']}\xa0{'↑' if row['better'] == 'higher' else '↓'}",
+        "metric": f"{row['metric']}\xa0{aims.arrow(row['better'])}",
         "arm": row["arm"],
         "mean ± SD": spread(row["mean"], row["sd"]),
     }

@@ -170,7 +170,7 @@ def _target(page: Page, result: Evaluated, read: ReadFile) -> None:
 def _intervals(result: Evaluated, read: ReadFile) -> list[dict[str, Any]]:
     units = comparisons.units(result, read)
     rows = []
-    for row in comparisons.contrast({"locked": units}, lambda _: False):
+    for row in comparisons.contrast({"locked": units}):
         values = [own[row["metric"]] for own in units.values() if row["metric"] in own]
         if interval := statistics.bootstrap(values):
             own = {"metric": row["metric"], "units": row["n"], "mean over units": row["mean"]}

@@ -28,11 +28,15 @@ class Paired:
     """The least one-sided p that this many pairs can give."""
 
 
-def paired(arm: Sequence[float], control: Sequence[float], higher_is_better: bool) -> Paired:
+def paired(arm: Sequence[float], control: Sequence[float], aim: float) -> Paired:
+    """The better value is the one nearer to `aim`, which may be either infinity."""
     # Rounding alone must not count as a win.
     pairs = zip(arm, control, strict=True)
     differences = [0.0 if math.isclose(a, c, rel_tol=1e-12) else a - c for a, c in pairs]
-    gains = np.array(differences) * (1 if higher_is_better else -1)
+    if math.isinf(aim):
+        gains = np.array(differences) * np.sign(aim)
+    else:
+        gains = np.round(np.abs(np.subtract(control, aim)) - np.abs(np.subtract(arm, aim)), 12)
     totals = _flipped_totals(gains)
     observed, slack = gains.sum(), 1e-12 * np.abs(gains).sum()
     return Paired(

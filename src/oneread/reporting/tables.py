@@ -30,8 +30,7 @@ def runs(record: Record, group: str = SEARCH, round_: Round | None = None) -> Ta
         cell = result.cell
         if round_ and (cell.candidate not in pool or cell.seed >= round_.seeds):
             continue
-        ranked = group == SEARCH
-        reason = why_left_out(result.row, record.declaration.score) if ranked else result.invalid
+        reason = why_left_out(result.row, record.declaration.score_of(group))
         own = (cell.candidate, cell.seed, result.run_id, reason is None, reason)
         rows.append(
             dict(zip(RUN_COLUMNS, own, strict=True)) | result.metrics | configs[arm_of(cell)]
@@ -67,10 +66,9 @@ def left_out(record: Record, round_: Round | None = None) -> Table:
 def identical_seeds(record: Record) -> list[str]:
     """Candidates whose score is the same on every seed, so that adding seeds tests nothing."""
     seen: dict[str, list[tuple[float, ...]]] = {}
-    for row in record.rows().values():
-        score = record.declaration.score
-        if why_left_out(row, score) is None:
-            seen.setdefault(row.candidate, []).append(tuple(row.metrics[m] for m in score.metrics))
+    for result in record.valid():
+        score = tuple(result.metrics[name] for name in record.declaration.score.metrics)
+        seen.setdefault(result.cell.candidate, []).append(score)
     return [name for name, values in seen.items() if len(values) > 1 and len(set(values)) == 1]
 
 

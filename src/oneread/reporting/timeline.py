@@ -82,6 +82,8 @@ def say(entry: Entry) -> str:
         case events.Evaluated():
             figures = some((f"{name} {show(value)}" for name, value in event.metrics.items()), 3)
             return f"{event.version}: {figures}" + " (post-selection)" * event.post_selection
+        case events.Relabelled():
+            return f"{some(event.versions)}: post-selection, as an earlier read has been declared"
         case events.Published():
             return event.title
         case events.Pruned():

@@ -99,8 +99,7 @@ def _rehearse(job: Train, executor: Executor) -> None:
 
 
 def _is_valid(job: Train, outcome: Outcome) -> bool:
-    row = outcome.row(job.cell)
-    return (why_left_out(row, job.score) if job.score else row.invalid) is None
+    return why_left_out(outcome.row(job.cell), job.score) is None
 
 
 def _report(given_up: dict[str, Exception]) -> TaskError:

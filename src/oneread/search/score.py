@@ -34,8 +34,9 @@ class Standing(Value):
         return min(self.by_seed, key=lambda seed: (self.by_seed[seed], seed))
 
 
-def why_left_out(row: Row, score: Score) -> str | None:
-    if row.invalid is not None:
+def why_left_out(row: Row, score: Score | None) -> str | None:
+    """Without a score, as in a comparison, only the task can leave a run out."""
+    if row.invalid is not None or score is None:
         return row.invalid
     for name in score.metrics:
         if name not in row.metrics:

@@ -51,7 +51,7 @@ def episodes(session: Session, number: int, interface: str | None, slots: list[s
     winner, record = _locked(session).version.cell.candidate, session.record()
     if number < 1:
         raise InputError("Run at least one episode.")
-    valid = [r for r in record.accepted() if r.cell.candidate == winner and r.invalid is None]
+    valid = [r for r in record.valid() if r.cell.candidate == winner]
     rows: list[dict[str, Any]] = []
     with Pool(drafting.model_setup(session), slots) as pool:
         jobs = []

@@ -55,9 +55,7 @@ def train(
     record = session.record()
     code = digests.of_listing(record.declaration.code)
     # A comparison's arms may be other kinds of model, so each group is rehearsed for itself.
-    rehearsed = any(
-        r.invalid is None and r.digests["code"] == code for r in record.accepted(cells[0].group)
-    )
+    rehearsed = any(result.digests["code"] == code for result in record.valid(cells[0].group))
     with session.progress.bar(title, len(cells), "cells") as advance:
         desk = _Desk(session, lease, record, Revision.of(session.file.folder), advance, rehearsed)
         coordinator.train(cells, trials, workers, desk)
@@ -77,7 +75,7 @@ class _Desk:
         return Train(
             cell=cell,
             config_file=declaration.config_file(self.record.arms[arm_of(cell)], cell.seed),
-            score=declaration.score if cell.group == SEARCH else None,
+            score=declaration.score_of(cell.group),
             slot=registry.cells.begin(self.lease, cell),
             access=registry.access,
         )

@@ -1,8 +1,6 @@
 """Putting a draft on the record, as a declaration or an amendment."""
 
-import contextlib
-
-from oneread.errors import InputError
+from oneread.errors import InputError, Refused
 from oneread.platform import digests
 from oneread.platform.declaration import Declaration, Files, changes
 from oneread.platform.words import some
@@ -24,11 +22,14 @@ def edits(session: Session, draft: Draft) -> list[str]:
 
 def tell_of_unused_edits(session: Session) -> None:
     """`lock` and `evaluate` go by the declaration, even if the task's file is gone."""
-    with contextlib.suppress(InputError):
-        if changed := edits(session, drafting.draft(session)):
-            session.progress.say(
-                f"Note: the study is used as declared, without these edits: {some(changed, 3)}."
-            )
+    try:
+        changed = edits(session, drafting.draft(session))
+    except (InputError, Refused) as error:
+        changed = [str(error).splitlines()[0].removesuffix(".")]
+    if changed:
+        session.progress.say(
+            f"Note: the study is used as declared, without these changes: {some(changed, 3)}."
+        )
 
 
 def declare(
@@ -80,5 +81,5 @@ def declare(
             seal=seal,
         )
         registry.declarations.declare(lease, declaration, code, source, own.target, reason)
-    sealing.note_prior_reads(registry, session.record().declaration.seal, own.prior_reads)
+    sealing.note_own_prior_reads(session)
     return changed

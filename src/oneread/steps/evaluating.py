@@ -36,7 +36,7 @@ def evaluate(session: Session, request: Request, device: str | None) -> None:
             registry.targets.note(
                 events.Looked(seal=seal, how="lost", text=text, opening=link.hash)
             )
-        sealing.note_prior_reads(registry, seal, session.file.settings.prior_reads)
+        sealing.note_own_prior_reads(session)
         session.write_receipt()  # if this cannot be done, it must fail before the opening
         with Pool(drafting.declared_setup(session), devices.assign(1, device)) as pool:
             evaluator.read_target(
@@ -94,9 +94,8 @@ def _repeat(session: Session) -> None:
     session.progress.say(
         "The target was read before. This is the recorded result; nothing is opened."
     )
+    sealing.note_own_prior_reads(session)
     if session.folder:
-        seal = session.record().declaration.seal
-        sealing.note_prior_reads(session.registry, seal, session.file.settings.prior_reads)
-        kept = receipt.read(session.folder, session.name)
-        if kept is None or kept.stage != session.record().stage:
+        kept, result = receipt.read(session.folder, session.name), session.record().result
+        if not (kept and result) or kept.post_selection != result.post_selection:
             session.write_receipt()

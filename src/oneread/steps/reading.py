@@ -59,7 +59,10 @@ def status(session: Session) -> standing.Status:
     if record.declared is None:
         return standing.of(record, None, [], None)
     registry = session.registry
-    running = registry.cells.running(record.experiment)
+    # A killed search leaves its runs open until the next holder of the study ends them.
+    holder = registry.leases.holder(session.name)
+    alive = holder and not holder.process.is_dead()
+    running = registry.cells.running(record.experiment) if alive else []
     return standing.of(record, session.history(), running, registry.access.tracking_uri)
 
 

@@ -25,7 +25,7 @@ from oneread.reporting.bundle import Attestation, Manifest
 from oneread.search.hooks import Imports
 from oneread.search.jobs import Evaluate
 from oneread.search.pool import Pool
-from oneread.steps import drafting, verifying
+from oneread.steps import drafting, sealing, verifying
 from oneread.steps.session import Session
 
 _README = """# {study}
@@ -42,8 +42,9 @@ _NEVER_SHOWN = ("host", "root", "target_paths", "openers")
 
 
 def report(session: Session, out: Path | None) -> Path:
+    session.record().require_declared()
+    sealing.note_own_prior_reads(session)
     record, past = session.record(), session.history()
-    record.require_declared()
     assert past is not None
     given = session.file.settings.identity if session.folder else {}
     read = partial(session.registry.journal.file, record.experiment)
@@ -79,6 +80,7 @@ def release(
         key = signing.new_key(session.local / "keys" / f"{secrets.token_hex(4)}.pem")
     public = signing.public_half(key) if key else None
     verifying.verify(session)
+    sealing.note_own_prior_reads(session)
 
     redact = partial(_redact, anonymous)
     folder = out.absolute().with_name(f".{out.absolute().name}-{secrets.token_hex(4)}")

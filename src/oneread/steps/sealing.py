@@ -103,5 +103,15 @@ def seal(
 
 
 def note_prior_reads(registry: Registry, seq: int, texts: Sequence[str]) -> None:
-    for text in filter(str.strip, texts):
-        registry.targets.note(events.Looked(seal=seq, how="before", text=text))
+    """What is on the record already is not sent again, so that a reader may call this too."""
+    known = [look.text for look in registry.targets.history(seq).looked("before")] if texts else []
+    for text in texts:
+        if text.strip() and text not in known:
+            registry.targets.note(events.Looked(seal=seq, how="before", text=text))
+
+
+def note_own_prior_reads(session: Session) -> None:
+    """Those of the study file, which may be added at any stage without an amendment."""
+    if session.folder:
+        seal_at = session.record().declaration.seal
+        note_prior_reads(session.registry, seal_at, session.file.settings.prior_reads)
