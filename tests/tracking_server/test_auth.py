@@ -6,6 +6,8 @@ import sys
 
 import pytest
 import requests
+import sqlalchemy
+from werkzeug.security import generate_password_hash
 
 from oneread import InputError, Refused, TaskError
 from oneread.registry.registry import PARTS
@@ -47,6 +49,13 @@ def team(stack):
             ONEREAD_NEW_PASSWORD=PASSWORD,
             **login,
         )
+    # Hashed in one round: a wrong password is tried on every route, and each try hashes it anew.
+    cheap = {"hash": generate_password_hash(PASSWORD, "pbkdf2:sha256:1")}
+    url = sqlalchemy.make_url(stack.environment["ONEREAD_DATABASE"])
+    engine = sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool)
+    with engine.begin() as database:
+        update = sqlalchemy.text("UPDATE users SET password_hash = :hash WHERE username = 'cy'")
+        assert database.execute(update, cheap).rowcount == 1
     return stack
 
 
@@ -74,7 +83,7 @@ def test_every_route_refuses_a_missing_or_wrong_login_and_a_readers_writes(team,
         path = re.sub(r"<[^>]+>|\{[^}]+\}", "1", template)
         if re.fullmatch(OPEN, path):
             continue
-        logins = {None: 401, ("nobody", PASSWORD): 401}
+        logins = {None: 401, ("nobody", PASSWORD): 401, ("cy", "a-wrong-password"): 401}
         if method != "GET" and path not in reads and not re.fullmatch(READING, path):
             logins["cy", PASSWORD] = 403
         for login, status in logins.items():
@@ -83,9 +92,6 @@ def test_every_route_refuses_a_missing_or_wrong_login_and_a_readers_writes(team,
                 path,
                 login,
             )
-    # A wrong password takes the same road as an unknown user, at a tenth of a second each.
-    for path in ("/", "/api/2.0/mlflow/experiments/get", f"{wire.PREFIX}/journal/head"):
-        assert http.post(team.url + path, auth=("admin", "wrong")).status_code == 401
     assert (
         http.post(f"{team.url}{wire.PREFIX}/users/put", auth=("ada", PASSWORD)).status_code == 403
     )
