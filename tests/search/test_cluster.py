@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import pytest
+from distributed import Security
 
 from oneread import OnereadError, Unreachable
 from tests.support.lab import finish, until
@@ -80,3 +81,22 @@ def test_a_finished_cell_outlives_a_server_that_stays_down(lab, tmp_path, empty_
 def test_a_scheduler_that_is_not_there_is_reported(lab, inline):
     with pytest.raises(OnereadError, match="Cannot reach a Dask scheduler"):
         lab.study.search(scheduler=f"tcp://127.0.0.1:{free_port()}")
+
+
+def test_a_scheduler_with_tls_takes_only_a_client_with_a_certificate(lab, tmp_path):
+    made, pem = Security.temporary(), tmp_path / "dask.pem"
+    pem.write_text(made.tls_client_key + made.tls_client_cert)
+    tls = ("--tls-ca-file", pem, "--tls-cert", pem, "--tls-key", pem)
+    names = ("CA_FILE", "CLIENT__CERT", "CLIENT__KEY")
+    settings = {f"DASK_DISTRIBUTED__COMM__TLS__{name}": str(pem) for name in names}
+    address = f"tls://127.0.0.1:{(port := free_port())}"
+    search = ("search", "--scheduler", address)
+    study = lab.study  # which also tells the worker where the task notes its calls
+    with (
+        dask("scheduler", "--port", str(port), *tls),
+        dask("worker", address, "--nthreads", "1", "--no-nanny", *tls),
+    ):
+        stderr = finish(lab.start(*search), 1).stderr
+        assert stderr.endswith("a certificate, as docs/team-server.md describes.\n")
+        finish(lab.start(*search, **settings))
+    assert study.status().runs == 6

@@ -1,6 +1,7 @@
 """An executor on a Dask scheduler. Each Dask worker hands its jobs to local worker processes, so
 a cell runs the same way there as here."""
 
+import contextlib
 import secrets
 import threading
 import time
@@ -21,19 +22,7 @@ GPU = "GPU"
 
 class Cluster:
     def __init__(self, address: str, setup: Setup, embedded: bool, say: Callable[[str], None]):
-        try:
-            import distributed
-        except ModuleNotFoundError:
-            raise InputError(
-                "`--scheduler` needs the extra `dask`: `pip install '.[dask]'`."
-            ) from None
-        try:
-            self._client = distributed.Client(address, timeout=5, set_as_default=False)
-        except (OSError, ValueError, TypeError) as error:
-            raise OnereadError(
-                f"Cannot reach a Dask scheduler at {address}: {error}\n"
-                "Start one with `dask scheduler`, or leave out `--scheduler`."
-            ) from None
+        self._client = _connect(address)
         self._key, self._setup = secrets.token_hex(8), setup
         self._only_on = identity.host() if embedded else None
         self._seen: tuple[float, int, bool] = (0.0, 0, False)
@@ -87,6 +76,27 @@ class Cluster:
             self._client.close()
 
 
+def _connect(address: str) -> Any:
+    try:
+        from distributed import Client
+    except ModuleNotFoundError:
+        raise InputError("`--scheduler` needs the extra `dask`: `pip install '.[dask]'`.") from None
+    # Made in two steps, so that one which fails to connect can be closed. Left to the end of the
+    # process, it would hang there and print a traceback.
+    client: Any = Client.__new__(Client)
+    try:
+        client.__init__(address, timeout=5, set_as_default=False)
+    except (OSError, RuntimeError, TypeError, ValueError) as error:
+        with contextlib.suppress(AttributeError, OSError):
+            client.close()
+        raise OnereadError(
+            f"Cannot reach a Dask scheduler at {address}: {error}\n"
+            "Start one with `dask scheduler`, or leave out `--scheduler`. One that uses TLS needs "
+            "a tls:// address and a certificate, as docs/team-server.md describes."
+        ) from None
+    return client
+
+
 # The state below lives in each Dask worker's process.
 _lock = threading.Lock()
 _pools: dict[int, tuple[str, Pool]] = {}
@@ -104,8 +114,7 @@ class _Errand:
         if self.only_on not in (None, identity.host()):
             raise InputError(
                 f"A Dask worker runs on {identity.host()}, and an embedded workspace is safe on "
-                "one "
-                "machine only.\nStart `oneread serve`, and set ONEREAD_WORKSPACE to its URL."
+                "one machine only.\nStart `oneread serve`, and set ONEREAD_WORKSPACE to its URL."
             )
         with _lock:
             slot = min(set(range(len(_busy) + 1)) - _busy)
