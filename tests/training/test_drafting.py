@@ -58,3 +58,25 @@ def test_a_draft_of_a_umich_file_runs(tmp_path):
     assert "X1_CommandVelocity" in data["actions"]
     assert "X1_CurrentFeedback" in data["sensors"]
     assert facts["reading"]["rows_read"] == 2276
+
+
+@pytest.mark.parametrize("step", [60, 900, 0.3, 1 / 1024, 1 / 29.97])
+def test_the_drafted_rate_keeps_every_row_of_a_regular_log_on_its_own_step(tmp_path, step):
+    data, facts = drafted(tmp_path, LOG.assign(time=np.round(np.arange(800) * step, 7)))
+    assert data["rate"] == pytest.approx(1 / step, rel=1e-12)
+    assert facts["reading"].keys().isdisjoint(["averaged_rows", "empty_steps"])
+
+
+def test_jitter_and_gaps_leave_the_rate_round(tmp_path):
+    time = np.arange(800) / 10 + np.random.default_rng(0).uniform(-0.02, 0.02, 800)
+    assert drafted(tmp_path, LOG.assign(time=time + np.arange(800) // 200 * 77))[0]["rate"] == 10
+
+
+def test_dates_and_clock_times_in_two_columns_are_one_time(tmp_path):
+    stamps = pd.Timestamp("2024-02-01 08:00") + pd.to_timedelta(
+        np.arange(800) // 160 * 86400 + np.arange(800) % 160, "s"
+    )
+    parts = {"Datum": stamps.strftime("%d.%m.%Y"), "Uhr": stamps.strftime("%H:%M:%S")}
+    data, facts = drafted(tmp_path, LOG.drop(columns="time").assign(**parts))
+    assert (data["date"], data["time"], data["rate"]) == ("Datum", "Uhr", 1)
+    assert sum(part["sessions"] for part in facts["splits"].values()) == 5

@@ -78,3 +78,15 @@ def test_a_sides_names_bring_its_units(predict, side):
 def test_unusable_input_is_refused(predict, inputs, message):
     with pytest.raises(InputError, match=message):
         predict(inputs)
+
+
+def test_a_time_under_another_name_is_not_passed_over(predict):
+    newest_first = LOG[::-1].rename(columns={"time": "Zeit"})
+    with pytest.raises(InputError, match="no column 'time', and 'Zeit' looks like a time"):
+        predict(newest_first, time="time")
+    on_target = predict(newest_first, time="time", target={"time": "Zeit"})
+    untimed = predict(LOG.drop(columns="time"), time="time")
+    assert on_target.equals(untimed)
+    assert untimed.attrs["notes"][1:] == [
+        *("It lacks the columns time.", "Its rows are taken as in order, at 1 Hz.")
+    ]

@@ -156,3 +156,13 @@ def test_resampling_with_holes_agrees_with_pandas(rows):
     np.testing.assert_allclose(grid.average(values, steps), groups.mean().reindex(index))
     held = grid.hold(grid.latest(values, steps)[:, None])[:, 0]
     np.testing.assert_equal(held, groups.last().reindex(index).ffill().to_numpy())
+
+
+@pytest.mark.parametrize("name", ["log.csv", "log.parquet", "log.xlsx"])
+@pytest.mark.parametrize("dates", [STAMPS.dt.date, STAMPS.dt.floor("D"), formatted("%d/%m/%Y")])
+def test_a_column_of_dates_goes_with_the_clock(tmp_path, name, dates):
+    table = CLEAN.assign(day=dates, time=STAMPS.dt.time)[::-1]
+    table = pd.concat([table, table[:1].assign(time=None)])
+    log = logs.read(logs.write(tmp_path, {name: table}), {**logs.TIMED, "date": "day"})
+    assert_clean(log)
+    assert log.counts["untimed_rows"] == 1

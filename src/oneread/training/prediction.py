@@ -1,6 +1,7 @@
 """Forecasting from the end of a user's log, in physical units."""
 
 import tempfile
+from collections.abc import Hashable, Iterator
 from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -12,6 +13,7 @@ import pandas as pd
 from oneread.task import InputError, Prediction
 
 from .config import parse_config
+from .data.drafting import clock_column
 from .data.grid import hold
 from .data.header import Wanted
 from .data.normalizer import from_z
@@ -28,9 +30,12 @@ from .outputs import plot_forecast
 
 
 def predict(prediction: Prediction) -> pd.DataFrame:
-    """A row per session, horizon and sensor. `attrs["reading"]` counts what the reader left out."""
+    """A row per session, horizon and sensor.
+
+    `attrs` has what the reader left out: `reading` counts it, and `notes` says it.
+    """
     config, spec = parse_config(prediction.config), parse_spec(prediction.data)
-    sessions, counts = read_sessions(prediction.inputs, spec)
+    sessions, attrs = read_sessions(prediction.inputs, spec)
     ends, sources = zip(*(last_window(session, spec) for session in sessions), strict=True)
     with reproducible(0, prediction.device):
         model, normalizer = restore(prediction.model, config, spec, prediction.device)
@@ -49,7 +54,7 @@ def predict(prediction: Prediction) -> pd.DataFrame:
     table["actions"] = np.repeat(np.ravel(sources), len(spec.sensors))
     if spec.simulated:
         table["simulated"] = True
-    table.attrs["reading"] = counts
+    table.attrs = attrs
 
     if prediction.out:
         last = ends[-1]
@@ -61,7 +66,7 @@ def predict(prediction: Prediction) -> pd.DataFrame:
     return table
 
 
-def read_sessions(inputs: Any, spec: DataSpec) -> tuple[list[Session], dict[str, int]]:
+def read_sessions(inputs: Any, spec: DataSpec) -> tuple[list[Session], dict[Hashable, Any]]:
     if isinstance(inputs, str | Path):
         return _read_file(Path(inputs), Path(inputs).name, spec)
     if not isinstance(inputs, pd.DataFrame):
@@ -78,22 +83,42 @@ def read_sessions(inputs: Any, spec: DataSpec) -> tuple[list[Session], dict[str,
 
 def _read_file(
     path: Path, name: str, spec: DataSpec, *, plain: bool = False
-) -> tuple[list[Session], dict[str, int]]:
+) -> tuple[list[Session], dict[Hashable, Any]]:
     origin = Origin(path, name)
     reading = _best_reading(origin, spec, plain)
     sessions = cut_sessions(read_rows(origin, reading), origin, Path(name).stem, reading)
+    found = ", ".join(f"{count:,} {Tally[what]}" for what, count in origin.counts.items())
     if not sessions:
-        found = ", ".join(f"{count:,} {Tally[what]}" for what, count in origin.counts.items())
         raise origin.error(f"no sensor reading to forecast from ({found}). Check its column names.")
-    return sessions, dict(origin.counts)
+    notes = [f"{name}: {found}.", *_lacks(origin, reading)]
+    return sessions, {"reading": dict(origin.counts), "notes": notes}
+
+
+def _lacks(origin: Origin, reading: Reading) -> Iterator[str]:
+    """Without its time, a file that is newest first or at another rate would be misread."""
+    wanted, time = wanted_columns(reading), reading.layout.time
+    present = _columns(origin, wanted, reading)
+    if absent := [name for name in wanted.optional if name not in present]:
+        yield f"It lacks the columns {', '.join(absent)}."
+    if time in absent:
+        if other := clock_column(Origin(origin.path, origin.name)):
+            raise origin.error(
+                f"no column {time!r}, and {other!r} looks like a time. Rename it to {time!r}, or "
+                "remove it if the rows are in order and one step apart."
+            )
+        yield f"Its rows are taken as in order, at {reading.rate:g} Hz."
 
 
 def _best_reading(origin: Origin, spec: DataSpec, plain: bool) -> Reading:
-    """The source's layout, unless the target's finds more channels."""
+    """The source's layout, unless the target's finds more of the channels and the time."""
     sides: tuple[SideName, ...] = ("source", "target")
     readings = [_lenient(spec.reading(side), plain) for side in sides]
-    channels = {*spec.sensors, *spec.actions}
-    reading = max(readings, key=lambda r: len(channels & _columns(origin, wanted_columns(r), r)))
+
+    def found(own: Reading) -> int:
+        useful = {*spec.sensors, *spec.actions, own.layout.time}
+        return len(useful & _columns(origin, wanted_columns(own), own))
+
+    reading = max(readings, key=found)
     # A renamed column's `scale` goes with its old name. The study's name implies the study's unit.
     rename = reading.layout.rename
     old = _columns(origin, Wanted(optional=list(rename)), reading) if rename else set()

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import yaml
 
 from oneread.task import InputError
@@ -23,7 +24,7 @@ from .rows import Labels, read_rows, wanted_columns
 from .sessions import cut_sessions
 from .spec import Layout, parse_spec
 from .tables import Chunk, read_chunks
-from .times import Times
+from .times import MIDNIGHT, Times, with_date
 
 SAMPLE_CHUNKS = 30
 MAX_SENSORS = 64
@@ -55,7 +56,9 @@ def draft(file: Path) -> str:
 
 def _lines(origin: Origin) -> Iterator[str]:
     sample, complete = _sample(origin)
+    date = _join_date(sample)
     time, seconds, notes = _time(origin, sample)
+    notes += [f"date: {_text(date)}"] if date else []
     numbers = Numbers(origin, None)
     try:
         numbers.settle(sample, sample.columns)
@@ -95,8 +98,7 @@ def _lines(origin: Origin) -> Iterator[str]:
         yield from (f"#   {_text(name)}" for name in skipped)
     yield "# shared: [...]  # the sensors that the target has too; by default all"
     if time and seconds is not None:
-        step = float(np.median(np.diff(np.unique(seconds[np.isfinite(seconds)]))))
-        data |= {"time": time, "rate": float(f"{1 / step:.3g}")}
+        data |= {"time": time, "rate": _rate(seconds)}
         yield f"time: {_text(time)}"
         rate = np.format_float_positional(data["rate"], trim="-")
         yield f"rate: {rate}  # Hz, from the usual time step; a lower rate averages rows"
@@ -111,6 +113,15 @@ def _lines(origin: Origin) -> Iterator[str]:
     yield "split: {val: 0.17, test: 0.16, seed: 0}  # shares of the sessions, or lists of names"
 
 
+def clock_column(origin: Origin) -> str | None:
+    """The column that a draft would take for the time."""
+    with suppress(InputError):
+        sample, _ = _sample(origin)
+        _join_date(sample)
+        return _time(origin, sample)[0]
+    return None
+
+
 def _sample(origin: Origin) -> tuple[Chunk, bool]:
     """The top of the file, and whether that is all of it."""
     with closing(read_chunks(origin, Wanted(others=True), Layout())) as stream:
@@ -120,6 +131,37 @@ def _sample(origin: Origin) -> tuple[Chunk, bool]:
     columns = {n: pa.concat_arrays([c.columns[n] for c in chunks]) for n in chunks[0].columns}
     lines = np.concatenate([chunk.lines for chunk in chunks])
     return Chunk(lines, columns, chunks[0].separator), len(chunks) < SAMPLE_CHUNKS
+
+
+def _join_date(sample: Chunk) -> str | None:
+    """Move a column of dates into one of clock times, if there are both, and give its name."""
+
+    def first(pattern: str) -> str | None:
+        for name, column in sample.columns.items():
+            if np.mean(np.asarray(pc.match_substring_regex(as_text(column), pattern))) > 0.5:
+                return name
+        return None
+
+    date = first(rf"^\s*\d{{1,4}}[-/.]\w{{1,3}}[-/.]\d{{2,4}}({MIDNIGHT})?\s*$")
+    clock = first(r"^\s*\d\d?:\d\d")
+    if not (date and clock):
+        return None
+    sample.columns[clock] = with_date(sample.columns.pop(date), sample.columns[clock])
+    return date
+
+
+def _rate(seconds: Floats) -> float:
+    """The roundest rate, or time step, that the clock's jitter cannot tell from its mean."""
+    steps = np.diff(np.unique(seconds[np.isfinite(seconds)]))
+    usual = np.quantile(steps, 0.5, method="lower")
+    steps = steps[np.abs(steps - usual) < usual / 2]
+    step = float(steps.mean())
+    doubt = 3 * steps.std() / np.sqrt(len(steps)) + 1e-9 * step
+    for digits in range(1, 10):
+        for rate in (float(f"{1 / step:.{digits}g}"), 1 / float(f"{step:.{digits}g}")):
+            if abs(1 / rate - step) <= doubt:
+                return rate
+    return 1 / step
 
 
 def _time(origin: Origin, sample: Chunk) -> tuple[str | None, Floats | None, list[str]]:

@@ -91,7 +91,7 @@ def _why_nothing(origins: list[Origin], counts: Counter[str], reading: Reading) 
         return "No data file is left once `ignore` and hidden files are set aside. Check the path."
     files = origins[0].name + (f" and {len(origins) - 1} more" if origins[1:] else "")
     found = ", ".join(f"{counts[what.name]:,} {what}" for what in Tally if counts[what.name])
-    timing = "`rate`, `max_gap`, `time_unit`, " if reading.layout.time else ""
+    timing = "`time`, `rate`, `max_gap`, `time_unit`, " if reading.layout.time else ""
     return (
         f"{files}: no usable session; one needs at least {reading.min_rows} steps and a reading "
         f"({found}). Check {timing}`session`, `keep` and `min_rows`."

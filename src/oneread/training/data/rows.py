@@ -16,7 +16,7 @@ from .numbers import Numbers, as_text
 from .origin import Origin, Tally
 from .spec import Layout, Reading
 from .tables import Chunk, read_chunks
-from .times import Times
+from .times import Times, with_date
 
 MAX_CELLS = 1_000_000_000
 """Readings taken from one file, at four bytes each."""
@@ -66,7 +66,7 @@ def wanted_columns(reading: Reading) -> Wanted:
     layout = reading.layout
     sensors = [name for name in reading.sensors if name not in reading.unread]
     names = [*sensors, *reading.actions, *label_columns(layout), *layout.keep, *layout.drop]
-    names = list(dict.fromkeys([*names, layout.time] if layout.time else names))
+    names = list(dict.fromkeys([*names, *filter(None, [layout.date, layout.time])]))
     return Wanted(
         required=[name for name in names if name not in layout.optional],
         optional=[name for name in names if name in layout.optional],
@@ -101,6 +101,8 @@ def read_rows(origin: Origin, reading: Reading) -> Rows:
             raise origin.error(f"over the limit of {MAX_CELLS:,} readings a file. Divide it.")
         if times and times.name not in columns:
             times = None
+        if times and layout.date and layout.date in columns:
+            columns[times.name] = with_date(columns[layout.date], columns[times.name])
         counter = [times.name] if times and times.is_counter(columns[times.name]) else []
         numbers.settle(chunk, names + counter)
         for name in names:

@@ -1,9 +1,9 @@
 """A study's `data:` block, typed."""
 
 import codecs
+import datetime
 import re
 from collections.abc import Mapping
-from datetime import date
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -11,6 +11,8 @@ from zoneinfo import ZoneInfo
 
 import yaml
 from pydantic import BeforeValidator, Field, field_validator, model_validator
+
+from oneread.task import InputError
 
 from ..masks import MaskKind
 from ..settings import Settings, nearest, parse
@@ -25,7 +27,7 @@ def _listed(value: Any) -> Any:
     if isinstance(value, Mapping):
         return value
     items = value if isinstance(value, list | tuple) else [value]
-    return [str(item) if isinstance(item, date | bool) else item for item in items]
+    return [str(item) if isinstance(item, datetime.date | bool) else item for item in items]
 
 
 Names = Annotated[tuple[str, ...], BeforeValidator(_listed)]
@@ -65,6 +67,7 @@ class Layout(Settings):
     group: str | FileName | None = None
     breaks: Names = ()
     time: str | None = None
+    date: str | None = None
     time_unit: Positive | None = None
     time_format: str | None = None
     day_first: bool | None = None
@@ -204,6 +207,10 @@ class DataSpec(Layout):
             for key, value in layer.items():
                 by_column = key in ("rename", "scale", "keep", "drop")
                 merged[key] = {**merged.get(key, {}), **value} if by_column else value
+        if merged.get("date") and not merged.get("time"):
+            raise InputError(
+                "`date` goes with `time`. If the dates are all there is, call them `time`."
+            )
         available = self.sensors if side == "source" else self.shared
         return Reading(
             layout=parse(Layout, merged, f"data.{side}"),

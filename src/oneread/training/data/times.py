@@ -15,6 +15,8 @@ from .spec import Layout
 from .tables import Chunk
 
 DAY = 86_400.0
+MIDNIGHT = r"[ T]00:00(:00(\.0+)?)?"
+"""What follows a date that was stored as a timestamp."""
 
 _STAMP = (
     r"(?i)^(?:[a-z]+,? )??"
@@ -205,6 +207,13 @@ class Times:
             int(lines[at]),
             self.name,
         )
+
+
+def with_date(dates: Any, clock: Any) -> Any:
+    """One column of stamps from two. A row that lacks either part has no time."""
+    days, clock = pc.replace_substring_regex(as_text(dates), MIDNIGHT + "$", ""), as_text(clock)
+    whole = pc.and_(*(pc.match_substring_regex(part, r"\d") for part in (days, clock)))
+    return pc.if_else(whole, pc.binary_join_element_wise(days, clock, " "), "")
 
 
 def _day(date: str, day_first: bool, dots_mean_day_first: bool) -> float:
