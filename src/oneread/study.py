@@ -10,9 +10,11 @@ from oneread.errors import InputError
 from oneread.platform.declaration import SEARCH
 from oneread.platform.disk import explained
 from oneread.platform.study_file import StudyFile
+from oneread.platform.values import listed
 from oneread.platform.words import count
 from oneread.registry import receipt
 from oneread.registry.openings import Request
+from oneread.reporting import aims
 from oneread.reporting.progress import Progress
 from oneread.reporting.status import Status
 from oneread.search import devices
@@ -88,6 +90,7 @@ class Study:
             session.record().require_declared()
             receipt.read(session.file.folder, session.name)  # a broken one is reported first
             declaring.tell_of_unused_edits(session)
+            declaring.warn(session, aims.doubts(session.record().declaration.score.weights))
             session.registry.stages.lock(session.name, None, override)
             session.write_receipt()
             self._retain(session)
@@ -101,7 +104,7 @@ class Study:
         device: str | None = None,
     ) -> Status:
         """Read the target with the Locked model, once. Asked again, return what was recorded."""
-        request = Request(comparison=comparison, skip=[*skip], declaration=declare)
+        request = Request(comparison=comparison, skip=listed(skip), declaration=declare)
         with self.session() as session:
             evaluating.evaluate(session, request, device)
             self._retain(session)
@@ -135,9 +138,11 @@ class Study:
             raise InputError("An amendment needs a reason, which every report will show.")
         with self.session() as session:
             session.record().require_declared()
-            draft = drafting.draft(session, upgrade=keep_results)
+            draft, locked = drafting.draft(session, upgrade=keep_results), session.record().lock
             with session.holding("amend") as lease, Pool(draft.setup) as pool:
                 changes = declaring.declare(session, lease, draft, pool, reason, keep_results)
+            if changes and locked:
+                self._progress.say(f"The lock on {locked.version.cell} is withdrawn.")
             if changes and receipt.read(session.file.folder, session.name):
                 session.write_receipt()
             return changes
@@ -151,7 +156,9 @@ class Study:
     ) -> sealing.Sealing:
         """Seal a target ahead of time, for `target: sealed:NAME`, with this study's parser."""
         with self.session() as session:
-            return sealing.seal_named(session, name, files, prior_reads, openers)
+            return sealing.seal_named(
+                session, name, listed(files), listed(prior_reads), listed(openers)
+            )
 
     def verify(self) -> verifying.Verified:
         """Check the chain, every digest and MLflow's view; raise VerificationError on a fault."""
@@ -225,13 +232,19 @@ class Study:
         anonymous: bool = False,
         attest: Sequence[str] = (),
         key: Where | None = None,
+        redact: Sequence[str] = (),
     ) -> "Manifest":
         """Write a folder that a reviewer can verify, if the contract's gates allow."""
         from oneread.steps import releasing
 
         with self.session() as session:
             return releasing.release(
-                session, Path(out), anonymous, attest, Path(key) if key else None
+                session,
+                Path(out),
+                anonymous,
+                listed(attest),
+                Path(key) if key else None,
+                listed(redact),
             )
 
     # Reading the record
@@ -280,9 +293,9 @@ class Study:
     log = ledger
 
     def to_optuna(
-        self, storage: "str | optuna.storages.BaseStorage | None" = None
+        self, storage: "Where | optuna.storages.BaseStorage | None" = None
     ) -> "optuna.Study":
-        """The trials as an Optuna study: in memory, or copied into `storage`."""
+        """The trials as an Optuna study: in memory, or in `storage`, a URL or an SQLite file."""
         from oneread.steps import cells
 
         with self.session() as session:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from oneread import InputError, Refused, TaskError
+from oneread import InputError, Refused, Study, TaskError
 
 
 def arms(lab, name="ablation", origin="A", more=""):
@@ -116,3 +116,14 @@ def test_a_comparison_follows_an_amendment_of_what_it_starts_from(lab, inline):
     ] == pytest.approx(-1)
     assert (len(lab.calls("train control")), len(lab.calls("train better"))) == (6, 3)
     lab.study.verify()
+
+
+def test_an_arm_that_changes_nothing_is_pointed_out(lab, inline, capsys):
+    (file := lab.folder / "c.yaml").write_text(
+        "{name: c, from: A, seeds: 2, arms: {control: {}, typo: {los: 3}, real: {loss: 3}}}"
+    )
+    Study.open(lab.study.path).compare(file)
+    warnings = [line for line in capsys.readouterr().err.splitlines() if "Warning" in line]
+    assert [line[:52] for line in warnings] == [
+        "Warning: `typo` scores exactly as `control` on every"
+    ]

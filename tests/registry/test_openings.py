@@ -230,3 +230,10 @@ def test_a_parser_that_crashes_on_the_target_does_not_quote_it(lab, inline):
     with pytest.raises(TaskError, match="withheld") as caught:
         lab.study.seal("t", [lab.folder / "target"])
     assert (lab.folder / "target/x.txt").read_text()[:16] not in str(caught.value)
+
+
+def test_prior_reads_that_say_there_were_none_label_nothing(lab, inline):
+    assert lab.edit(prior_reads=["None.", "n/a"]).study.run(evaluate=True).post_selection is False
+    lab.edit(prior_reads="a plot")
+    assert "not on the record yet: a plot" in lab.study.status().caveats[-1]
+    assert "not on the record yet: a plot" in lab.cli("table").stderr

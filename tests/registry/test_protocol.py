@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from oneread import InputError, Refused, Study, TaskError
+from oneread.platform import digests
 from tests.support.lab import SEESAW, TWO
 
 
@@ -292,3 +293,26 @@ def test_pruned_runs_cannot_be_ranked_again(lab, inline):
     lab.edit(top=1, target="target/x.txt").study.amend("a smaller target")
     assert lab.study.run(evaluate=True).target["rows"] == 2
     lab.study.verify()
+
+
+def test_new_comments_enter_the_snapshot_only_when_asked(lab, inline):
+    lab.study.run()
+    with (lab.folder / "task.py").open("a") as file:
+        file.write("# tidied\n")
+    assert lab.study.amend("tidy") == []
+    assert (
+        "The lock on A seed 0 is withdrawn"
+        in lab.cli("amend", "--reason", "tidy", "--keep-results").stderr
+    )
+    status = lab.study.run()
+    assert status.digests["code"] == digests.of_file(lab.folder / "task.py")
+    assert len(lab.calls("train")) == 6
+
+
+def test_a_weight_whose_sign_goes_against_the_name_is_doubted(lab, inline):
+    weights = {"loss": -1, "val_accuracy": 2, "f1": -1, "rmse": 1, "throughput": -1}
+    assert lab.edit(score={"weights": weights}).study.check().warnings == [
+        f"The score counts a {way} as better. If it is the other way round, "
+        f"its weight must be {due}."
+        for way, due in [("higher `loss`", 1), ("lower `val_accuracy`", -2)]
+    ]

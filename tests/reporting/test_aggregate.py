@@ -4,7 +4,8 @@ import json
 import pytest
 
 from oneread import InputError
-from oneread.reporting.aggregate import Recipe, aggregate, from_file, readable
+from oneread.reporting import results_file
+from oneread.reporting.aggregate import Recipe, aggregate, readable
 from oneread.reporting.table import Table
 from tests.support.lab import cli, shared_data
 
@@ -24,7 +25,7 @@ def table(tmp_path, content, recipe=RECIPE):
     (file := tmp_path / "r.csv").write_bytes(
         content.encode() if isinstance(content, str) else content
     )
-    return aggregate(from_file(file, recipe), recipe)
+    return aggregate(results_file.read(file, recipe), recipe)
 
 
 def test_all_thirty_published_cells_regenerate():
@@ -82,6 +83,10 @@ def test_a_table_as_people_save_it_gives_the_clean_result(tmp_path, saved):
         (CLEAN + "ne\u0301,x,2,0,3", "line 8: `model` has both"),
         (CLEAN + "m.,x,2,0,3", "line 8: `model` has both"),
         (CLEAN + ",,,,45", "line 8: `model` is empty"),
+        (CLEAN + "m,x,Mittel,0,3", "line 8: `seed` is `Mittel`, which looks like a summary"),
+        (CLEAN + "m,x,0,std,3", "line 8: `eval` is `std`"),
+        (CLEAN + "m,Avg.,0,0,3", "line 8: `task` is `Avg.`"),
+        ("model,task,seed,eval,score,pilot\nm,x,0,0,1,FALSCH", "line 2: `pilot` is `FALSCH`"),
         (CLEAN + "m,x,2", "line 8 has 3 cells"),
         (CLEAN.replace("score", "scor"), "Did you mean `scor`"),
         ("", "holds no table"),
@@ -115,3 +120,17 @@ def test_names_stay_text_in_every_format():
     ]
     assert r"a\_b\&c\% & -1.5 \\" in names.latex()
     assert r"\textless{}script\textgreater{}" in names.latex()
+
+
+def test_a_word_that_only_holds_a_label_is_none(tmp_path):
+    text = "model,seed,score,kind\nm,0,1,autopilot\nm,1,2,non-pilot\nm,2,9,pilot_2"
+    rows = table(tmp_path, text, Recipe("score", ["model"], "seed")).rows
+    assert [(row["mean"], row["label"]) for row in rows] == [(1.5, None), (9, "pilot")]
+
+
+def test_a_large_row_does_not_round_the_small_ones_to_zero(tmp_path):
+    text = "model,seed,score\na,0,.0012\na,1,.0014\nb,0,12.1\nb,1,12.5\nc,0,3.001\nc,1,3.002"
+    shown = readable(table(tmp_path, text, Recipe("score", ["model"], "seed")), "score")
+    assert shown.csv().splitlines()[1:] == [
+        *("a,0.00130 ± 0.00014,2", "b,12.30 ± 0.28,2", "c,3.00150 ± 0.00071,2")
+    ]

@@ -1,3 +1,4 @@
+import numpy as np
 import optuna
 import pytest
 
@@ -21,6 +22,7 @@ def test_runs_are_filtered_with_numbers_as_numbers(searched):
     assert (
         cells(["opt.lr < 1e-3", "seed != 1"])
         == cells("candidate = 'a b'", seed=[0, 2])
+        == cells(candidate="a b", seed=np.array([0, 2]))
         == ["a b/0", "a b/2"]
     )
     assert (
@@ -36,6 +38,7 @@ def test_runs_are_filtered_with_numbers_as_numbers(searched):
     )
     for where, message in [
         ("los < 1", "Did you mean `loss`"),
+        ("loss > 0,8", "`loss` holds numbers, and `0,8` is none"),
         ("loss ~ 1", "Cannot read"),
         ("seed = 1 or seed = 2", "Cannot read"),
     ]:
@@ -63,7 +66,9 @@ def test_trials_export_to_optuna(searched, tmp_path):
     assert (study.best_params, study.best_value) == ({"candidate": "a b", "seed": 0}, 9)
     assert [trial.state.name for trial in study.trials].count("COMPLETE") == 7
     with pytest.raises(InputError, match="already has"):
-        searched.study.to_optuna(storage)
+        searched.study.to_optuna(tmp_path / "optuna.db")
+    with pytest.raises(InputError, match="a folder that exists"):
+        searched.study.to_optuna(tmp_path / "nowhere/optuna.db")
 
 
 def test_seeds_that_change_nothing_are_flagged_and_one_seed_is_allowed(lab, inline):

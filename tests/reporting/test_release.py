@@ -73,7 +73,7 @@ def test_the_report_has_the_record_verdict_first_and_names_stay_text(finished):
 
 def test_an_anonymous_release_verifies_alone_and_any_changed_byte_fails(finished, tmp_path):
     folder = tmp_path / "release"
-    manifest = finished.study.release(folder, anonymous=True, attest=["licences"])
+    manifest = finished.study.release(folder, anonymous=True, attest="licences")
     assert [name for name, a in manifest.attestations.items() if a.attested] == ["licences"]
     with pytest.raises(InputError, match="not empty"):
         finished.study.release(folder)
@@ -86,6 +86,8 @@ def test_an_anonymous_release_verifies_alone_and_any_changed_byte_fails(finished
     shutil.rmtree(finished.folder)
     files = [path for path in folder.rglob("*") if path.is_file()]
     assert [(file, s) for file in files for s in secrets if s in file.read_bytes()] == []
+    for browsed in (folder, folder / "model"):
+        (browsed / ".DS_Store").write_bytes(b"\0")
     assert "the signature, by the key" in cli(folder, "verify").stdout
     subprocess.run(["sha256sum", "--quiet", "-c", "SHA256SUMS"], cwd=folder, check=True)
     for file in files:
@@ -94,6 +96,12 @@ def test_an_anonymous_release_verifies_alone_and_any_changed_byte_fails(finished
         with pytest.raises(VerificationError):
             verify_release(folder, None)
         file.write_bytes(content)
+
+    (added := folder / "code/added.py").touch()
+    with pytest.raises(VerificationError, match=r"added\.py was added"):
+        verify_release(folder, None)
+    for file in (added, *folder.rglob(".DS_Store")):
+        file.unlink()
 
     # A forger who also writes new checksums and drops the signature.
     swap(folder / "tables/target.csv", "error,2.0", "error,1.0")
@@ -147,14 +155,15 @@ FAULTS = [
     ),
     ("nothing_private", lambda c: shutil.copy(f"{c.places[0]}/target/x.txt", c.folder / "results")),
     ("tables_regenerate", lambda c: swap(episodes(c), ",2.0\n", ",7.0\n")),
-    ("anonymity", lambda c: append(c.folder / "code/task.py", "# written by MCurie")),
+    ("anonymity", lambda c: append(c.folder / "code/task.py", "# as MCurie has it")),
+    ("anonymity", lambda c: append(c.folder / "code/task.py", "# Written by A. N. Other")),
     ("anonymity", lambda c: append(c.folder / "code/task.py", "# ask someone@example.org")),
 ]
 
 
 def test_each_gate_fails_for_its_own_fault(finished, tmp_path):
     with finished.study.session() as session:
-        clean = releasing.assemble(session, tmp_path / "clean", True, {})
+        clean = releasing.assemble(session, tmp_path / "clean", True, {}, {})
     for number, (name, harm) in enumerate(FAULTS):
         gate = getattr(release_gates, name)
         assert gate(clean)[0] == []
@@ -191,3 +200,23 @@ def test_a_path_in_the_ledgers_free_text_is_withheld_and_does_not_block_a_releas
         True,
     )
     verify_release(folder, None)
+
+
+def test_locked_code_that_names_a_private_place_is_released_only_as_redacted(lab, inline):
+    clean = (task := lab.folder / "task.py").read_text()
+    (lab.folder / "helper.py").write_text("X = 1\n")
+    append(task, "OLD = '/home/someone/data'\n")
+    lab.edit(**DECLARED).study.run(evaluate=True)
+    folder = lab.folder / "out"
+    with pytest.raises(InputError, match="Edit it first"):
+        lab.study.release(folder, redact="task.py")
+    task.write_text(clean)
+    with pytest.raises(Refused, match=r"(?s)code/task\.py holds an internal path.*--redact"):
+        lab.study.release(folder)
+    assert lab.study.release(folder, redact="code/task.py").redacted == ["task.py"]
+    assert (folder / "code/task.py").read_text() == clean
+    assert "not the code that ran: task.py" in (folder / "README.md").read_text()
+    assert "Not checked: code/task.py: edited for release" in cli(folder, "verify").stdout
+    append(folder / "code/helper.py", "X = 2\n")
+    with pytest.raises(VerificationError, match="the locked code changed"):
+        verify_release(folder, None)

@@ -66,8 +66,8 @@ def predict(
 
     out = out or Path(f"{file.name.partition('.')[0]}-prediction")
     result = open_study(study, workspace).predict(file, out)
-    for what, number in getattr(result, "attrs", {}).get("reading", {}).items():
-        output.note(f"{what}: {number}")
+    for note in getattr(result, "attrs", {}).get("notes", []):
+        output.note(str(note))
     table = _as_table(result)
     write_atomically(out / "prediction.csv", table.csv(missing=""))
     if not output.show_data(table, as_json, False):
@@ -168,7 +168,7 @@ def table(
     as_csv: Csv = False,
 ) -> None:
     """Tabulate results as mean ± sample SD across training seeds."""
-    from oneread.reporting import aggregate
+    from oneread.reporting import aggregate, results_file
 
     path, keys = Path(source), [name.strip() for name in by.split(",") if name.strip()]
     if (
@@ -179,14 +179,18 @@ def table(
         if not (value and train_seed):
             raise InputError("A table from a file needs `--value COL` and `--train-seed COL`.")
         recipe = aggregate.Recipe(value, keys, train_seed, eval_seed, macro, unit)
-        rows = aggregate.from_file(path, recipe)
+        rows = results_file.read(path, recipe)
         if empty := sum(row[value] is None for row in rows):
             output.note(f"Left out, having no `{value}`: {empty:,} of {len(rows):,} rows.")
         result = aggregate.aggregate(rows, recipe)
     else:
+        from oneread.steps import sealing
+
         with open_study(source, workspace).session() as session:
             result, value = aggregate.of_study(session.record(), value, keys)
             value += ", simulated" * session.record().declaration.simulated
+            for text in sealing.pending(session):
+                output.note(f"Note: {text}")
     if not output.show_data(result, as_json, as_csv or style == "csv"):
         shown = aggregate.readable(result, value, digits)
         output.show(
@@ -222,6 +226,9 @@ def release(
         list[str] | None, Option(metavar="NAME", help="Vouch for what no program can check.")
     ] = None,
     key: Annotated[Path | None, Option(help="An elliptic-curve key. Default: a new one.")] = None,
+    redact: Annotated[
+        list[str] | None, Option(metavar="FILE", help="Release your edited copy of a code file.")
+    ] = None,
     workspace: Workspace = None,
     as_json: Json = False,
 ) -> None:
@@ -233,7 +240,7 @@ def release(
 
     opened = open_study(study, workspace)
     out = out or (opened.path.parent if opened.path else Path()) / f"{opened.name}-release"
-    manifest = opened.release(out, anonymous, attest or (), key)
+    manifest = opened.release(out, anonymous, attest or (), key, redact or ())
     if as_json:
         return output.show_json(manifest.model_dump() | {"folder": out})
     output.show(f"Released to {out}\n{lines(manifest.gates)}\nWhat no program can check:")

@@ -1,6 +1,7 @@
 """The base of everything that is stored in the ledger or sent to a server."""
 
-from typing import Self
+from collections.abc import Iterable
+from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict
 
@@ -16,3 +17,8 @@ class Value(BaseModel):
         """A changed copy. Unlike `model_copy`, it leaves cached properties behind."""
         fields = {name: getattr(self, name) for name in type(self).model_fields}
         return type(self).model_validate(fields | changes)
+
+
+def listed(given: Any) -> list[Any]:
+    """A caller's one value, or any collection of them. Text is one value."""
+    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]

@@ -1,15 +1,13 @@
-"""Result tables under the reproducibility contract's rules, from a study or from any CSV."""
+"""Result tables under the reproducibility contract's rules."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from oneread.errors import InputError
-from oneread.platform import csv_file
 from oneread.platform.declaration import SEARCH, Cell
-from oneread.platform.words import folded, nearest
+from oneread.platform.words import nearest
 from oneread.registry.record import Record
 from oneread.reporting import tables
 from oneread.reporting.table import Table, spread
@@ -19,8 +17,7 @@ MACRO = "macro"
 APART = ("cohort", "evaluator")
 """Columns whose values are never pooled, whether or not they were asked for."""
 LABEL = "label"
-_FLAGS = {"post_selection": "post-selection", "pilot": "pilot"}
-_NO = ("", "0", "0.0", "false", "no", "n", "--")
+FLAGS = {"post_selection": "post-selection", "pilot": "pilot"}
 
 Rows = Sequence[dict[str, Any]]
 Key = tuple[Any, ...]
@@ -104,51 +101,21 @@ def _with_macros(cells: dict[Key, dict[Any, float]], at: int) -> dict[Key, dict[
 
 def readable(table: Table, value: str, digits: int | None = None) -> Table:
     """With `mean ± SD` in one column, and one number of decimals down it where that is sensible."""
-    means = [abs(row["mean"]) for row in table.rows if row["mean"]]
-    if digits is None and means and 0.01 <= max(means) < 1e6:
-        digits = 2 if max(means) >= 10 else 3 if max(means) >= 1 else 4
+    largest = max((abs(row["mean"] or 0) for row in table.rows), default=0)
+    common = 2 if largest >= 10 else 3 if largest >= 1 else 4
+
+    def decimals(mean: float | None, sd: float | None) -> int | None:
+        lost = 0 < abs(mean or 0) < 10 ** (1 - common) or 0 < (sd or 0) < 10**-common / 2
+        return digits if digits is not None or lost or not 0.01 <= largest < 1e6 else common
+
     heading = f"{value} (mean ± SD)"
     rows = [
-        row | {heading: spread(row["mean"], row["sd"], digits), LABEL: row.get(LABEL) or ""}
+        row
+        | {heading: spread(row["mean"], row["sd"], decimals(row["mean"], row["sd"]))}
+        | {LABEL: row.get(LABEL) or ""}
         for row in table.rows
     ]
     return Table(rows, [*table.columns[:-3], heading, "n"])
-
-
-def from_file(path: Path, recipe: Recipe) -> Rows:
-    sheet = csv_file.read(path, [recipe.value, *recipe.keys, *recipe.seeds])
-    present = [name for name in APART if sheet.index(name) is not None]
-    columns: dict[str, Sequence[Any]] = {recipe.value: sheet.numbers(recipe.value)}
-    for name in [*recipe.keys, *recipe.seeds, *present]:
-        cells = sheet.texts(name)
-        if "" in cells and name not in present:
-            raise InputError(
-                f"{path}, line {sheet.lines[cells.index('')]}: `{name}` is empty. Fill it in; "
-                "merged "
-                "cells are saved like this, and so is a line of totals."
-            )
-        spellings: dict[str, str] = {}
-        for cell, line in zip(cells, sheet.lines, strict=True):
-            if (first := spellings.setdefault(folded(cell), cell)) != cell:
-                raise InputError(
-                    f"{path}, line {line}: `{name}` has both `{first}` and `{cell}`. Spell them "
-                    "the "
-                    "same if they are one thing, and further apart if not."
-                )
-        columns[name] = (
-            [cell.removesuffix(".0") for cell in cells] if name in recipe.seeds else cells
-        )
-    labels: list[list[str]] = [[] for _ in sheet.rows]
-    for name in (*_FLAGS, LABEL, "status", "kind"):
-        cells = sheet.texts(name) if sheet.index(name) is not None else []
-        for own, cell in zip(labels, cells, strict=False):
-            if name in _FLAGS:
-                own += [_FLAGS[name]] * (cell.lower() not in _NO)
-            else:
-                word = cell.lower().replace("_", "-").replace(" ", "-")
-                own += [label for label in _FLAGS.values() if label in word]
-    columns.setdefault(LABEL, [", ".join(dict.fromkeys(own)) or None for own in labels])
-    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
 def from_record(record: Record) -> Table:
@@ -177,7 +144,7 @@ def _result(
 ) -> dict[str, Any]:
     row = {"cohort": cohort, "evaluator": evaluator, "candidate": cell.candidate, "seed": cell.seed}
     return row | {
-        LABEL: _FLAGS["post_selection"] if late else None,
+        LABEL: FLAGS["post_selection"] if late else None,
         "sha256.checkpoint": parts["checkpoint"],
     }
 

@@ -10,7 +10,7 @@ _GOOD = (
     "acc|accuracy|auc|auprc|auroc|bleu|dice|f1|iou|miou|mcc|mrr|ndcg|precision|psnr|r2|rank_share"
     "|recall|reward|rouge|sd_share|sensitivity|mean_spread|specificity|ssim|success"
 )
-_BAD = "drop|err|error|gap|loss|penalty"
+_BAD = "drop|err|error|gap|loss|mae|mse|nll|penalty|rmse"
 
 
 def aim(metric: str, weights: Mapping[str, float], higher: Collection[str]) -> float:
@@ -24,6 +24,17 @@ def aim(metric: str, weights: Mapping[str, float], higher: Collection[str]) -> f
     if nominal := _has_word(metric, r"coverage_([5-9]\d)"):
         return int(nominal[1]) / 100
     return HIGHER if _has_word(metric, _GOOD) else LOWER
+
+
+def doubts(weights: Mapping[str, float]) -> list[str]:
+    """Weights whose sign goes against their metric's name, which would lock the worst model."""
+    return [
+        f"The score counts a {'higher' if weight < 0 else 'lower'} `{metric}` as better. "
+        f"If it is the other way round, its weight must be {-weight:g}."
+        for metric, weight in weights.items()
+        if (weight > 0 and aim(metric, {}, ()) == HIGHER)
+        or (weight < 0 and _has_word(metric, _BAD))
+    ]
 
 
 def word(level: float) -> str:

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import math
+import re
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,7 @@ FORMAT = 1
 MANIFEST, LEDGER, SUMS = "manifests/release.json", "manifests/ledger.jsonl", "SHA256SUMS"
 SIGNATURE, PUBLIC_KEY = "release.sig", "release.pub"
 LOCKED_CONFIG, ENVIRONMENT = "configs/locked.json", "environment/requirements.txt"
+_LEFT_BY_BROWSING = re.compile(r"(.*/)?(\.DS_Store|Thumbs\.db|desktop\.ini)")
 
 
 class Attestation(Value):
@@ -44,10 +46,16 @@ class Manifest(Value):
     licences: dict[str, str]
     attestations: dict[str, Attestation]
     gates: list[events.Verdict] = []  # noqa: RUF012
+    redacted: list[str] = []  # noqa: RUF012
+    """Files in `code/` that the authors edited for release, and so not the locked ones."""
 
 
 def is_release(folder: Path) -> bool:
     return (folder / SUMS).exists() or (folder / MANIFEST).exists()
+
+
+def redacted(folder: Path) -> list[str]:
+    return [f"code/{n}" for n in json.loads((folder / MANIFEST).read_bytes()).get("redacted", [])]
 
 
 def result_path(run: events.Frozen, name: str) -> str:
@@ -85,13 +93,12 @@ def derived(record: Record, read: ReadFile) -> dict[str, Table]:
     return found
 
 
-def model_digests(folder: Path) -> dict[str, str]:
-    listing = {
-        k: v
-        for k, v in digests.list_folder(folder).items()
-        if k.startswith(("code/", "model/", LOCKED_CONFIG))
-    }
-    return digests.of_parts(listing | {"config.json": listing.get(LOCKED_CONFIG, "")})
+def model_digests(
+    listing: digests.Listing, record: Record, redacted: Sequence[str]
+) -> dict[str, str]:
+    """A redacted file stands in with its declared digest, so that the others are still checked."""
+    declared = {f"code/{name}": record.declaration.code[name] for name in redacted}
+    return digests.of_parts(listing | declared | {"config.json": listing.get(LOCKED_CONFIG, "")})
 
 
 def withhold(entry: Entry, hide: Callable[[str, object], bool]) -> Entry:
@@ -157,12 +164,15 @@ def problems(folder: Path) -> tuple[list[str], Entry | None]:
     if links := [path for path in folder.rglob("*") if path.is_symlink()]:
         return [f"{links[0].relative_to(folder)} is a link"], None
     listing = digests.list_folder(folder)
-    signed = {k: v for k, v in listing.items() if k not in (SUMS, SIGNATURE)}
     found = []
     try:
         stored = (folder / SUMS).read_text("utf-8")
+        expected = {line[66:]: line[:64] for line in stored.splitlines()}
+        listing = {
+            k: v for k, v in listing.items() if k in expected or not _LEFT_BY_BROWSING.fullmatch(k)
+        }
+        signed = {k: v for k, v in listing.items() if k not in (SUMS, SIGNATURE)}
         if stored != digests.sha256sum(signed):
-            expected = {line[66:]: line[:64] for line in stored.splitlines()}
             found += digests.differences(expected, signed) or [f"{SUMS} changed"]
         manifest = json.loads((folder / MANIFEST).read_bytes())
         if manifest["format"] > FORMAT:
@@ -173,7 +183,8 @@ def problems(folder: Path) -> tuple[list[str], Entry | None]:
             return [*found, f"{LEDGER} does not end with the release of a result"], None
         released = {k: v for k, v in signed.items() if k not in (LEDGER, PUBLIC_KEY)}
         found += digests.differences(last.event.files, released)
-        parts = digests.differences(record.lock.version.digests, model_digests(folder))
+        actual = model_digests(listing, record, manifest.get("redacted", []))
+        parts = digests.differences(record.lock.version.digests, actual)
         found += [f"the locked {part}" for part in parts]
         for run in with_files(record):
             own = digests.below(listing, f"results/{run.run_id}")

@@ -40,6 +40,7 @@ def where(table: Table, filters: Iterable[str]) -> Table:
             start = match.end()
             if table.rows:
                 column = _column(table, match["name"].strip("`"))
+                _require_number(table, column, match["value"].strip("\"'"))
                 compare = _OPERATORS[match["operator"]]
                 rows = [row for row in rows if _holds(row.get(column), compare, match["value"])]
     return Table(rows, table.columns)
@@ -51,6 +52,17 @@ def _column(table: Table, name: str) -> str:
         if column in table.columns:
             return column
     raise InputError(f"The runs have no `{name}`. {nearest(name, table.columns)}")
+
+
+def _require_number(table: Table, column: str, written: str) -> None:
+    kinds = {type(row[column]) for row in table.rows if row.get(column) is not None}
+    if kinds and kinds <= {int, float} and written.lower() not in _WORDS:
+        try:
+            float(written)
+        except ValueError:
+            raise InputError(
+                f"`{column}` holds numbers, and `{written}` is none. Write it as in 0.5 or 1e-3."
+            ) from None
 
 
 def _holds(actual: Any, compare: Callable[[Any, Any], bool], written: str) -> bool:

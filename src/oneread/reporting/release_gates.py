@@ -39,8 +39,9 @@ _PRIVATE = {
 }
 _AUTHORSHIP = {
     "an email address": rb"\b[\w.+-]{2,}@[A-Za-z][\w-]+\.(com|org|net|edu|gov|ac\.\w\w|[a-z]{2})\b",
-    "an author line": rb"(?im)__author__|^\W*(authors?|maintainer|affiliation)\s*:"
-    rb"|\bcopyright\s+(\(c\)|\d{4})",
+    "an author line": rb"(?im)__author__|@author\b|^\W*(authors?|maintainer|affiliation)\s*:"
+    rb"|\bcopyright\s+(\(c\)|\xc2\xa9|\d{4})"
+    rb"|\b(written|created|developed|authored) by (?-i:[A-Z][\w.]+ [A-Z])",
 }
 _CLOSED = re.compile(
     r"(?i)proprietary|all rights reserved|confidential|no redistribution|unlicensed"
@@ -106,7 +107,8 @@ def seeds_and_counts(case: Case) -> Finding:
 
 def model_digests(case: Case) -> Finding:
     version, record = _locked(case), case.record
-    actual = bundle.model_digests(case.folder)
+    redacted = case.manifest.redacted
+    actual = bundle.model_digests(digests.list_folder(case.folder), record, redacted)
     faults = [f"the {text}" for text in digests.differences(version.digests, actual)]
     faults += ["the manifest names other digests"] * (case.manifest.digests != version.digests)
     accepted = {(r.cell.seed, r.digests["checkpoint"]) for r in record.results.values()}
@@ -116,7 +118,8 @@ def model_digests(case: Case) -> Finding:
         faults.append(f"result rows name checkpoints that were never accepted: {some(set(strays))}")
     return (
         faults,
-        f"the model's four digests and the checkpoints of {len(named):,} rows match the ledger",
+        f"the model's four digests and the checkpoints of {len(named):,} rows match the ledger"
+        + f", but for the redacted {some(redacted)}" * bool(redacted),
     )
 
 

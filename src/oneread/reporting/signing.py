@@ -51,9 +51,9 @@ def problem(folder: Path, public: Path) -> str | None:
     from model_signing import verifying
 
     try:
-        verifying.Config().use_elliptic_key_verifier(public_key=public).verify(
-            folder, folder / SIGNATURE
-        )
+        # An added file is caught by the checksums, which are signed.
+        config = verifying.Config().set_ignore_unsigned_files(True)
+        config.use_elliptic_key_verifier(public_key=public).verify(folder, folder / SIGNATURE)
     except Exception as error:  # a damaged signature fails in the libraries' many ways
         return f"the signature does not hold for {public.name} ({type(error).__name__})"
     return None

@@ -3,14 +3,17 @@
 The Optuna study lives in memory and is rebuilt from the ledger, which is the only record.
 """
 
+import os
 from collections import deque
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, IntDistribution
+from optuna.storages import BaseStorage
 from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
+from sqlalchemy.exc import SQLAlchemyError
 
 from oneread.errors import InputError
 from oneread.platform.declaration import Score
@@ -93,8 +96,11 @@ class Trials:
             trial.set_user_attr("reason", reason)
             self.study.tell(trial, state=TrialState.FAIL)
 
-    def export(self, storage: str | optuna.storages.BaseStorage | None) -> optuna.Study:
+    def export(self, storage: str | os.PathLike[str] | BaseStorage | None) -> optuna.Study:
         name = self.study.study_name
+        if isinstance(storage, str | os.PathLike):
+            storage = os.fspath(storage)
+            storage = storage if "://" in storage else f"sqlite:///{storage}"
         if isinstance(storage, str) and storage.endswith("oneread.db"):
             raise InputError("Optuna and MLflow cannot share a database. Name another file.")
         self.study.set_user_attr("objectives", list(self._score.weights))
@@ -104,5 +110,10 @@ class Trials:
         except optuna.exceptions.DuplicatedStudyError:
             raise InputError(
                 f"That storage already has a study `{name}`. Delete it there, or name another."
+            ) from None
+        except (ImportError, SQLAlchemyError) as error:
+            raise InputError(
+                f"Optuna cannot use that storage: {str(error).splitlines()[0]}\n"
+                "Give a database's URL, or a file in a folder that exists."
             ) from None
         return optuna.load_study(study_name=name, storage=storage)

@@ -6,6 +6,7 @@ from oneread.errors import InputError
 from oneread.platform.fileset import FileSet
 from oneread.platform.values import Value
 from oneread.registry import events
+from oneread.reporting import aims
 from oneread.search.hooks import Check, Hook, ListHooks, OddUnits, Resolve
 from oneread.search.loaded_task import Setup
 from oneread.search.pool import Pool
@@ -40,7 +41,7 @@ def check(session: Session, target_units: bool) -> Checked:
         report = audit.report
         if "resolution" in hooks and draft.target.inventory.files:
             report += "\n\n" + _resolution(session, draft, pool)
-    warnings = list(audit.warnings)
+    warnings = [*audit.warnings, *aims.doubts(draft.score.weights), *sealing.pending(session)]
     if not draft.target.inventory.files:
         name = session.file.sealed_name
         warnings.append(

@@ -12,6 +12,7 @@ from oneread.platform.study_file import MAX_CELLS, Config, Name, NamedConfigs, T
 from oneread.platform.values import Value
 from oneread.platform.words import nearest
 from oneread.registry.leases import Lease
+from oneread.registry.record import Record
 from oneread.search.hooks import Resolve
 from oneread.search.pool import Executor, Pool
 from oneread.steps import cells, declaring, drafting
@@ -68,6 +69,21 @@ def _train(session: Session, lease: Lease, workers: Executor, name: str) -> None
         trials = cells.trials_of(record, comparison.group)
         cells.train(session, lease, workers, trials, missing, f"Comparing {name}")
     session.registry.stages.conclude(lease, name)
+    declaring.warn(session, _without_effect(session.record(), comparison))
+
+
+def _without_effect(record: Record, comparison: Comparison) -> list[str]:
+    """A task that ignores keys it does not know trains a mistyped arm as the control."""
+    metrics: dict[str, dict[int, dict[str, float]]] = {arm.name: {} for arm in comparison.arms}
+    for result in record.valid(comparison.group):
+        own = {k: v for k, v in result.metrics.items() if k in record.declaration.score.metrics}
+        metrics[result.cell.candidate][result.cell.seed] = own or result.metrics
+    control, *others = metrics
+    return [
+        f"`{arm}` scores exactly as `{control}` on every seed. Check that the task reads its keys."
+        for arm in others
+        if metrics[arm] and metrics[arm] == metrics[control]
+    ]
 
 
 def _start(session: Session, document: yaml_file.Document, origin: str) -> Config:

@@ -6,6 +6,7 @@ from oneread.platform.declaration import Declaration, Files, changes
 from oneread.platform.words import some
 from oneread.registry.declarations import refuse_edit, refuse_overlap
 from oneread.registry.leases import Lease
+from oneread.reporting import aims
 from oneread.search.hooks import Check, Fingerprint, ListHooks, Resolve
 from oneread.search.pool import Pool
 from oneread.steps import drafting, sealing
@@ -32,6 +33,11 @@ def tell_of_unused_edits(session: Session) -> None:
         )
 
 
+def warn(session: Session, warnings: list[str]) -> None:
+    for warning in warnings:
+        session.progress.say(f"Warning: {warning}")
+
+
 def declare(
     session: Session,
     lease: Lease,
@@ -50,8 +56,7 @@ def declare(
         hooks = pool.run(ListHooks())
         candidates = pool.run(Resolve(draft.settings))
         gate = gate_of(session, hooks, pool)
-        for warning in pool.run(Check()).warnings:
-            session.progress.say(f"Warning: {warning}")
+        warn(session, [*pool.run(Check()).warnings, *aims.doubts(draft.score.weights)])
         source = draft.source.but(sessions=pool.run(Fingerprint()))
         seal, plain, target = draft.target.seal, draft.target.plain, draft.target.inventory
         if plain:

@@ -66,7 +66,7 @@ class Draft:
 
 
 def draft(session: Session, upgrade: bool = False, unsealed: bool = False) -> Draft:
-    """`upgrade` takes the installed built-in task, even if the study has results from another.
+    """`upgrade` takes the code as it is now, even new comments or a newer built-in task.
     `unsealed` puts up with a `sealed:NAME` that nobody has sealed yet."""
     file = session.file
     code = _code(session, upgrade)
@@ -159,10 +159,9 @@ def _sealed(session: Session, seq: int) -> Target:
 def _code(session: Session, upgrade: bool) -> Code:
     file, record = session.file, session.record()
     code = snapshot.take(file.settings.task, file.settings.code, file.folder)
-    if record.committed and code.listing != record.declaration.code:
+    if record.committed and not upgrade and code.listing != record.declaration.code:
         declared = session.registry.declarations.code(record.experiment, record.declaration)
-        upgraded = code.builtin and declared.builtin and not upgrade
-        if upgraded or code.means_the_same(declared):
+        if (code.builtin and declared.builtin) or code.means_the_same(declared):
             return declared
     return code
 

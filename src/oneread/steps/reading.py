@@ -11,6 +11,7 @@ from oneread.errors import InputError
 from oneread.platform.declaration import GATE, SEARCH
 from oneread.platform.disk import explained
 from oneread.platform.study_file import StudyFile
+from oneread.platform.values import listed
 from oneread.platform.words import nearest
 from oneread.registry.record import Record
 from oneread.reporting import identities as contract
@@ -18,6 +19,7 @@ from oneread.reporting import queries, tables, timeline
 from oneread.reporting import status as standing
 from oneread.reporting.progress import Progress
 from oneread.reporting.table import Table
+from oneread.steps import sealing
 from oneread.steps.session import Place, Session, connect, exists, locate
 
 if TYPE_CHECKING:
@@ -63,7 +65,8 @@ def status(session: Session) -> standing.Status:
     holder = registry.leases.holder(session.name)
     alive = holder and not holder.process.is_dead()
     running = registry.cells.running(record.experiment) if alive else []
-    return standing.of(record, session.history(), running, registry.access.tracking_uri)
+    found = standing.of(record, session.history(), running, registry.access.tracking_uri)
+    return found.but(caveats=found.caveats + sealing.pending(session))
 
 
 def runs(
@@ -78,9 +81,9 @@ def runs(
     table = tables.runs(record, _group(record, group), round_)
     for column, wanted in (equal or {}).items():
         if wanted is not None:
-            allowed = wanted if isinstance(wanted, list | tuple | set | range) else [wanted]
+            allowed = listed(wanted)
             table = Table([row for row in table.rows if row[column] in allowed], table.columns)
-    return queries.where(table, [where] if isinstance(where, str) else where)
+    return queries.where(table, listed(where))
 
 
 def _group(record: Record, name: str) -> str:

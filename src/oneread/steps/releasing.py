@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from oneread.errors import InputError, Refused
-from oneread.platform import digests, identity
+from oneread.platform import digests, identity, snapshot
 from oneread.platform.declaration import SEARCH
 from oneread.platform.disk import write_files
 from oneread.platform.snapshot import Code
@@ -38,6 +38,11 @@ This folder is the record of one model selection and its held-out result. Start 
 `manifests/release.json` has the release gates' verdicts, and what the authors did and did not
 attest. The target's data is not here.
 """
+_REDACTED = "\nThese were edited for release, and are not the code that ran: {files}.\n"
+_CODE_IS_LOCKED = (
+    " code/ is the snapshot that was locked: edit your own copy of a file, and release that with "
+    "`--redact FILE`."
+)
 _NEVER_SHOWN = ("host", "root", "target_paths", "openers")
 
 
@@ -61,7 +66,12 @@ def report(session: Session, out: Path | None) -> Path:
 
 
 def release(
-    session: Session, out: Path, anonymous: bool, attest: Sequence[str], key: Path | None
+    session: Session,
+    out: Path,
+    anonymous: bool,
+    attest: Sequence[str],
+    key: Path | None,
+    redact: Sequence[str],
 ) -> Manifest:
     names = [name for name in release_gates.ATTESTATIONS if anonymous or name != "anonymity"]
     if unknown := set(attest) - release_gates.ATTESTATIONS.keys():
@@ -76,23 +86,27 @@ def release(
         raise Refused(
             "Only a study with a target result is released. Run `oneread evaluate` first."
         )
+    edited = _edited_code(session, redact)
     if key is None and signing.is_available():
         key = signing.new_key(session.local / "keys" / f"{secrets.token_hex(4)}.pem")
     public = signing.public_half(key) if key else None
     verifying.verify(session)
     sealing.note_own_prior_reads(session)
 
-    redact = partial(_redact, anonymous)
     folder = out.absolute().with_name(f".{out.absolute().name}-{secrets.token_hex(4)}")
     try:
         attested = {
             name: Attestation(statement=release_gates.ATTESTATIONS[name], attested=name in attest)
             for name in names
         }
-        case = assemble(session, folder, anonymous, attested)
+        case = assemble(session, folder, anonymous, attested, edited)
         verdicts = release_gates.judge(case)
         if not all(verdict.passed for verdict in verdicts):
-            raise Refused(f"Nothing was released.\n{gates.lines(verdicts)}\nMend what is marked.")
+            in_code = any("code/" in v.detail for v in verdicts if not v.passed)
+            raise Refused(
+                f"Nothing was released.\n{gates.lines(verdicts)}\nMend what is marked."
+                + _CODE_IS_LOCKED * in_code
+            )
         manifest = case.manifest.but(gates=verdicts)
         write_files(folder, {bundle.MANIFEST: manifest.model_dump_json(indent=2).encode()})
         (folder / bundle.LEDGER).unlink()
@@ -100,7 +114,8 @@ def release(
         journal.release(
             session.name, events.Released(anonymous=anonymous, verdicts=verdicts, files=listing)
         )
-        shown = list(map(redact, timeline.entries(session.record(), session.history())))
+        entries = timeline.entries(session.record(), session.history())
+        shown = [_withhold(anonymous, entry) for entry in entries]
         write_files(folder, {bundle.LEDGER: bundle.extract(journal.entries(None, 0), shown)})
         write_files(folder, {bundle.PUBLIC_KEY: public} if public else {})
         write_files(folder, {bundle.SUMS: digests.sha256sum(digests.list_folder(folder)).encode()})
@@ -116,11 +131,34 @@ def release(
     return manifest
 
 
+def _edited_code(session: Session, redact: Sequence[str]) -> dict[str, bytes]:
+    """The files of the snapshot that are to be released as they are on disk now."""
+    own, declared = session.file.settings, session.record().declaration.code
+    try:
+        present = snapshot.take(own.task, own.code, session.file.folder)
+    except InputError:
+        if redact:
+            raise
+        return {}
+    changed = [n for n, digest in present.listing.items() if declared.get(n, digest) != digest]
+    names = [name if name in declared else name.removeprefix("code/") for name in redact]
+    for name in set(names) - set(changed):
+        raise InputError(
+            f"`--redact` releases your edited copy of {name}, and there is none. Edit it first."
+            if name in declared
+            else f"The task's code has no file `{name}`. {nearest(name, declared)}"
+        )
+    if (kept := [name for name in changed if name not in names]) and not present.builtin:
+        session.progress.say(f"Note: released as locked, without your edits since: {some(kept)}.")
+    return {name: present.files[name] for name in names}
+
+
 def assemble(
     session: Session,
     folder: Path,
     anonymous: bool,
     attested: dict[str, Attestation],
+    edited: dict[str, bytes],
 ) -> release_gates.Case:
     """Write all of a release but its ledger and checksums, from entries as they will be shown."""
     registry, own, whole, past = (
@@ -130,12 +168,12 @@ def assemble(
         session.history(),
     )
     assert past and whole.lock and whole.result
-    redact = partial(_redact, anonymous)
-    record = Record(session.name, map(redact, whole.entries))
+    withhold = partial(_withhold, anonymous)
+    record = Record(session.name, map(withhold, whole.entries))
     shown = History(
-        sealed=redact(past.sealed),
-        openings=[*map(redact, past.openings)],
-        looks=[*map(redact, past.looks)],
+        sealed=withhold(past.sealed),
+        openings=[*map(withhold, past.openings)],
+        looks=[*map(withhold, past.looks)],
     )
     version, declaration = whole.lock.version, whole.declaration
     with Pool(drafting.model_setup(session)) as pool:
@@ -144,6 +182,7 @@ def assemble(
             (model / part).mkdir(exist_ok=True)
             shutil.copytree(model / part, folder / part)
         write_files(folder, {bundle.LOCKED_CONFIG: (model / "config.json").read_bytes()})
+    write_files(folder / "code", edited)
     for run in bundle.with_files(record):
         files = {name: registry.journal.file(record.experiment, run, name) for name in run.files}
         write_files(folder, {bundle.result_path(run, name): data for name, data in files.items()})
@@ -156,16 +195,17 @@ def assemble(
     )
     texts[bundle.ENVIRONMENT] = registry.journal.text(whole.result.environment)
     texts["README.md"] = _README.format(study=session.name)
+    texts["README.md"] += _REDACTED.format(files=", ".join(edited)) * bool(edited)
     manifest = _manifest(
         record, read, anonymous, {str(k): v for k, v in own.licences.items()}, attested
-    )
+    ).but(redacted=list(edited))
     texts[bundle.MANIFEST] = manifest.model_dump_json(indent=2)
     write_files(folder, {name: text.encode() for name, text in texts.items()})
     write_files(folder, reporting.render(record, shown, read, own.identity))
 
     entries, home = timeline.entries(whole, past), session.file.folder
     # The extract is scanned with the rest, and written again once the release is on the record.
-    scanned = bundle.extract(entries, [*map(redact, entries)])
+    scanned = bundle.extract(entries, [*map(withhold, entries)])
     write_files(folder, {bundle.LEDGER: scanned})
     git = [
         identity.git(home, "config", name) or ""
@@ -188,7 +228,7 @@ def assemble(
     )
 
 
-def _redact(anonymous: bool, entry: Entry) -> Entry:
+def _withhold(anonymous: bool, entry: Entry) -> Entry:
     """The ledger cannot be reworded, so free text that names a private place is withheld too."""
 
     def hide(name: str, value: object) -> bool:

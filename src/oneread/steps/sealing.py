@@ -10,7 +10,7 @@ from oneread.platform.declaration import Inventory
 from oneread.platform.fileset import FileSet
 from oneread.platform.study_file import plain_name
 from oneread.platform.values import Value
-from oneread.platform.words import count
+from oneread.platform.words import count, folded
 from oneread.registry import events, vault
 from oneread.registry.registry import Registry
 from oneread.registry.targets import Parcel
@@ -19,6 +19,8 @@ from oneread.search.hooks import Fingerprint
 from oneread.search.loaded_task import Setup
 from oneread.search.pool import Pool
 from oneread.steps.session import Session
+
+_NO_LOOK = ("", "-", "--", "0", "false", "n/a", "na", "never", "nil", "no", "none", "nothing")
 
 
 class Sealing(Value):
@@ -45,7 +47,6 @@ def seal_named(
         plain_name(name)
     except ValueError as error:
         raise InputError(f"A target's name {error}") from None
-    patterns = [patterns] if isinstance(patterns, str | os.PathLike) else patterns
     if not patterns:
         raise InputError("Name the files to seal.")
     files = fileset.find([os.fspath(pattern) for pattern in patterns], Path.cwd(), "target")
@@ -55,9 +56,7 @@ def seal_named(
         code = snapshot.take(own.task, own.code, session.folder)
         inventory = parsed(inventory, files, Setup(code, session.folder, own.data))
     seq = seal(session.registry, files, inventory, name, openers, session.progress)
-    note_prior_reads(
-        session.registry, seq, [prior_reads] if isinstance(prior_reads, str) else prior_reads
-    )
+    _note(session, seq, _unrecorded(session, seq, prior_reads))
     past = session.registry.targets.history(seq)
     return Sealing(
         name=name,
@@ -102,16 +101,39 @@ def seal(
         return registry.targets.seal(parcel, chunks)
 
 
-def note_prior_reads(registry: Registry, seq: int, texts: Sequence[str]) -> None:
-    """What is on the record already is not sent again, so that a reader may call this too."""
-    known = [look.text for look in registry.targets.history(seq).looked("before")] if texts else []
-    for text in texts:
-        if text.strip() and text not in known:
-            registry.targets.note(events.Looked(seal=seq, how="before", text=text))
-
-
 def note_own_prior_reads(session: Session) -> None:
     """Those of the study file, which may be added at any stage without an amendment."""
-    if session.folder:
-        seal_at = session.record().declaration.seal
-        note_prior_reads(session.registry, seal_at, session.file.settings.prior_reads)
+    if texts := own_prior_reads(session):
+        _note(session, session.record().declaration.seal, texts)
+
+
+def own_prior_reads(session: Session) -> list[str]:
+    """Those that the study file has and the record lacks."""
+    if not session.folder:
+        return []
+    record = session.record()
+    seq = record.declaration.seal if record.declared else None
+    return _unrecorded(session, seq, session.file.settings.prior_reads)
+
+
+def pending(session: Session) -> list[str]:
+    """What a command that records nothing has to say about them."""
+    return [
+        f"`prior_reads` has a look that is not on the record yet: {text}. The next `search`, "
+        "`evaluate` or `report` records it for good, and makes the target's results post-selection."
+        for text in own_prior_reads(session)
+    ]
+
+
+def _unrecorded(session: Session, seq: int | None, texts: Sequence[str]) -> list[str]:
+    texts = [text for text in texts if folded(text) not in _NO_LOOK]
+    known = session.registry.targets.history(seq).looked("before") if seq and texts else []
+    return [text for text in texts if text not in [look.text for look in known]]
+
+
+def _note(session: Session, seq: int, texts: Sequence[str]) -> None:
+    for text in texts:
+        session.registry.targets.note(events.Looked(seal=seq, how="before", text=text))
+        session.progress.say(
+            f"On the record as a prior read: {text}. The target's results are post-selection."
+        )

@@ -81,10 +81,12 @@ def verify_release(folder: Path, key: Path | None) -> Verified:
         unchecked += ["whose key that is; get it from the authors and pass `--key`"] * (key is None)
     report(problems)
     assert entry is not None
+    if redacted := bundle.redacted(folder):
+        unchecked.append(f"{', '.join(redacted)}: edited for release, so not the code that ran")
     checked[:0] = [
         "every file against SHA256SUMS and the ledger",
         f"the ledger's chain, up to entry {entry.seq} with hash {entry.hash}",
-        "the locked model's four digests",
+        "the locked model's four digests" + ", but for the redacted code" * bool(redacted),
         "the rounds and every table, recomputed from the results",
     ]
     return Verified(checked=checked, unchecked=unchecked)
