@@ -72,11 +72,12 @@ def test_jitter_and_gaps_leave_the_rate_round(tmp_path):
     assert drafted(tmp_path, LOG.assign(time=time + np.arange(800) // 200 * 77))[0]["rate"] == 10
 
 
-def test_dates_and_clock_times_in_two_columns_are_one_time(tmp_path):
+@pytest.mark.parametrize("form", ["%d.%m.%Y", "%B %d, %Y", "%Y-%m-%d 00:00:00"])
+def test_dates_and_clock_times_in_two_columns_are_one_time(tmp_path, form):
     stamps = pd.Timestamp("2024-02-01 08:00") + pd.to_timedelta(
         np.arange(800) // 160 * 86400 + np.arange(800) % 160, "s"
     )
-    parts = {"Datum": stamps.strftime("%d.%m.%Y"), "Uhr": stamps.strftime("%H:%M:%S")}
+    parts = {"Datum": stamps.strftime(form), "Uhr": stamps.strftime("%H:%M:%S")}
     data, facts = drafted(tmp_path, LOG.drop(columns="time").assign(**parts))
     assert (data["date"], data["time"], data["rate"]) == ("Datum", "Uhr", 1)
     assert sum(part["sessions"] for part in facts["splits"].values()) == 5

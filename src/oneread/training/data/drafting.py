@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import yaml
 
 from oneread.task import InputError
@@ -24,7 +23,7 @@ from .rows import Labels, read_rows, wanted_columns
 from .sessions import cut_sessions
 from .spec import Layout, parse_spec
 from .tables import Chunk, read_chunks
-from .times import MIDNIGHT, Times, with_date
+from .times import Times, half_of_stamp, with_date
 
 SAMPLE_CHUNKS = 30
 MAX_SENSORS = 64
@@ -70,7 +69,7 @@ def _lines(origin: Origin) -> Iterator[str]:
     for name, column in sample.columns.items():
         values = numbers.attempt(column)
         if name not in (time, session):
-            if _is_signal(values) and not _TIME.fullmatch(fold(name)):
+            if _is_signal(values) and not (_TIME.fullmatch(fold(name)) or fold(name) == "date"):
                 channels[name] = values
             else:
                 skipped.append(name)
@@ -135,15 +134,8 @@ def _sample(origin: Origin) -> tuple[Chunk, bool]:
 
 def _join_date(sample: Chunk) -> str | None:
     """Move a column of dates into one of clock times, if there are both, and give its name."""
-
-    def first(pattern: str) -> str | None:
-        for name, column in sample.columns.items():
-            if np.mean(np.asarray(pc.match_substring_regex(as_text(column), pattern))) > 0.5:
-                return name
-        return None
-
-    date = first(rf"^\s*\d{{1,4}}[-/.]\w{{1,3}}[-/.]\d{{2,4}}({MIDNIGHT})?\s*$")
-    clock = first(r"^\s*\d\d?:\d\d")
+    kinds = {name: half_of_stamp(column) for name, column in sample.columns.items()}
+    date, clock = (next((n for n in kinds if kinds[n] == k), None) for k in ("date", "clock"))
     if not (date and clock):
         return None
     sample.columns[clock] = with_date(sample.columns.pop(date), sample.columns[clock])

@@ -1,7 +1,8 @@
 """A time column as seconds, from counters, epochs, ISO stamps, local dates or clock times."""
 
 import re
-from typing import Any
+from collections import Counter
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,7 @@ from .spec import Layout
 from .tables import Chunk
 
 DAY = 86_400.0
-MIDNIGHT = r"[ T]00:00(:00(\.0+)?)?"
+_MIDNIGHT = r"[ T]00:00(:00(\.0+)?)?$"
 """What follows a date that was stored as a timestamp."""
 
 _STAMP = (
@@ -209,9 +210,19 @@ class Times:
         )
 
 
+def half_of_stamp(column: Any) -> Literal["date", "clock"] | None:
+    """Whether most of a column's first cells are dates alone, or clock times alone."""
+    cells = [cell.strip() for cell in as_text(column[:100]).to_pylist()]
+    stamps = [re.match(_STAMP, re.sub(_MIDNIGHT, "", cell)) for cell in cells]
+    halves = Counter((bool(stamp["a"]), bool(stamp["hour"])) for stamp in stamps if stamp)
+    if halves[True, False] > len(cells) / 2:
+        return "date"
+    return "clock" if halves[False, True] > len(cells) / 2 else None
+
+
 def with_date(dates: Any, clock: Any) -> Any:
     """One column of stamps from two. A row that lacks either part has no time."""
-    days, clock = pc.replace_substring_regex(as_text(dates), MIDNIGHT + "$", ""), as_text(clock)
+    days, clock = pc.replace_substring_regex(as_text(dates), _MIDNIGHT, ""), as_text(clock)
     whole = pc.and_(*(pc.match_substring_regex(part, r"\d") for part in (days, clock)))
     return pc.if_else(whole, pc.binary_join_element_wise(days, clock, " "), "")
 
