@@ -107,3 +107,11 @@ def test_locking_again_does_not_erase_the_sign_of_a_replaced_ledger(lab, inline)
     lab.workspace = backup
     assert "replaced or cut short" in lab.study.lock().caveats[0]
     assert "replaced or cut short" in lab.study.report().read_text()
+
+
+def test_a_clone_without_the_workspace_is_told_so_before_anything_trains(lab, inline):
+    lab.study.run(evaluate=True)
+    shutil.rmtree(lab.folder / ".oneread")
+    assert "at TargetEvaluated, and" in lab.study.status().caveats[0]
+    with pytest.raises(VerificationError, match=r"(?s)no workspace at.*ONEREAD_WORKSPACE"):
+        lab.study.verify()

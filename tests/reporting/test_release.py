@@ -216,7 +216,7 @@ def test_locked_code_that_names_a_private_place_is_released_only_as_redacted(lab
     assert lab.study.release(folder, redact="code/task.py").redacted == ["task.py"]
     assert (folder / "code/task.py").read_text() == clean
     assert "not the code that ran: task.py" in (folder / "README.md").read_text()
-    assert "Not checked: code/task.py: edited for release" in cli(folder, "verify").stdout
+    assert "Not checked: code/task.py: edited or added" in cli(folder, "verify").stdout
     append(folder / "code/helper.py", "X = 2\n")
     with pytest.raises(VerificationError, match="the locked code changed"):
         verify_release(folder, None)

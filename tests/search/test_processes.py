@@ -132,6 +132,7 @@ def test_a_faulty_task_is_explained_and_nothing_is_accepted(lab, body, code, mes
 
 
 SCRIPT = """
+import threading
 import mlflow
 from mlflow import start_run
 mlflow.set_tracking_uri("sqlite:///elsewhere.db")
@@ -145,7 +146,9 @@ def train(trial):
         with mlflow.start_run(nested=True):
             mlflow.log_metric("inner", 1.0)
     mlflow.end_run()
-    mlflow.log_text("hello", "notes.txt")
+    thread = threading.Thread(target=mlflow.log_text, args=("hello", "notes.txt"))
+    thread.start()
+    thread.join()
     return _train(trial)
 """
 
@@ -167,6 +170,15 @@ def test_a_script_that_uses_mlflow_lands_in_its_cells_run_without_a_main_guard(l
     assert all("notes.txt" in result.files for result in lab.record.accepted())
     assert not (lab.folder / "elsewhere.db").exists()
     lab.study.verify()
+
+
+def test_logging_to_mlflow_outside_train_is_shown_at_its_line_and_starts_no_run(lab):
+    redefine(lab, "import mlflow\ndef evaluate(evaluation):\n    mlflow.log_metric('test', 1)")
+    stderr = lab.cli("search", "--workers", 1, code=1).stderr
+    assert "mlflow.log_metric('test', 1)" in stderr
+    assert "MLflow was called outside `train`" in stderr
+    runs = lab.mlflow().search_runs([str(lab.record.experiment)])
+    assert all("oneread.kind" in run.data.tags for run in runs)
 
 
 def test_a_source_that_changes_during_the_search_stops_it(lab, inline):

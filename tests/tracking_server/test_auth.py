@@ -130,6 +130,26 @@ def test_an_allowed_user_opens_and_then_only_they_resume(team, tmp_path, inline)
         lab.study.evaluate()
 
 
+def test_sealing_a_name_again_changes_who_may_open_it(team, tmp_path, inline):
+    lab = Lab(tmp_path / "a", team.url)
+    log_in("ada")
+    lab.study.seal(lab.name, lab.folder / "target", openers="boo")
+    log_in("bo")
+    status = lab.edit(target=f"sealed:{lab.name}", openers="bo").study.run()
+    assert "`openers` has no effect, as ada sealed" in status.caveats[-1]
+    with pytest.raises(Refused, match=f"or ada to seal `{lab.name}` again with `--allow`"):
+        lab.study.evaluate()
+    log_in("ada")
+    assert lab.study.seal(lab.name, lab.folder / "target", openers="bo").openers == ["bo"]
+    with pytest.raises(Refused, match=r"bo declared it\. If yours is another study"):
+        lab.edit(top=1).study.search()
+    log_in("bo")
+    assert lab.study.evaluate().openings == 1
+    os.environ["MLFLOW_TRACKING_PASSWORD"] = "a-wrong-password"
+    with pytest.raises(InputError, match="user or password is wrong"):
+        lab.study.status()
+
+
 def test_the_compose_file_publishes_one_port_on_loopback_and_pins_its_images(stack):
     services = stack.services
     assert [(n, p["host_ip"]) for n, s in services.items() for p in s.get("ports", [])] == [

@@ -184,12 +184,12 @@ def table(
             output.note(f"Left out, having no `{value}`: {empty:,} of {len(rows):,} rows.")
         result = aggregate.aggregate(rows, recipe)
     else:
-        from oneread.steps import sealing
+        from oneread.steps import notices
 
         with open_study(source, workspace).session() as session:
             result, value = aggregate.of_study(session.record(), value, keys)
             value += ", simulated" * session.record().declaration.simulated
-            for text in sealing.pending(session):
+            for text in notices.of(session):
                 output.note(f"Note: {text}")
     if not output.show_data(result, as_json, as_csv or style == "csv"):
         shown = aggregate.readable(result, value, digits)

@@ -15,7 +15,7 @@ _WHY = {
     "run": "search and lock",
     "lock": "lock the leader",
     "evaluate": "read the target, once",
-    "amend": "record a change that lets a leader settle",
+    "amend": "put a change to the study on the record",
     "report": "write the report",
     "ui": "look at the runs in MLflow",
     "rank": "see the ranking",

@@ -175,6 +175,8 @@ def seal(
         f"Sealed as {name} in {place}: {count(sealed.files, 'file')}, {parsed}, "
         f"{count(sealed.openings, 'opening')} so far\nsha256 {sealed.sha256}"
     )
+    if sealed.openers:
+        output.show(f"Besides you, it may be opened by {', '.join(sealed.openers)}.")
     return output.note(
         f"Next: set `target: sealed:{name}` in the study. Your own copy is untouched."
     )

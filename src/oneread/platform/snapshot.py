@@ -1,6 +1,7 @@
 """A task's code as bytes: what is hashed at declaration is what every cell runs."""
 
 import ast
+import contextlib
 import os
 import sys
 from collections.abc import Iterator, Sequence
@@ -36,10 +37,20 @@ class Code(Value):
     def means_the_same(self, other: "Code") -> bool:
         """True if at most the comments and formatting of Python files differ."""
         return (self.entry, self.files.keys()) == (other.entry, other.files.keys()) and all(
-            content == other.files[name]
-            or (name.endswith(".py") and _meaning(content) == _meaning(other.files[name]))
-            for name, content in self.files.items()
+            same_meaning(name, content, other.files[name]) for name, content in self.files.items()
         )
+
+
+def same_meaning(name: str, one: bytes, other: bytes) -> bool:
+    return one == other or (name.endswith(".py") and _meaning(one) == _meaning(other))
+
+
+def home_of(task: str, folder: Path) -> Path:
+    """The folder that the snapshot's names are relative to, unless the task is installed."""
+    with contextlib.suppress(InputError):  # a locked study needs neither the file nor its variables
+        if task.endswith(".py"):
+            return Path(fileset.expand(task, folder, "task")).parent
+    return folder
 
 
 def take(task: str, globs: Sequence[str], folder: Path) -> Code:

@@ -21,6 +21,8 @@ _FLUSH_SECONDS = 3
 
 Point = tuple[str, float, int, int]
 """Name, value, time in milliseconds, step."""
+_cell_run: list[Any] = []
+"""The run of the cell that this process is training, if any."""
 
 
 class Access(Value):
@@ -105,7 +107,7 @@ def active_run(access: Access, experiment: int, run_id: str) -> Iterator[None]:
     os.environ["MLFLOW_EXPERIMENT_ID"] = str(experiment)
     with access.calling():
         own["set_tracking_uri"](access.tracking_uri)
-        own["start_run"](run_id=run_id)
+        _cell_run[:] = [own["start_run"](run_id=run_id)]
     try:
         yield
         with access.calling():
@@ -115,6 +117,7 @@ def active_run(access: Access, experiment: int, run_id: str) -> Iterator[None]:
                 own["end_run"]()
     finally:
         # The registry ends the run when it accepts the result; here it is only forgotten.
+        _cell_run.clear()
         fluent._active_run_stack.get().clear()
         fluent._last_active_run_id.set(None)
         fluent.clear_active_model()
@@ -139,10 +142,11 @@ def adopt_scripts() -> dict[str, Callable[..., Any]]:
             pass
 
     def start_run(*args: Any, **options: Any) -> Any:
-        run = mlflow.active_run()
-        if run is None:
-            raise OnereadError(
-                "`mlflow.start_run` was called outside `train`, where no run is open.\n"
+        # MLflow keeps the active run by thread, and a task may log from a thread of its own.
+        run = mlflow.active_run() or next(iter(_cell_run), None)
+        if run is None:  # not one of oneread's errors, so that the task's own line is shown
+            raise RuntimeError(
+                "MLflow was called outside `train`, where no run is open. "
                 "Return the metrics instead, and save files in the `out` folder."
             )
         if options.get("nested"):
@@ -161,4 +165,5 @@ def adopt_scripts() -> dict[str, Callable[..., Any]]:
         names, (start_run, end_run, lambda *_, **__: None, set_experiment), strict=True
     ):
         setattr(mlflow, name, stand_in)
+    vars(fluent)["start_run"] = start_run  # by which `log_metric` and the like start a run
     return own

@@ -91,6 +91,7 @@ class Cells(Part):
                     shown=runs.shown(tx, slot.run_id),
                     environment=tx.keep(outcome.environment),
                     device=outcome.device,
+                    unlisted=outcome.unlisted,
                 )
                 tx.append(lease.study, accepted, once=slot.run_id)
 

@@ -1,5 +1,7 @@
 """Declaring and amending a study, and declaring its comparisons."""
 
+import os
+
 from oneread.errors import InputError, Refused, VerificationError
 from oneread.platform import digests
 from oneread.platform.declaration import Comparison, Declaration, Files, Inventory, changes
@@ -7,7 +9,7 @@ from oneread.platform.snapshot import Code
 from oneread.platform.words import some
 from oneread.registry import events, history, leases, mirror, versions
 from oneread.registry.leases import Lease
-from oneread.registry.ledger import reading, writing
+from oneread.registry.ledger import actor, reading, writing
 from oneread.registry.part import Part, route
 from oneread.registry.record import Record
 
@@ -109,6 +111,9 @@ def model_name(study: str, comparison: str) -> str:
 def refuse_edit(record: Record, changed: list[str], reason: str | None) -> None:
     listed = "\n".join(f"  {change}" for change in changed[:10])
     listed += f"\n  and {len(changed) - 10} more" if len(changed) > 10 else ""
+    me = actor().user, os.environ.get("MLFLOW_TRACKING_USERNAME")
+    if (author := record.entries[0].user) not in me:
+        listed += f"\n{author} declared it. If yours is another study, give it another `name:`."
     if record.evaluations:
         raise Refused(
             f"The target has a result, so `{record.study}` can no longer change:\n{listed}\n"

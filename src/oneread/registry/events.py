@@ -61,6 +61,8 @@ class Measured(Frozen):
     environment: str
     """The digest of the worker's interpreter and packages."""
     device: str
+    unlisted: list[str] = Field(default_factory=list)
+    """Files in the study's folder that the worker read, and that no digest covers."""
     commit: str | None = None
     dirty: bool | None = None
 

@@ -13,6 +13,8 @@ class History(Value):
     sealed: Entry
     openings: list[Entry]
     looks: list[Entry]
+    openers: list[str] = []  # noqa: RUF012
+    """Who may open it besides its sealer. For a named target, the latest sealing decides."""
 
     @property
     def seal(self) -> events.Sealed:
@@ -68,8 +70,12 @@ def of(tx: Reading, seq: int) -> History:
     def matching(kind: str) -> list[Entry]:
         return list(filter(is_same, tx.entries(schema.ledger.c.kind == kind)))
 
+    everything = seals(tx)
+    entry, own = everything[seq]
+    latest = [sealed for _, sealed in everything.values() if own.name and sealed.name == own.name]
     return History(
-        sealed=seals(tx)[seq][0],
+        sealed=entry,
+        openers=(latest or [own])[-1].openers,
         openings=matching(events.Opened.kind),
         looks=matching(events.Looked.kind),
     )

@@ -152,6 +152,7 @@ class Openings(Part):
                 shown=runs.shown(tx, run_id),
                 environment=tx.keep(outcome.environment),
                 device=outcome.device,
+                unlisted=outcome.unlisted,
                 evaluator=f"oneread {metadata.version('oneread')}",
             )
             tx.append(lease.study, evaluated, once=key)
@@ -192,7 +193,7 @@ def _admit(
     if breaks := tx.breaks():
         raise VerificationError(f"Nothing was opened: {some(breaks)}.\nRun `oneread verify`.")
     past = history.of(tx, record.declaration.seal)
-    require_opener(past.sealed)
+    require_opener(past)
     if pending := pending_opening(record, request.comparison):
         if pending.entry.user != actor().user:
             raise Refused(

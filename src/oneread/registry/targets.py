@@ -9,7 +9,6 @@ from oneread.platform.disk import inside
 from oneread.platform.values import Value
 from oneread.platform.words import nearest
 from oneread.registry import events, history, mirror
-from oneread.registry.chain import Entry
 from oneread.registry.history import History
 from oneread.registry.ledger import Reading, Writing, actor, reading, writing
 from oneread.registry.part import Part, route
@@ -94,14 +93,15 @@ def _relabel(tx: Writing, record: Record, openings: set[int]) -> None:
         mirror.sync_versions(tx, record)
 
 
-def require_opener(sealed: Entry) -> None:
+def require_opener(past: History) -> None:
     """Without authentication a name proves nothing, so only a list that was given is applied."""
-    assert isinstance(sealed.event, events.Sealed)
-    who, allowed = actor(), [sealed.user, *sealed.event.openers]
-    if (who.authenticated or sealed.event.openers) and who.user not in allowed:
+    who, allowed = actor(), [past.sealed.user, *past.openers]
+    if (who.authenticated or past.openers) and who.user not in allowed:
+        again = f", or {allowed[0]} to seal `{past.seal.name}` again with `--allow`"
         raise Refused(
             f"{who.user} may not open this target: its sealer allows {', '.join(allowed)}.\n"
-            "Ask one of them to run the command."
+            "Ask one of them to run the command in a copy of the study's folder"
+            f"{again * bool(past.seal.name)}."
         )
 
 

@@ -47,7 +47,7 @@ class Manifest(Value):
     attestations: dict[str, Attestation]
     gates: list[events.Verdict] = []  # noqa: RUF012
     redacted: list[str] = []  # noqa: RUF012
-    """Files in `code/` that the authors edited for release, and so not the locked ones."""
+    """Files in `code/` that the authors edited or added for release."""
 
 
 def is_release(folder: Path) -> bool:
@@ -97,8 +97,10 @@ def model_digests(
     listing: digests.Listing, record: Record, redacted: Sequence[str]
 ) -> dict[str, str]:
     """A redacted file stands in with its declared digest, so that the others are still checked."""
-    declared = {f"code/{name}": record.declaration.code[name] for name in redacted}
-    return digests.of_parts(listing | declared | {"config.json": listing.get(LOCKED_CONFIG, "")})
+    edited = {f"code/{name}" for name in redacted}
+    declared = {k: v for n, v in record.declaration.code.items() if (k := f"code/{n}") in edited}
+    kept = {name: digest for name, digest in listing.items() if name not in edited}
+    return digests.of_parts(kept | declared | {"config.json": listing.get(LOCKED_CONFIG, "")})
 
 
 def withhold(entry: Entry, hide: Callable[[str, object], bool]) -> Entry:

@@ -1,5 +1,6 @@
 """Where a study stands, what qualifies its result, and what comes next."""
 
+from oneread.platform.declaration import SEARCH
 from oneread.platform.values import Value
 from oneread.platform.words import count, some
 from oneread.registry import events
@@ -92,6 +93,13 @@ def caveats(record: Record, past: History) -> list[str]:
         )
     if record.declaration.seeds.max == record.declaration.seeds.discovery:
         found.append("No round adds seeds, so the leader's stability was not tested.")
+    groups = [SEARCH, *(comparison.group for comparison in record.all_comparisons)]
+    results = [*(r for g in groups for r in record.accepted(g)), *record.evaluations.values()]
+    if unlisted := sorted({name for result in results for name in result.unlisted}):
+        found.append(
+            f"The task read {some(unlisted)}, which neither `code:` nor `source:` lists, so no "
+            "digest would show a change there."
+        )
     if "gate_arms" in record.declaration.hooks and record.declaration.gate is None:
         found.append("The task's gate was switched off.")
     found += [f"{_LOOKS[look.how]}: {look.text}." for look in past.looked(*_LOOKS)]

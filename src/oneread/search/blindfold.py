@@ -6,11 +6,11 @@ code and subprocesses open files without telling Python.
 
 import contextlib
 import os
-import sys
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from oneread.errors import Refused
+from oneread.search import opens
 
 
 class TargetRead(BaseException):
@@ -21,23 +21,20 @@ class Blindfold:
     def __init__(self, paths: Iterable[str]) -> None:
         # By inode, so that links and other spellings of a path are covered.
         self._inodes = set(filter(None, map(_inode, paths)))
-        self._on = False
         self._seen: list[str] = []
-        if self._inodes:
-            sys.addaudithook(self._audit)
 
-    def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if event == "open" and self._on and _inode(arguments[0]) in self._inodes:
-            self._seen.append(str(arguments[0]))
-            raise TargetRead(arguments[0])
+    def _check(self, file: Any, _flags: int) -> None:
+        if self._inodes and _inode(file) in self._inodes:
+            self._seen.append(str(file))
+            raise TargetRead(file)
 
     @contextlib.contextmanager
     def worn(self) -> Iterator[None]:
-        self._on, self._seen = True, []
+        self._seen = []
         try:
-            yield
+            with opens.observed(self._check):
+                yield
         finally:
-            self._on = False
             if self._seen:
                 raise Refused(
                     f"The task opened {self._seen[0]}, which belongs to the held-out target.\n"

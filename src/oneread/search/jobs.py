@@ -47,6 +47,7 @@ class Outcome(Value):
     files: digests.Listing
     environment: str
     device: str
+    unlisted: list[str] = Field(default_factory=list)
     points: list[Point] = Field(default_factory=list)
     """The end of the curves, which MLflow does not have yet."""
 
@@ -183,5 +184,6 @@ def _outcome(
         invalid=invalid,
         files=digests.list_folder(folder),
         environment=identity.environment(),
+        unlisted=sorted(task.side_reads.unlisted),
         device=task.device,
     )

@@ -21,6 +21,7 @@ from oneread.platform.fileset import FileSet
 from oneread.platform.snapshot import Code
 from oneread.platform.words import some
 from oneread.search.blindfold import Blindfold
+from oneread.search.side_reads import SideReads
 from oneread.task import InvalidRun
 
 
@@ -30,7 +31,7 @@ class Setup:
 
     code: Code
     folder: Path
-    """The working directory: the study's folder."""
+    """The working directory: the study's folder. Where there is none, the snapshot is."""
     data: dict[str, Any] = field(default_factory=dict)
     source: FileSet | None = None
     source_digests: digests.Listing = field(default_factory=dict)
@@ -40,6 +41,8 @@ class Setup:
     """Files that the task may not open."""
     local: Path | None = None
     """Where caches and unfinished cells are kept between commands."""
+    code_folder: Path | None = None
+    """Where the snapshot was taken from, if not from `folder`."""
     clean: bool = False
     """Start the worker without this process's environment variables or home folder."""
 
@@ -47,18 +50,20 @@ class Setup:
 class LoadedTask:
     def __init__(self, setup: Setup, device: str, temporary: Path) -> None:
         self.setup, self.device, self.temporary = setup, device, temporary
-        self._home = temporary / "code"
+        self.home = temporary / "code"
         self._blindfold = Blindfold(setup.forbidden)
+        own = [temporary.parent, *([setup.local.parent] if setup.local else [])]
+        self.side_reads = SideReads(setup, self.home, own)
 
     @cached_property
     def module(self) -> ModuleType:
         code = self.setup.code
-        write_files(self._home, code.files)
-        sys.path.insert(0, str(self._home))
+        write_files(self.home, code.files)
+        sys.path.insert(0, str(self.home))
         if any(b"mlflow" in text for text in code.files.values()):
             tracking.adopt_scripts()  # before `from mlflow import start_run` binds the name
         with self._running("Importing the task"):
-            module = _import(code.entry, self._home)
+            module = _import(code.entry, self.home)
         for name in ("train", "evaluate"):
             if not callable(getattr(module, name, None)):
                 raise InputError(
@@ -117,7 +122,7 @@ class LoadedTask:
     @contextlib.contextmanager
     def _running(self, what: str, may_be_invalid: bool = False) -> Iterator[None]:
         try:
-            with self._blindfold.worn():
+            with self.side_reads.watched(), self._blindfold.worn():
                 yield
         except OnereadError:
             raise
@@ -129,15 +134,16 @@ class LoadedTask:
                     f"The `forecast` task needs {error.name}, which is not installed.\n"
                     "Install oneread with its extra: `pip install '.[forecast]'` in its folder."
                 ) from None
-            raise disk_full(error) or TaskError(f"{what} failed:\n{self._own(error)}") from None
+            text = f"{what} failed:\n{self._own(error)}{self.side_reads.hint(error)}"
+            raise disk_full(error) or TaskError(text) from None
 
     def _own(self, error: BaseException) -> str:
         """The traceback from the task's first frame on, with the paths that its author knows."""
         frames = error.__traceback__
-        while frames and not frames.tb_frame.f_code.co_filename.startswith(str(self._home)):
+        while frames and not frames.tb_frame.f_code.co_filename.startswith(str(self.home)):
             frames = frames.tb_next
         text = "".join(traceback.format_exception(type(error), error, frames))
-        return text.replace(str(self._home / "_")[:-1], "").rstrip()
+        return text.replace(str(self.home / "_")[:-1], "").rstrip()
 
 
 def _import(entry: str, home: Path) -> ModuleType:

@@ -33,8 +33,9 @@ def main() -> None:
     inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(requests, inbox, shared), daemon=True).start()
     setup, device = pickle.loads(inbox.get())
-    os.chdir(setup.folder if setup.folder.is_dir() else own)
     task = LoadedTask(setup, device, own)
+    task.home.mkdir()
+    os.chdir(setup.folder if setup.folder.is_dir() else task.home)
     while True:
         request = inbox.get()
         try:

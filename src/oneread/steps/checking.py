@@ -10,7 +10,7 @@ from oneread.reporting import aims
 from oneread.search.hooks import Check, Hook, ListHooks, OddUnits, Resolve
 from oneread.search.loaded_task import Setup
 from oneread.search.pool import Pool
-from oneread.steps import declaring, drafting, sealing
+from oneread.steps import declaring, drafting, notices, sealing
 from oneread.steps.drafting import Draft
 from oneread.steps.session import Session
 
@@ -41,7 +41,7 @@ def check(session: Session, target_units: bool) -> Checked:
         report = audit.report
         if "resolution" in hooks and draft.target.inventory.files:
             report += "\n\n" + _resolution(session, draft, pool)
-    warnings = [*audit.warnings, *aims.doubts(draft.score.weights), *sealing.pending(session)]
+    warnings = [*audit.warnings, *aims.doubts(draft.score.weights), *notices.of(session)]
     if not draft.target.inventory.files:
         name = session.file.sealed_name
         warnings.append(

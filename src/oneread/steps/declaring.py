@@ -9,7 +9,7 @@ from oneread.registry.leases import Lease
 from oneread.reporting import aims
 from oneread.search.hooks import Check, Fingerprint, ListHooks, Resolve
 from oneread.search.pool import Pool
-from oneread.steps import drafting, sealing
+from oneread.steps import drafting, notices, sealing
 from oneread.steps.drafting import Draft, gate_of
 from oneread.steps.session import Session
 
@@ -52,6 +52,7 @@ def declare(
     if record.declared is None or changed:
         if record.committed:
             refuse_edit(record, changed, reason)
+        warn(session, notices.other_workspace(session))
         session.progress.say("Checking the task and the source.")
         hooks = pool.run(ListHooks())
         candidates = pool.run(Resolve(draft.settings))

@@ -193,4 +193,5 @@ def _setup(
         rehearsal=rehearsal,
         forbidden=forbidden,
         local=session.local,
+        code_folder=snapshot.home_of(file.settings.task, file.folder),
     )

@@ -19,7 +19,7 @@ from oneread.reporting import queries, tables, timeline
 from oneread.reporting import status as standing
 from oneread.reporting.progress import Progress
 from oneread.reporting.table import Table
-from oneread.steps import sealing
+from oneread.steps import notices
 from oneread.steps.session import Place, Session, connect, exists, locate
 
 if TYPE_CHECKING:
@@ -59,14 +59,14 @@ def studies(place: Place) -> Table:
 def status(session: Session) -> standing.Status:
     record = session.record()
     if record.declared is None:
-        return standing.of(record, None, [], None)
+        return standing.of(record, None, [], None).but(caveats=notices.of(session))
     registry = session.registry
     # A killed search leaves its runs open until the next holder of the study ends them.
     holder = registry.leases.holder(session.name)
     alive = holder and not holder.process.is_dead()
     running = registry.cells.running(record.experiment) if alive else []
     found = standing.of(record, session.history(), running, registry.access.tracking_uri)
-    return found.but(caveats=found.caveats + sealing.pending(session))
+    return found.but(caveats=found.caveats + notices.of(session))
 
 
 def runs(

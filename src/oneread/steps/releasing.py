@@ -38,10 +38,10 @@ This folder is the record of one model selection and its held-out result. Start 
 `manifests/release.json` has the release gates' verdicts, and what the authors did and did not
 attest. The target's data is not here.
 """
-_REDACTED = "\nThese were edited for release, and are not the code that ran: {files}.\n"
+_REDACTED = "\nThese were edited or added for release, and are not the code that ran: {files}.\n"
 _CODE_IS_LOCKED = (
-    " code/ is the snapshot that was locked: edit your own copy of a file, and release that with "
-    "`--redact FILE`."
+    " code/ is the snapshot that was locked: edit your own copy of a file, or add one to `code:`, "
+    "and release that with `--redact FILE`."
 )
 _NEVER_SHOWN = ("host", "root", "target_paths", "openers")
 
@@ -102,7 +102,11 @@ def release(
         case = assemble(session, folder, anonymous, attested, edited)
         verdicts = release_gates.judge(case)
         if not all(verdict.passed for verdict in verdicts):
-            in_code = any("code/" in v.detail for v in verdicts if not v.passed)
+            in_code = any(
+                "code/" in v.detail or v.gate == "clean environment"
+                for v in verdicts
+                if not v.passed
+            )
             raise Refused(
                 f"Nothing was released.\n{gates.lines(verdicts)}\nMend what is marked."
                 + _CODE_IS_LOCKED * in_code
@@ -132,7 +136,7 @@ def release(
 
 
 def _edited_code(session: Session, redact: Sequence[str]) -> dict[str, bytes]:
-    """The files of the snapshot that are to be released as they are on disk now."""
+    """The code files that are to be released as they are on disk now."""
     own, declared = session.file.settings, session.record().declaration.code
     try:
         present = snapshot.take(own.task, own.code, session.file.folder)
@@ -141,8 +145,8 @@ def _edited_code(session: Session, redact: Sequence[str]) -> dict[str, bytes]:
             raise
         return {}
     changed = [n for n, digest in present.listing.items() if declared.get(n, digest) != digest]
-    names = [name if name in declared else name.removeprefix("code/") for name in redact]
-    for name in set(names) - set(changed):
+    names = [name if name in present.files else name.removeprefix("code/") for name in redact]
+    for name in set(names) - set(changed) - (present.listing.keys() - declared.keys()):
         raise InputError(
             f"`--redact` releases your edited copy of {name}, and there is none. Edit it first."
             if name in declared
@@ -223,7 +227,13 @@ def assemble(
             identity.host(),
             *(e.host for e in entries),
         ],
-        people=[identity.user(), *git, *(entry.user for entry in entries), *past.seal.openers],
+        people=[
+            identity.user(),
+            *git,
+            *(entry.user for entry in entries),
+            *past.seal.openers,
+            *past.openers,
+        ],
         rehearse=partial(_rehearse, session, folder),
     )
 
@@ -269,7 +279,7 @@ def _rehearse(session: Session, folder: Path) -> str:
     setup = drafting.declared_setup(session)
     code = Code(
         entry=setup.code.entry,
-        files={n: (folder / "code" / n).read_bytes() for n in setup.code.files},
+        files={n: (folder / "code" / n).read_bytes() for n in digests.list_folder(folder / "code")},
     )
     with Pool(replace(setup, code=code, folder=Path(os.devnull), local=None, clean=True)) as pool:
         shutil.copytree(folder / "model", pool.folder / "in/model")

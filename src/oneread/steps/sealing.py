@@ -33,6 +33,7 @@ class Sealing(Value):
     sessions: int | None
     openings: int
     """Of this data, under whatever name, so far."""
+    openers: list[str]
 
 
 def seal_named(
@@ -65,6 +66,7 @@ def seal_named(
         bytes=past.seal.size,
         sessions=past.seal.sessions,
         openings=len(past.openings),
+        openers=past.openers,
     )
 
 
@@ -114,15 +116,6 @@ def own_prior_reads(session: Session) -> list[str]:
     record = session.record()
     seq = record.declaration.seal if record.declared else None
     return _unrecorded(session, seq, session.file.settings.prior_reads)
-
-
-def pending(session: Session) -> list[str]:
-    """What a command that records nothing has to say about them."""
-    return [
-        f"`prior_reads` has a look that is not on the record yet: {text}. The next `search`, "
-        "`evaluate` or `report` records it for good, and makes the target's results post-selection."
-        for text in own_prior_reads(session)
-    ]
 
 
 def _unrecorded(session: Session, seq: int | None, texts: Sequence[str]) -> list[str]:

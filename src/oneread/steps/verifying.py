@@ -8,6 +8,7 @@ from oneread.platform.values import Value
 from oneread.platform.words import count
 from oneread.registry import receipt
 from oneread.steps.evaluating import lost_openings
+from oneread.steps.notices import ELSEWHERE
 from oneread.steps.session import Session, exists
 
 _MOST_LINES = 20
@@ -24,11 +25,15 @@ def verify(session: Session) -> Verified:
     problems = list(findings.problems) if findings else []
     checked, unchecked = [], []
     kept = receipt.read(session.folder, session.name) if session.folder else None
-    if kept and not (present and session.registry.journal.holds(kept.ledger_head)):
+    if kept and not present:
+        raise VerificationError(
+            f"The receipt {session.name}{receipt.SUFFIX} cannot be checked, as there is no "
+            f"workspace at {session.place}.\n{ELSEWHERE} If it was deleted, restore it."
+        )
+    if kept and not session.registry.journal.holds(kept.ledger_head):
         problems.append(
             f"the receipt {session.name}{receipt.SUFFIX} names ledger entry "
-            f"{kept.ledger_head.seq}, "
-            "which this ledger lacks: it was truncated or replaced"
+            f"{kept.ledger_head.seq}, which this ledger lacks: it was truncated or replaced"
         )
     report(problems)
 
@@ -82,7 +87,9 @@ def verify_release(folder: Path, key: Path | None) -> Verified:
     report(problems)
     assert entry is not None
     if redacted := bundle.redacted(folder):
-        unchecked.append(f"{', '.join(redacted)}: edited for release, so not the code that ran")
+        unchecked.append(
+            f"{', '.join(redacted)}: edited or added for release, so not the code that ran"
+        )
     checked[:0] = [
         "every file against SHA256SUMS and the ledger",
         f"the ledger's chain, up to entry {entry.seq} with hash {entry.hash}",

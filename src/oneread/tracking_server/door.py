@@ -43,7 +43,8 @@ class Door:
             reads = method in ("GET", "HEAD", "OPTIONS") or READS.fullmatch(path)
             needed = self._rights.get(path, "read" if reads else "write")
             if not held:
-                refusal = 401, "Log in: set MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD."
+                how = "The user or password is wrong: check" if user else "Log in: set"
+                refusal = 401, f"{how} MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD."
             elif needed not in held:
                 refusal = 403, f"{user} lacks the right to {needed} on this server. Ask its admin."
         if refusal is None and CLOSED.fullmatch(re.sub("/+", "/", path)):
