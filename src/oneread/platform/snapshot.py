@@ -26,6 +26,14 @@ class Code(Value):
     """A file, such as `task.py`, or a dotted module name."""
     files: dict[str, bytes]
 
+    @classmethod
+    def stored(cls, entry: str, folder: Path) -> "Code":
+        """A snapshot that was written out, as in a model version or a release."""
+        paths = (path for path in folder.rglob("*") if path.is_file())
+        return cls(
+            entry=entry, files={p.relative_to(folder).as_posix(): p.read_bytes() for p in paths}
+        )
+
     @cached_property
     def listing(self) -> digests.Listing:
         return {name: digests.of_bytes(content) for name, content in self.files.items()}

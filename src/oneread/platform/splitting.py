@@ -76,8 +76,8 @@ def split(path: Path, rule: Rule, folder: Path) -> dict[str, Any]:
         if (folder / name).exists() and (folder / name).read_bytes() != content:
             raise InputError(
                 f"{folder / name} is there from another split, and trying splits until one suits "
-                "is "
-                "a way of tuning on the target.\nIf you mean to, name another folder with `--out`."
+                "is a way of tuning on the target.\n"
+                "If you mean to, name another folder with `--out`."
             )
     for name, content in files.items():
         write_atomically(folder / name, content)

@@ -17,13 +17,7 @@ class Predictor:
     def __init__(self, folder: Path) -> None:
         self._folder = folder.absolute()
         entry = json.loads((folder / "config.json").read_bytes())["task"]
-        home = folder / "code"
-        files = {
-            path.relative_to(home).as_posix(): path.read_bytes()
-            for path in home.rglob("*")
-            if path.is_file()
-        }
-        self._pool = Pool(Setup(Code(entry=entry, files=files), Path.cwd()))
+        self._pool = Pool(Setup(Code.stored(entry, folder / "code"), Path.cwd()))
         weakref.finalize(self, self._pool.close)
 
     def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> Any:

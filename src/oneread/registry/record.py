@@ -24,11 +24,12 @@ class Opening:
     """The opening itself, then each resumption."""
     attempt: str
     declaration: str | None
-    results: dict[str, Evaluated] = field(default_factory=dict)
+    results: set[str] = field(default_factory=set)
+    """The versions that have one, in `Record.evaluations`."""
 
     @property
     def finished(self) -> bool:
-        return self.results.keys() == self.event.versions.keys()
+        return self.results == self.event.versions.keys()
 
 
 class Record:
@@ -105,12 +106,11 @@ class Record:
                 opening.attempt = event.attempt
                 opening.declaration = opening.declaration or event.declaration
             case events.Evaluated():
-                self.openings[event.opening].results[event.version] = event
+                self.openings[event.opening].results.add(event.version)
                 self.evaluations[event.version] = event
             case events.Relabelled():
                 for key in event.versions:
-                    result = self.evaluations[key] = self.evaluations[key].but(post_selection=True)
-                    self.openings[result.opening].results[key] = result
+                    self.evaluations[key] = self.evaluations[key].but(post_selection=True)
             case events.Published():
                 self.published[event.topic] = event
             case events.Pruned():
@@ -161,6 +161,11 @@ class Record:
         order = {arm: place for place, arm in enumerate(self.arms) if arm[0] == group}
         kept = [result for result in self.results.values() if arm_of(result.cell) in order]
         return sorted(kept, key=lambda result: (order[arm_of(result.cell)], result.cell.seed))
+
+    def all_accepted(self) -> list[Accepted]:
+        """The search's, and then each comparison's."""
+        groups = [SEARCH, *(comparison.group for comparison in self.all_comparisons)]
+        return [result for group in groups for result in self.accepted(group)]
 
     def valid(self, group: str = SEARCH) -> list[Accepted]:
         score = self.declaration.score_of(group)

@@ -105,8 +105,11 @@ def readable(table: Table, value: str, digits: int | None = None) -> Table:
     common = 2 if largest >= 10 else 3 if largest >= 1 else 4
 
     def decimals(mean: float | None, sd: float | None) -> int | None:
+        """None leaves it to the row's own figures."""
+        if digits is not None:
+            return digits
         lost = 0 < abs(mean or 0) < 10 ** (1 - common) or 0 < (sd or 0) < 10**-common / 2
-        return digits if digits is not None or lost or not 0.01 <= largest < 1e6 else common
+        return common if 0.01 <= largest < 1e6 and not lost else None
 
     heading = f"{value} (mean ± SD)"
     rows = [

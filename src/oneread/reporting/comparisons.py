@@ -31,6 +31,13 @@ NOTE = (
 _HEADLINES = 2
 
 
+def on_validation(record: Record, comparison: Comparison) -> Values:
+    values: Values = {arm.name: {} for arm in comparison.arms}
+    for result in record.valid(comparison.group):
+        values[result.cell.candidate][result.cell.seed] = result.metrics
+    return values
+
+
 def on_target(record: Record, comparison: Comparison) -> list[tuple[str, int, Evaluated]]:
     concluded = record.concluded.get(comparison.name)
     return [
@@ -42,10 +49,7 @@ def on_target(record: Record, comparison: Comparison) -> list[tuple[str, int, Ev
 
 def table(record: Record, comparison: Comparison, read: ReadFile) -> Table:
     """A row for each setting (`on`), metric and arm."""
-    validation: Values = {arm.name: {} for arm in comparison.arms}
-    for run in record.valid(comparison.group):
-        validation[run.cell.candidate][run.cell.seed] = run.metrics
-    settings = {"validation": validation}
+    settings = {"validation": on_validation(record, comparison)}
     evaluated = on_target(record, comparison)
     if evaluated:
         settings["target"] = {arm.name: {} for arm in comparison.arms}

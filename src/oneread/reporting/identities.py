@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from oneread.platform import digests
-from oneread.platform.declaration import SEARCH
 from oneread.registry.events import Accepted, Evaluated
 from oneread.registry.record import Record, arm_of
 from oneread.reporting.table import Table
@@ -57,10 +56,7 @@ def _filled(value: Any, metrics: dict[str, float]) -> Any:
 
 def table(record: Record, given: Mapping[str, Any]) -> Table:
     """A row for each result. A field that nobody declared is None."""
-    groups = [SEARCH, *(comparison.group for comparison in record.all_comparisons)]
-    rows = [
-        of(record, result, None, given) for group in groups for result in record.accepted(group)
-    ]
+    rows = [of(record, result, None, given) for result in record.all_accepted()]
     for key, read in record.evaluations.items():
         rows.append(of(record, record.results[record.versions[key].cell.key], read, given))
     return Table.of(rows)

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from oneread.errors import OnereadError
@@ -63,6 +64,10 @@ class Case:
     rehearse: Callable[[], str]
     """Runs the release's own code and model apart from everything else, and says what it did."""
 
+    @cached_property
+    def listing(self) -> digests.Listing:
+        return digests.list_folder(self.folder)
+
 
 Finding = tuple[list[str], str]
 """The faults, and what was checked."""
@@ -108,7 +113,7 @@ def seeds_and_counts(case: Case) -> Finding:
 def model_digests(case: Case) -> Finding:
     version, record = _locked(case), case.record
     redacted = case.manifest.redacted
-    actual = bundle.model_digests(digests.list_folder(case.folder), record, redacted)
+    actual = bundle.model_digests(case.listing, record, redacted)
     faults = [f"the {text}" for text in digests.differences(version.digests, actual)]
     faults += ["the manifest names other digests"] * (case.manifest.digests != version.digests)
     accepted = {(r.cell.seed, r.digests["checkpoint"]) for r in record.results.values()}
@@ -125,8 +130,9 @@ def model_digests(case: Case) -> Finding:
 
 def nothing_private(case: Case) -> Finding:
     faults = list(_scan(case.folder, _PRIVATE | _literals("an internal path or host", case.places)))
-    listing = digests.list_folder(case.folder)
-    faults += [f"{name} is a file of the target" for name, d in listing.items() if d in case.target]
+    faults += [
+        f"{name} is a file of the target" for name, d in case.listing.items() if d in case.target
+    ]
     return faults, "no known path or host, common token, private URI or target file was found"
 
 

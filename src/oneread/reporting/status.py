@@ -1,6 +1,5 @@
 """Where a study stands, what qualifies its result, and what comes next."""
 
-from oneread.platform.declaration import SEARCH
 from oneread.platform.values import Value
 from oneread.platform.words import count, some
 from oneread.registry import events
@@ -93,8 +92,7 @@ def caveats(record: Record, past: History) -> list[str]:
         )
     if record.declaration.seeds.max == record.declaration.seeds.discovery:
         found.append("No round adds seeds, so the leader's stability was not tested.")
-    groups = [SEARCH, *(comparison.group for comparison in record.all_comparisons)]
-    results = [*(r for g in groups for r in record.accepted(g)), *record.evaluations.values()]
+    results = [*record.all_accepted(), *record.evaluations.values()]
     if unlisted := sorted({name for result in results for name in result.unlisted}):
         found.append(
             f"The task read {some(unlisted)}, which neither `code:` nor `source:` lists, so no "

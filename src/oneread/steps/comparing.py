@@ -13,6 +13,7 @@ from oneread.platform.values import Value
 from oneread.platform.words import nearest
 from oneread.registry.leases import Lease
 from oneread.registry.record import Record
+from oneread.reporting.comparisons import on_validation
 from oneread.search.hooks import Resolve
 from oneread.search.pool import Executor, Pool
 from oneread.steps import cells, declaring, drafting
@@ -74,10 +75,14 @@ def _train(session: Session, lease: Lease, workers: Executor, name: str) -> None
 
 def _without_effect(record: Record, comparison: Comparison) -> list[str]:
     """A task that ignores keys it does not know trains a mistyped arm as the control."""
-    metrics: dict[str, dict[int, dict[str, float]]] = {arm.name: {} for arm in comparison.arms}
-    for result in record.valid(comparison.group):
-        own = {k: v for k, v in result.metrics.items() if k in record.declaration.score.metrics}
-        metrics[result.cell.candidate][result.cell.seed] = own or result.metrics
+
+    def scored(own: dict[str, float]) -> dict[str, float]:
+        return {k: v for k, v in own.items() if k in record.declaration.score.metrics} or own
+
+    metrics = {
+        arm: {seed: scored(own) for seed, own in seeds.items()}
+        for arm, seeds in on_validation(record, comparison).items()
+    }
     control, *others = metrics
     return [
         f"`{arm}` scores exactly as `{control}` on every seed. Check that the task reads its keys."

@@ -144,15 +144,17 @@ def _edited_code(session: Session, redact: Sequence[str]) -> dict[str, bytes]:
         if redact:
             raise
         return {}
-    changed = [n for n, digest in present.listing.items() if declared.get(n, digest) != digest]
+    edited = [name for name, digest in present.listing.items() if declared.get(name) != digest]
     names = [name if name in present.files else name.removeprefix("code/") for name in redact]
-    for name in set(names) - set(changed) - (present.listing.keys() - declared.keys()):
-        raise InputError(
-            f"`--redact` releases your edited copy of {name}, and there is none. Edit it first."
-            if name in declared
-            else f"The task's code has no file `{name}`. {nearest(name, declared)}"
-        )
-    if (kept := [name for name in changed if name not in names]) and not present.builtin:
+    for name in names:
+        if name not in edited:
+            raise InputError(
+                f"`--redact` releases your edited copy of {name}, and there is none. Edit it first."
+                if name in declared
+                else f"The task's code has no file `{name}`. {nearest(name, declared)}"
+            )
+    kept = [name for name in edited if name in declared and name not in names]
+    if kept and not present.builtin:
         session.progress.say(f"Note: released as locked, without your edits since: {some(kept)}.")
     return {name: present.files[name] for name in names}
 
@@ -277,10 +279,7 @@ def _manifest(
 
 def _rehearse(session: Session, folder: Path) -> str:
     setup = drafting.declared_setup(session)
-    code = Code(
-        entry=setup.code.entry,
-        files={n: (folder / "code" / n).read_bytes() for n in digests.list_folder(folder / "code")},
-    )
+    code = Code.stored(setup.code.entry, folder / "code")
     with Pool(replace(setup, code=code, folder=Path(os.devnull), local=None, clean=True)) as pool:
         shutil.copytree(folder / "model", pool.folder / "in/model")
         shutil.copy(folder / bundle.LOCKED_CONFIG, pool.folder / "in/config.json")

@@ -132,10 +132,9 @@ class Server:
         if status in (404, 405) and not self._met:
             return InputError(
                 f"{self._url} answers, but it is not a oneread server. A stock MLflow server "
-                "cannot "
-                "be a workspace: it has no ledger or vault, and lets any client move an alias or "
-                "overwrite a locked file.\nStart one with `oneread serve`; it is an MLflow "
-                "server too."
+                "cannot be a workspace: it has no ledger or vault, and lets any client move an "
+                "alias or overwrite a locked file.\n"
+                "Start one with `oneread serve`; it is an MLflow server too."
             )
         hint = "Its log says more."
         hint = "Start it with `--hostname` for this name." if "Host" in response.text else hint

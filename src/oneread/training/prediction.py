@@ -17,7 +17,7 @@ from .data.drafting import clock_column
 from .data.grid import hold
 from .data.header import Wanted
 from .data.normalizer import from_z
-from .data.origin import Origin, Tally
+from .data.origin import Origin, in_words
 from .data.rows import read_rows, wanted_columns
 from .data.sessions import Session, cut_sessions
 from .data.spec import DataSpec, EveryRows, Layout, Reading, SideName, parse_spec
@@ -87,7 +87,7 @@ def _read_file(
     origin = Origin(path, name)
     reading = _best_reading(origin, spec, plain)
     sessions = cut_sessions(read_rows(origin, reading), origin, Path(name).stem, reading)
-    found = ", ".join(f"{count:,} {Tally[what]}" for what, count in origin.counts.items())
+    found = in_words(origin.counts)
     if not sessions:
         raise origin.error(f"no sensor reading to forecast from ({found}). Check its column names.")
     notes = [f"{name}: {found}.", *_lacks(origin, reading)]

@@ -16,7 +16,7 @@ from filelock import FileLock
 
 from oneread.task import InputError
 
-from .origin import Origin, Tally
+from .origin import Origin, Tally, in_words
 from .rows import read_rows
 from .sessions import Session, cut_sessions
 from .spec import Reading
@@ -79,22 +79,22 @@ def _parse(origins: list[Origin], ignored: int, reading: Reading) -> Log:
             stem = (Path(origin.name).parent / stem).as_posix()
         sessions += cut_sessions(read_rows(origin, reading), origin, stem, reading)
         counts += origin.counts
+    tallies = {what.name: counts[what.name] for what in Tally if counts[what.name]}
     if not sessions:
-        raise InputError(_why_nothing(origins, counts, reading))
+        raise InputError(_why_nothing(origins, tallies, reading))
     uses = Counter(session.name for session in sessions)
     sessions = [replace(s, name=f"{s.stem}:{s.name}") if uses[s.name] > 1 else s for s in sessions]
-    return Log(sessions, {what.name: counts[what.name] for what in Tally if counts[what.name]})
+    return Log(sessions, tallies)
 
 
-def _why_nothing(origins: list[Origin], counts: Counter[str], reading: Reading) -> str:
+def _why_nothing(origins: list[Origin], counts: dict[str, int], reading: Reading) -> str:
     if not origins:
         return "No data file is left once `ignore` and hidden files are set aside. Check the path."
     files = origins[0].name + (f" and {len(origins) - 1} more" if origins[1:] else "")
-    found = ", ".join(f"{counts[what.name]:,} {what}" for what in Tally if counts[what.name])
     timing = "`time`, `rate`, `max_gap`, `time_unit`, " if reading.layout.time else ""
     return (
         f"{files}: no usable session; one needs at least {reading.min_rows} steps and a reading "
-        f"({found}). Check {timing}`session`, `keep` and `min_rows`."
+        f"({in_words(counts)}). Check {timing}`session`, `keep` and `min_rows`."
     )
 
 

@@ -1,6 +1,7 @@
 """The file being read: how errors name it, and the count of what was dropped or filled."""
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
@@ -29,6 +30,10 @@ class Tally(StrEnum):
     short_sessions = "sessions dropped as too short"
     short_session_rows = "rows in those sessions"
     blank_sessions = "sessions dropped for having no sensor reading"
+
+
+def in_words(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{number:,} {Tally[what]}" for what, number in counts.items())
 
 
 @dataclass(frozen=True)
