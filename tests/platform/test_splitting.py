@@ -1,5 +1,6 @@
 import json
 
+import pandas as pd
 import pytest
 
 from oneread import InputError
@@ -74,3 +75,40 @@ def test_the_command_records_the_rule_shows_no_value_and_never_overwrites(tmp_pa
 def test_a_bad_rule_is_explained(tmp_path, rule, text, message):
     with pytest.raises(InputError, match=message):
         held_out(tmp_path, Rule(**rule), text)
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        Rule(column="Site", values=["s1"]),
+        Rule(time="day", after="2024-01-19"),
+        Rule(time="y", after="977"),
+        Rule(group="site", share=0.4),
+    ],
+)
+def test_parquet_is_cut_as_its_csv_is_and_keeps_its_types(tmp_path, rule):
+    wanted = [int(row[2]) for row in held_out(tmp_path / "csv", rule)]
+    frame = pd.read_csv(tmp_path / "csv/t.csv", parse_dates=["day"], dtype={"site": "category"})
+    frame.to_parquet(tmp_path / "t.parquet")
+    assert split(tmp_path / "t.parquet", rule, tmp_path) == split(
+        tmp_path / "t.parquet", rule, tmp_path
+    )
+    for side, rows in [("target", frame.y.isin(wanted)), ("source", ~frame.y.isin(wanted))]:
+        pd.testing.assert_frame_equal(
+            pd.read_parquet(tmp_path / f"t.{side}.parquet"), frame[rows].reset_index(drop=True)
+        )
+
+
+def test_parquet_keeps_equal_rows_together_and_explains_what_it_cannot_cut(tmp_path):
+    path = tmp_path / "t.parquet"
+    columns = {"id": [*range(5)], "gap": [1, None, 1, 1, 1], "pixels": [[0, 1]] * 5}
+    pd.DataFrame({name: values * 2 for name, values in columns.items()}).to_parquet(path)
+    split(path, Rule(share=0.4), tmp_path)
+    assert list(pd.read_parquet(tmp_path / "t.target.parquet").id.value_counts()) == [2, 2]
+    with pytest.raises(InputError, match="line 2: `gap` is empty"):
+        split(path, Rule(share=0.4, group="gap"), tmp_path)
+    with pytest.raises(InputError, match="Did you mean `gap`"):
+        split(path, Rule(share=0.4, group="gab"), tmp_path)
+    path.write_bytes(path.read_bytes()[:-9])
+    with pytest.raises(InputError, match="cut short or damaged"):
+        split(path, Rule(share=0.4), tmp_path)

@@ -57,7 +57,7 @@ def init(
 
 
 def split(
-    file: Annotated[Path, Argument(help="A CSV or TSV table.")],
+    file: Annotated[Path, Argument(help="A CSV, TSV or Parquet table.")],
     column: Annotated[
         str | None, Option(metavar="COL", help="Hold out by this column's value.")
     ] = None,

@@ -3,8 +3,10 @@
 import csv
 import io
 import json
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from datetime import datetime
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +14,7 @@ from oneread.errors import InputError
 from oneread.platform import csv_file, digests
 from oneread.platform.csv_file import Sheet
 from oneread.platform.disk import write_atomically
+from oneread.platform.parquet_file import ParquetFile
 from oneread.platform.words import folded
 
 
@@ -41,9 +44,8 @@ class Rule:
 
 
 def split(path: Path, rule: Rule, folder: Path) -> dict[str, Any]:
-    """Write NAME.source.csv, NAME.target.csv and NAME.split.json; return the last one's content."""
-    column = rule.column or rule.time or rule.group
-    sheet = csv_file.read(path, [column] if column else [])
+    """Write NAME.source.EXT, NAME.target.EXT and NAME.split.json; return the last one's content."""
+    sheet, extension, part = _read(path, rule.column or rule.time or rule.group)
     held = (
         _by_value(sheet, rule)
         if rule.column
@@ -62,15 +64,10 @@ def split(path: Path, rule: Rule, folder: Path) -> dict[str, Any]:
     if rule.share:
         note["rule"]["seed"] = rule.seed or 0
     files = {}
-    for side, wanted in [("source", False), ("target", True)]:
-        rows = [row for row, flag in zip(sheet.rows, held, strict=True) if flag == wanted]
-        buffer = io.StringIO()
-        csv.writer(buffer, delimiter=sheet.delimiter, lineterminator="\n").writerows(
-            [sheet.header, *rows]
-        )
-        name = f"{stem}.{side}.{'tsv' if sheet.delimiter == chr(9) else 'csv'}"
-        files[name] = buffer.getvalue().encode()
-        note[side] = {"file": name, "sha256": digests.of_bytes(files[name]), "rows": len(rows)}
+    for side, kept in [("source", [not flag for flag in held]), ("target", held)]:
+        name = f"{stem}.{side}.{extension}"
+        files[name] = part(kept)
+        note[side] = {"file": name, "sha256": digests.of_bytes(files[name]), "rows": sum(kept)}
     files[f"{stem}.split.json"] = (json.dumps(note, indent=2) + "\n").encode()
     for name, content in files.items():
         if (folder / name).exists() and (folder / name).read_bytes() != content:
@@ -82,6 +79,31 @@ def split(path: Path, rule: Rule, folder: Path) -> dict[str, Any]:
     for name, content in files.items():
         write_atomically(folder / name, content)
     return note
+
+
+def _read(path: Path, column: str | None) -> tuple[Sheet, str, Callable[[list[bool]], bytes]]:
+    """The cells, the parts' extension, and a function that writes the flagged rows."""
+    if _is_parquet(path):
+        file = ParquetFile(path)
+        return file.sheet(column), "parquet", file.part
+    sheet = csv_file.read(path, [column] if column else [])
+
+    def part(kept: list[bool]) -> bytes:
+        buffer = io.StringIO()
+        writer = csv.writer(buffer, delimiter=sheet.delimiter, lineterminator="\n")
+        writer.writerows([sheet.header, *compress(sheet.rows, kept)])
+        return buffer.getvalue().encode()
+
+    return sheet, "tsv" if sheet.delimiter == "\t" else "csv", part
+
+
+def _is_parquet(path: Path) -> bool:
+    """`PAR1` could be a column's name too, but no text goes on with the first page's 0x15."""
+    try:
+        with path.open("rb") as file:
+            return file.read(5) == b"PAR1\x15"
+    except OSError:
+        return False
 
 
 def _by_value(sheet: Sheet, rule: Rule) -> list[bool]:
