@@ -85,6 +85,7 @@ def test_a_table_as_people_save_it_gives_the_clean_result(tmp_path, saved):
         (CLEAN + ",,,,45", "line 8: `model` is empty"),
         (CLEAN + "m,x,Mittel,0,3", "line 8: `seed` is `Mittel`, which looks like a summary"),
         (CLEAN + "m,x,0,std,3", "line 8: `eval` is `std`"),
+        ("model,task,seed,eval,score\nm,1,0,0,1\nm,2,0,0,3\nm,Mittel,0,0,2", "`task` is `Mittel`"),
         (CLEAN + "m,Avg.,0,0,3", "line 8: `task` is `Avg.`"),
         ("model,task,seed,eval,score,pilot\nm,x,0,0,1,FALSCH", "line 2: `pilot` is `FALSCH`"),
         (CLEAN + "m,x,2", "line 8 has 3 cells"),
@@ -134,3 +135,8 @@ def test_a_large_row_does_not_round_the_small_ones_to_zero(tmp_path):
     assert shown.csv().splitlines()[1:] == [
         *("a,0.00130 ± 0.00014,2", "b,12.30 ± 0.28,2", "c,3.00150 ± 0.00071,2")
     ]
+
+
+def test_a_task_may_have_a_number_for_its_name(tmp_path):
+    rows = table(tmp_path, "model,task,seed,eval,score\nm,2048,0,0,1\nm,pong,0,0,3").rows
+    assert {row["task"]: row["mean"] for row in rows} == {"2048": 1, "pong": 3, "macro": 2}

@@ -23,7 +23,7 @@ def read(path: Path, recipe: Recipe) -> Rows:
     for name in [*recipe.keys, *recipe.seeds, *present]:
         cells = _names(sheet, name, may_be_empty=name in present)
         if name in (*recipe.seeds, recipe.macro):
-            _refuse_summaries(sheet, name)
+            _refuse_summaries(sheet, name, seeds=name in recipe.seeds)
         columns[name] = [c.removesuffix(".0") for c in cells] if name in recipe.seeds else cells
     columns.setdefault(LABEL, _labels(sheet))
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
@@ -46,13 +46,16 @@ def _names(sheet: Sheet, name: str, may_be_empty: bool) -> list[str]:
     return cells
 
 
-def _refuse_summaries(sheet: Sheet, name: str) -> None:
+def _refuse_summaries(sheet: Sheet, name: str, seeds: bool) -> None:
     """In a column that is averaged over, a row of means would count as one more result."""
     cells = sheet.texts(name)
-    numbered = any(cell.removesuffix(".0").isdigit() for cell in cells)
+    numbers = {cell for cell in cells if cell.removesuffix(".0").isdigit()}
+    words = {cell for cell in cells if not re.search(r"\d", cell)}
+    # Among tasks, `2048` may stand beside `pong`: a word is odd only where numbers are the rule.
+    odd = words if len(numbers) > (0 if seeds else len(words)) else set()
     several = len(set(cells)) > 1
     for cell, line in zip(cells, sheet.lines, strict=True):
-        if (several and folded(cell) in _SUMMARIES) or (numbered and not re.search(r"\d", cell)):
+        if (several and folded(cell) in _SUMMARIES) or cell in odd:
             raise InputError(
                 f"{sheet.path}, line {line}: `{name}` is `{cell}`, which looks like a summary of "
                 "other rows. Remove such rows, or give this one a name like the others'."
