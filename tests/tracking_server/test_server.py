@@ -30,7 +30,8 @@ def test_oversized_requests_and_mlflows_tools_are_refused(server):
         connection = http.client.HTTPConnection("127.0.0.1", server.port)
         connection.request("POST", path, headers={"Content-Length": str(int(size))})
         assert connection.getresponse().status == 413
-    assert requests.get(f"{server.url}/ajax-api/3.0/mlflow/assistant/config").status_code == 404
+    for path in ("3.0/mlflow/assistant/config", "2.0/mlflow/gateway-proxy"):
+        assert "does not run" in requests.get(f"{server.url}/ajax-api/{path}").json()["message"]
     assert requests.post(f"{server.url}/api/oneread/1/stages/lock", data="{}").status_code == 400
 
 

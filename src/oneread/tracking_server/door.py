@@ -17,7 +17,7 @@ from oneread.tracking_server import auth, limits, wire
 _API = r"/(ajax-)?api/\d\.0"
 PUBLIC = re.compile(rf"/health|/favicon\.ico|/static-files/.*|{_API}/mlflow/server-info")
 # These run tools, jobs or outbound calls on the machine that holds the vault's key.
-CLOSED = re.compile(rf"/gateway/.*|{_API}/(jobs|mlflow/assistant)(/.*)?")
+CLOSED = re.compile(rf"/gateway/.*|{_API}/(jobs|mlflow/assistant|mlflow/gateway-proxy)(/.*)?")
 # MLflow sends some reads by POST. Its GraphQL schema has no writes.
 READS = re.compile(
     rf"/graphql|{_API}/mlflow/(users/update-password|experiments/search-datasets"
