@@ -1,7 +1,5 @@
 """Declaring and amending a study, and declaring its comparisons."""
 
-import os
-
 from oneread.errors import InputError, Refused, VerificationError
 from oneread.platform import digests
 from oneread.platform.declaration import Comparison, Declaration, Files, Inventory, changes
@@ -44,7 +42,7 @@ class Declarations(Part):
                 return
             amending = record.committed
             if amending:
-                refuse_edit(record, changed, reason)
+                refuse_edit(record, changed, reason, {actor().user})
                 _refuse_reranking(record, declaration)
             experiment = (
                 record.experiment if record.declared else mirror.create_experiment(tx, lease.study)
@@ -108,11 +106,11 @@ def model_name(study: str, comparison: str) -> str:
     return f"{study} ({comparison})"
 
 
-def refuse_edit(record: Record, changed: list[str], reason: str | None) -> None:
+def refuse_edit(record: Record, changed: list[str], reason: str | None, editor: set[str]) -> None:
+    """`editor` has each name under which the ledger may know whoever made the edit."""
     listed = "\n".join(f"  {change}" for change in changed[:10])
     listed += f"\n  and {len(changed) - 10} more" if len(changed) > 10 else ""
-    me = actor().user, os.environ.get("MLFLOW_TRACKING_USERNAME")
-    if (author := record.entries[0].user) not in me:
+    if (author := record.entries[0].user) not in editor:
         listed += f"\n{author} declared it. If yours is another study, give it another `name:`."
     if record.evaluations:
         raise Refused(

@@ -1,7 +1,9 @@
 """Putting a draft on the record, as a declaration or an amendment."""
 
+import os
+
 from oneread.errors import InputError, Refused
-from oneread.platform import digests
+from oneread.platform import digests, identity
 from oneread.platform.declaration import Declaration, Files, changes
 from oneread.platform.words import some
 from oneread.registry.declarations import refuse_edit, refuse_overlap
@@ -51,7 +53,8 @@ def declare(
     changed = edits(session, draft)
     if record.declared is None or changed:
         if record.committed:
-            refuse_edit(record, changed, reason)
+            login = os.environ.get("MLFLOW_TRACKING_USERNAME") or identity.user()
+            refuse_edit(record, changed, reason, {login, identity.user()})
         warn(session, notices.other_workspace(session))
         session.progress.say("Checking the task and the source.")
         hooks = pool.run(ListHooks())
