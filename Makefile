@@ -9,7 +9,7 @@ demo: .venv/.forecast
 	$(BIN)/oneread demo demo
 
 test: .venv/.all
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/.all
 	$(BIN)/ruff check .
