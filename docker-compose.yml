@@ -31,6 +31,9 @@ services:
       - -ip=127.0.0.1
       - -ip.bind=127.0.0.1
       - -master.port=9333
+      # With the default, 19333, SeaweedFS 4.18 redirects its own parts to the master that they have
+      # reached, and a race in that can leave it spinning on a whole core.
+      - -master.port.grpc=9334
       - -master.telemetry=false
       - -master.volumeSizeLimitMB=1024
       - -volume.port=8080

@@ -16,11 +16,14 @@ import requests
 
 from tests.support.lab import ROOT, need, until
 
+# No port comes twice, since one that was handed out may not be bound yet.
+_PORTS = iter(random.SystemRandom().sample(range(11000, 21000), 10000))
+
 
 def free_port():
     """Below the ephemeral range, and free 10,000 higher too, where SeaweedFS puts gRPC."""
     while True:
-        port = random.SystemRandom().randrange(11000, 21000)
+        port = next(_PORTS)
         with socket.socket() as low, socket.socket() as high, contextlib.suppress(OSError):
             low.bind(("127.0.0.1", port))
             high.bind(("127.0.0.1", port + 10000))
@@ -75,9 +78,8 @@ class Stack:
         self._root.chmod(0o755)
         self._processes = []
         self.services = compose_config(self._root)["services"]
-        self._ports = {
-            p: str(free_port()) for p in ("5432", "9333", "8080", "8888", "8333", "5000")
-        }
+        ports = ("5432", "9333", "9334", "8080", "8888", "8333", "5000")
+        self._ports = {port: str(free_port()) for port in ports}
         self.url = f"http://127.0.0.1:{self._ports['5000']}"
         self.folder = self._root / "server"
         self.environment = self._environment("server")
@@ -110,13 +112,16 @@ class Stack:
                 **options,
             )
 
+    def log(self, name):
+        return (self._root / f"{name}.log").read_text()
+
     def _start(self, name, *extra):
         service = self.services[name]
         command = [*(service.get("entrypoint") or []), *service["command"], *extra]
         self._processes.append(process := self._run(name, command, subprocess.Popen))
 
         def healthy():
-            assert process.poll() is None, (self._root / f"{name}.log").read_text()
+            assert process.poll() is None, self.log(name)
             return self._run(name, service["healthcheck"]["test"][1:]).returncode == 0
 
         until(healthy)

@@ -158,3 +158,8 @@ def test_the_compose_file_publishes_one_port_on_loopback_and_pins_its_images(sta
     assert all(re.search(r":\d+\.\d+", services[name]["image"]) for name in ("db", "s3"))
     assert all(volume["type"] == "volume" for s in services.values() for volume in s["volumes"])
     assert requests.get(stack.environment["MLFLOW_S3_ENDPOINT_URL"] + "/oneread").status_code == 403
+
+
+def test_seaweedfs_is_not_redirected_to_itself(stack):
+    assert "+ client .s3" in stack.log("s3")
+    assert "redirected to leader" not in stack.log("s3")
