@@ -1,5 +1,7 @@
 """The `oneread` command. Commands import what they need when run, so that `--help` is instant."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -63,6 +65,7 @@ def _interrupt(number: int, _: object) -> None:
 def main() -> None:
     from oneread.platform.disk import explained
 
+    atexit.register(gc.freeze)  # collecting MLflow's modules at exit can take a second
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _interrupt)
     for stream in (sys.stdout, sys.stderr):  # a terminal that lacks ✓ must not crash on it

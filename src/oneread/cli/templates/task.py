@@ -32,7 +32,7 @@ def evaluate(evaluation: oneread.Evaluation) -> dict[str, float]:
 
 
 def predict(prediction: oneread.Prediction) -> pd.DataFrame:
-    """Optional: for `oneread predict` and `mlflow.pyfunc.load_model`."""
+    """Optional: for `oneread predict` and MLflow's `pyfunc.load_model`."""
     scaler, forest = _load(prediction.model)
     inputs = prediction.inputs
     table = pd.read_csv(inputs) if isinstance(inputs, Path) else inputs

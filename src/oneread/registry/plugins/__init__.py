@@ -4,6 +4,7 @@ MLflow loads this module while it is itself being imported, and only warns if th
 nothing here imports MLflow until it is called.
 """
 
+from functools import cache
 from typing import Any
 
 
@@ -28,8 +29,9 @@ def artifact_repository(
     return GuardedArtifacts(artifact_uri, tracking_uri, registry_uri)
 
 
+@cache
 def require_installed() -> None:
-    """Stop unless MLflow will find the guards."""
+    """Stop unless MLflow will find the guards. Like MLflow, this looks once in a process."""
     from importlib.metadata import entry_points
 
     from oneread.errors import OnereadError
