@@ -110,9 +110,10 @@ class Backend:
         self.storage.files.write(location, {name: bytes(content)})
 
 
-@pytest.fixture(params=["embedded", "served", "stack"])
+@pytest.fixture(params=["embedded", "stack" if shutil.which("weed") else "served"])
 def backend(request, tmp_path, empty_workspace, inline):
-    """One suite for the three kinds of workspace."""
+    """SQLite and files called directly, and PostgreSQL and S3 over HTTP. A server on SQLite mixes
+    the two; it stands in where the stack cannot run, and tests marked `everywhere` get it too."""
     if request.param == "embedded":
         workspace = shutil.copytree(empty_workspace, tmp_path / "work space")
         storage = Storage(workspace)

@@ -19,6 +19,7 @@ from mlflow.store.artifact.artifact_repository_registry import get_artifact_repo
 from oneread import OnereadError, VerificationError
 from oneread.registry import plugins
 from oneread.registry.plugins import artifacts, rules, stores
+from tests.support.lab import everywhere
 
 LOGS_A_MODEL = """
 _train = train
@@ -159,6 +160,7 @@ def assert_unharmed(lab, s, attempt):
 
 
 @pytest.mark.filterwarnings("ignore::FutureWarning")
+@everywhere
 def test_no_attempt_gets_through_a_guarded_client(backend):
     lab = backend.lab()
     s = scene(lab)
@@ -265,6 +267,7 @@ def test_no_artifact_route_reaches_the_vault(backend):
         assert "AGE-SECRET-KEY" not in requests.get(f"{s.uri}/{path}", auth=login).text, path
 
 
+@everywhere
 def test_the_alias_promotes_through_the_gates(backend):
     lab = backend.lab()
     lab.study.search()
@@ -301,6 +304,7 @@ def test_notes_and_the_users_own_tags_stay_editable(backend):
     lab.study.verify()
 
 
+@everywhere
 def test_other_experiments_behave_as_stock_mlflow(backend, tmp_path):
     lab = backend.lab()
     mlflow.set_tracking_uri(lab.study.run().tracking_uri)
@@ -346,6 +350,7 @@ def test_every_writing_store_method_is_classified():
 
 def test_nothing_starts_without_the_guard(lab, monkeypatch):
     monkeypatch.setattr("importlib.metadata.entry_points", lambda **_: [])
+    plugins.require_installed.cache_clear()
     with pytest.raises(OnereadError, match="guard is not registered"):
         lab.study.search()
 

@@ -10,6 +10,7 @@ from oneread.registry import leases
 from oneread.registry.openings import Request
 from oneread.steps import sealing
 from oneread.steps.session import Session
+from tests.support.lab import everywhere
 
 
 def renamed(source, folder):
@@ -159,6 +160,7 @@ def test_an_amendment_after_a_failed_read_makes_the_next_one_post_selection(back
     assert lab.study.evaluate(declare="the first read crashed").post_selection
 
 
+@everywhere
 def test_the_vault_streams_only_inside_a_recorded_opening(backend):
     lab = backend.lab()
     lab.study.run()

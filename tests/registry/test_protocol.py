@@ -8,9 +8,10 @@ import pytest
 
 from oneread import InputError, Refused, Study, TaskError
 from oneread.platform import digests
-from tests.support.lab import SEESAW, TWO
+from tests.support.lab import SEESAW, TWO, everywhere
 
 
+@everywhere
 def test_a_study_runs_to_one_read_and_a_second_evaluate_opens_nothing(backend):
     lab = backend.lab()
     first = lab.study.run(evaluate=True)
@@ -26,6 +27,7 @@ def test_a_study_runs_to_one_read_and_a_second_evaluate_opens_nothing(backend):
     assert "the receipt" in lab.study.verify().checked
 
 
+@everywhere
 def test_each_cell_is_one_mlflow_run_whose_tags_are_its_files_digests(backend, tmp_path):
     lab = backend.lab()
     lab.study.run()
@@ -59,11 +61,11 @@ def test_each_cell_is_one_mlflow_run_whose_tags_are_its_files_digests(backend, t
     }
 
 
-def test_a_leader_that_changes_at_the_fifth_seed_is_refused_and_locks_at_seven(backend):
+def test_a_leader_that_changes_at_the_fifth_seed_is_refused_and_locks_at_seven(lab, inline):
     candidates = {f"M{n:02}": {"loss": 3.0 + n} for n in range(20)}
     candidates["M01"] = {"loss": [1, 1, 1, 1, 4]}
     candidates["M03"] = {"loss": [1.2, 1.1, 1.2]}
-    lab = backend.lab(candidates=candidates, seeds={})
+    lab.edit(candidates=candidates, seeds={})
     status = lab.study.run()
     assert [(r.seeds, r.leader) for r in status.rounds] == [(4, "M01"), (5, "M03"), (7, "M03")]
     assert (status.stage, status.winner, status.seed, status.runs) == ("Locked", "M03", 1, 95)
@@ -129,6 +131,7 @@ def test_evaluating_before_the_lock_is_refused(backend):
     assert (lab.study.status().openings, lab.calls("target")) == (0, [])
 
 
+@everywhere
 def test_one_changed_byte_in_any_part_stops_lock_and_evaluate(backend):
     lab = backend.lab()
     lab.study.search()
@@ -235,6 +238,7 @@ def test_a_cell_that_keeps_failing_leaves_the_round_open_and_loses_nothing(backe
     assert [run.info.status for run in lab.mlflow_runs()] == ["FINISHED"] * 6
 
 
+@everywhere
 def test_retain_deletes_the_losers_checkpoints_on_the_record(backend):
     lab = backend.lab(candidates=TWO | {"C": {"loss": 3}}, top=2, retain="finalists")
     lab.study.run(evaluate=True)
@@ -256,6 +260,7 @@ def test_a_study_can_be_read_by_name_and_listed(backend):
         by_name.search()
 
 
+@everywhere
 def test_the_locked_model_loads_through_pyfunc(backend):
     import mlflow
 
