@@ -68,6 +68,7 @@ def test_seeds_are_averaged_in_order_and_a_missing_cell_is_not_zero(tmp_path):
         ("Results, final\n\n" + CLEAN.replace("\n", ",,\r") + ",,,,,,\r").encode("utf-8-sig"),
         CLEAN.replace("model,task", " Model , TASK").replace(",1,0,", ",1.0,0,"),
         CLEAN + "m,x,1,1,n/a\n",
+        CLEAN + "ne\u0301,x,2,0,n/a\n",
     ],
 )
 def test_a_table_as_people_save_it_gives_the_clean_result(tmp_path, saved):
@@ -80,7 +81,6 @@ def test_a_table_as_people_save_it_gives_the_clean_result(tmp_path, saved):
         (CLEAN + 'm,x,2,0,"1,234"', "line 8, column `score`: '1,234'"),
         (CLEAN + "m,x,0,0,3", "Two results have model m, task x, seed 0, eval 0"),
         (CLEAN + "M,x,2,0,3", "both `m` and `M`"),
-        (CLEAN + "ne\u0301,x,2,0,3", "line 8: `model` has both"),
         (CLEAN + "m.,x,2,0,3", "line 8: `model` has both"),
         (CLEAN + ",,,,45", "line 8: `model` is empty"),
         (CLEAN + "m,x,Mittel,0,3", "line 8: `seed` is `Mittel`, which looks like a summary"),

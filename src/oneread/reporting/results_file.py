@@ -1,6 +1,7 @@
 """Anyone's CSV of results, as rows that can be aggregated."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -30,7 +31,7 @@ def read(path: Path, recipe: Recipe) -> Rows:
 
 
 def _names(sheet: Sheet, name: str, may_be_empty: bool) -> list[str]:
-    cells = sheet.texts(name)
+    cells = [unicodedata.normalize("NFC", cell) for cell in sheet.texts(name)]
     spellings: dict[str, str] = {}
     for cell, line in zip(cells, sheet.lines, strict=True):
         if not (cell or may_be_empty):
