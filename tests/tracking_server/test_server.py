@@ -31,7 +31,9 @@ def test_oversized_requests_and_mlflows_tools_are_refused(server):
         connection.request("POST", path, headers={"Content-Length": str(int(size))})
         assert connection.getresponse().status == 413
     for path in ("3.0/mlflow/assistant/config", "2.0/mlflow/gateway-proxy"):
-        assert "does not run" in requests.get(f"{server.url}/ajax-api/{path}").json()["message"]
+        response = requests.get(f"{server.url}/ajax-api/{path}")
+        assert response.status_code == 404
+        assert "does not run" in response.json()["message"]
     assert requests.post(f"{server.url}/api/oneread/1/stages/lock", data="{}").status_code == 400
 
 

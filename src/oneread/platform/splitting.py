@@ -14,7 +14,6 @@ from oneread.errors import InputError
 from oneread.platform import csv_file, digests
 from oneread.platform.csv_file import Sheet
 from oneread.platform.disk import write_atomically
-from oneread.platform.parquet_file import ParquetFile
 from oneread.platform.words import folded
 
 
@@ -84,6 +83,8 @@ def split(path: Path, rule: Rule, folder: Path) -> dict[str, Any]:
 def _read(path: Path, column: str | None) -> tuple[Sheet, str, Callable[[list[bool]], bytes]]:
     """The cells, the parts' extension, and a function that writes the flagged rows."""
     if _is_parquet(path):
+        from oneread.platform.parquet_file import ParquetFile  # a CSV need not wait for pyarrow
+
         file = ParquetFile(path)
         return file.sheet(column), "parquet", file.part
     sheet = csv_file.read(path, [column] if column else [])
