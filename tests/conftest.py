@@ -9,11 +9,10 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from oneread.platform import tracking
 from oneread.platform.disk import explained
-from oneread.registry.storage import Storage
-from oneread.search import pool
-from oneread.search.loaded_task import LoadedTask
+from oneread.registry.mlflow.storage import Storage
+from oneread.runtime import pool, tracking
+from oneread.runtime.python_task import PythonTask
 from tests.support.lab import Lab
 from tests.support.services import Server, Stack
 
@@ -50,7 +49,7 @@ def inline(monkeypatch):
         with turn, explained():
             if not hasattr(worker, "task"):
                 setup = replace(worker._setup, forbidden=[])
-                worker.task = LoadedTask(setup, worker._device, worker._shared / str(id(worker)))
+                worker.task = PythonTask(setup, worker._device, worker._shared / str(id(worker)))
             try:
                 return job.run(worker.task)
             finally:

@@ -7,26 +7,35 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from oneread.errors import InputError
-from oneread.platform.declaration import SEARCH
 from oneread.platform.disk import explained
 from oneread.platform.study_file import StudyFile
 from oneread.platform.values import listed
 from oneread.platform.words import count
-from oneread.registry import receipt
-from oneread.registry.openings import Request
-from oneread.reporting import aims
-from oneread.reporting.progress import Progress
-from oneread.reporting.status import Status
-from oneread.search import devices
-from oneread.search.pool import Pool
-from oneread.steps import checking, declaring, drafting, evaluating, reading, sealing, verifying
+from oneread.protocol.declaration import SEARCH
+from oneread.protocol.openings import Request
+from oneread.reporting.render.progress import Progress
+from oneread.reporting.views import directions
+from oneread.reporting.views.status import Status
+from oneread.reporting.views.study import StudyView
+from oneread.runtime import devices
+from oneread.runtime.pool import Pool
+from oneread.steps import (
+    checking,
+    declaring,
+    drafting,
+    evaluating,
+    reading,
+    receipt,
+    sealing,
+    verifying,
+)
 from oneread.steps.session import Session, locate
 
 if TYPE_CHECKING:
     import optuna
     import pandas as pd
 
-    from oneread.reporting.bundle import Manifest
+    from oneread.reporting.release.bundle import Manifest
 
 Where = str | os.PathLike[str]
 
@@ -61,6 +70,12 @@ class Study:
         with explained(), contextlib.closing(session):
             yield session
 
+    @contextlib.contextmanager
+    def view(self) -> Iterator[StudyView]:
+        """All that `status`, the tables and the report say, as the study stands now."""
+        with self.session() as session:
+            yield reading.view(session)
+
     # The protocol
 
     def check(self, target_units: bool = False) -> checking.Checked:
@@ -81,20 +96,22 @@ class Study:
                 with cells.executor(draft.setup, pool, scheduler, session) as executor:
                     searching.pass_gate(session, lease, executor)
                     searching.run_rounds(session, lease, executor)
-            searching.require_settled(session.record())
-            return reading.status(session)
+            searching.require_settled(session.state())
+            return reading.view(session).status
 
     def lock(self, override: str | None = None) -> Status:
         """Lock the leader, if the gates allow. `override` gives a reason to waive the evidence."""
         with self.session() as session:
-            session.record().require_declared()
+            session.state().require_declared()
             receipt.read(session.file.folder, session.name)  # a broken one is reported first
             declaring.tell_of_unused_edits(session)
-            declaring.warn(session, aims.doubts(session.record().declaration.score.weights))
+            declaring.warn(
+                session, directions.sign_warnings(session.state().declaration.score.weights)
+            )
             session.registry.stages.lock(session.name, None, override)
             session.write_receipt()
             self._retain(session)
-            return reading.status(session)
+            return reading.view(session).status
 
     def evaluate(
         self,
@@ -108,7 +125,7 @@ class Study:
         with self.session() as session:
             evaluating.evaluate(session, request, device)
             self._retain(session)
-            return reading.status(session)
+            return reading.view(session).status
 
     def run(
         self,
@@ -137,8 +154,8 @@ class Study:
         if not reason.strip():
             raise InputError("An amendment needs a reason, which every report will show.")
         with self.session() as session:
-            session.record().require_declared()
-            draft, locked = drafting.draft(session, upgrade=keep_results), session.record().lock
+            session.state().require_declared()
+            draft, locked = drafting.draft(session, upgrade=keep_results), session.state().lock
             with session.holding("amend") as lease, Pool(draft.setup) as pool:
                 changes = declaring.declare(session, lease, draft, pool, reason, keep_results)
             if changes and locked:
@@ -174,19 +191,22 @@ class Study:
         device: str | None = None,
         scheduler: str | None = None,
     ) -> "pd.DataFrame":
-        """Train a comparison's arms on matched seeds, and return its statistics."""
+        """Train a comparison's arms on matched seeds, and return its statistics. The frame's
+        `attrs["name"]` is the comparison's."""
         from oneread.steps import comparing
 
         with self.session() as session:
             name = comparing.compare(
                 session, Path(file), devices.assign(workers, device), scheduler
             )
-            return reading.comparison(session, name).frame()
+            frame = reading.view(session).comparison(name).frame()
+        frame.attrs["name"] = name
+        return frame
 
     def comparison(self, name: str) -> "pd.DataFrame":
         """A declared comparison's statistics, with those on the target once it has been read."""
         with self.session() as session:
-            return reading.comparison(session, name).frame()
+            return reading.view(session).comparison(name).frame()
 
     def predict(self, inputs: Any, out: Where | None = None) -> Any:
         """Apply the locked model to a file or a DataFrame. Plots go into the folder `out`."""
@@ -221,10 +241,10 @@ class Study:
 
     def report(self, out: Where | None = None) -> Path:
         """Write the HTML report and its Markdown twin, log both, and return the HTML's path."""
-        from oneread.steps import releasing
+        from oneread.steps import reporting
 
         with self.session() as session:
-            return releasing.report(session, Path(out) if out else None)
+            return reporting.report(session, Path(out) if out else None)
 
     def release(
         self,
@@ -251,7 +271,7 @@ class Study:
 
     def status(self) -> Status:
         with self.session() as session:
-            return reading.status(session)
+            return reading.view(session).status
 
     def runs(
         self,
@@ -266,7 +286,7 @@ class Study:
         """A row for each accepted result. `where` takes filters such as `"lr < 1e-3"`."""
         with self.session() as session:
             equal = {"candidate": candidate, "seed": seed, "valid": valid}
-            return reading.runs(session, where, round, group, equal).frame()
+            return reading.view(session).runs(where, round, group, equal).frame()
 
     def history(self, where: str | Sequence[str] = (), **filters: Any) -> "pd.DataFrame":
         """The curves of the runs that `runs` would give: a row for each metric and step."""
@@ -277,17 +297,17 @@ class Study:
     def ranking(self, round: int | None = None) -> "pd.DataFrame":
         """A round's candidates, best first; by default the latest round's."""
         with self.session() as session:
-            return reading.ranking(session, round).frame()
+            return reading.view(session).ranking(round).frame()
 
     def identities(self) -> "pd.DataFrame":
         """The reproducibility contract's identity fields, a row for each result."""
         with self.session() as session:
-            return reading.identities(session).frame()
+            return reading.view(session).identities().frame()
 
     def ledger(self) -> "pd.DataFrame":
         """The study's entries, and those of its target."""
         with self.session() as session:
-            return reading.ledger(session).frame()
+            return reading.view(session).ledger().frame()
 
     rank = ranking
     log = ledger
@@ -299,4 +319,4 @@ class Study:
         from oneread.steps import cells
 
         with self.session() as session:
-            return cells.trials_of(session.record()).export(storage)
+            return cells.trials_of(session.state()).export(storage)

@@ -9,7 +9,7 @@ Snapshots of old tasks run against newer releases, so this module only ever gain
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from oneread.errors import InputError, Refused
 
@@ -102,6 +102,11 @@ class Prediction:
 @dataclass(frozen=True, kw_only=True)
 class Planning:
     """A trained model and a control problem, for the hooks `plan` and `episodes`."""
+
+    CHECKPOINTS: ClassVar = 3
+    """`episodes` is called with this many of the winner's training seeds,"""
+    SEEDS: ClassVar = (0, 1, 42)
+    """and with each of these evaluation seeds."""
 
     model: Path
     config: dict[str, Any]

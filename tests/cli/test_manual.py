@@ -15,7 +15,7 @@ import typer
 
 from oneread import Study
 from oneread.cli import app
-from oneread.platform.study_file import Settings
+from oneread.platform.settings import Settings
 from tests.support.lab import ROOT, cli
 
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*/README.md")]

@@ -13,10 +13,10 @@ import typer
 
 import oneread
 from oneread.cli import app
-from oneread.platform.study_file import Settings
-from oneread.registry import schema
-from oneread.registry.registry import PARTS
-from oneread.reporting.status import Status
+from oneread.platform.settings import Settings
+from oneread.registry.api.registry import PARTS
+from oneread.registry.ledger import schema
+from oneread.reporting.views.status import Status
 from tests.support.lab import ROOT, cli
 
 FIXTURES = sorted((ROOT / "tests/fixtures").glob("format-*.tar.xz"))
@@ -40,10 +40,8 @@ def interface():
             found[name] = [field.name for field in dataclasses.fields(kind)]
     methods = inspect.getmembers(oneread.Study, inspect.isroutine)
     found |= {f"Study.{name}": arguments(method) for name, method in methods if name[0] != "_"}
-    for part, kind in PARTS.items():
-        found |= {
-            f"route {part}/{name}": arguments(method) for name, method in kind.routes().items()
-        }
+    for part in PARTS.values():
+        found |= {f"route {method.path}": arguments(method) for method in part.routes().values()}
     return [f"{owner}: {' '.join(names)}".strip() for owner, names in found.items()]
 
 

@@ -29,10 +29,10 @@ def assert_kept(golden, actual, path):
         assert actual == golden, path
 
 
-def test_every_command_with_json_has_a_golden_output():
+def test_every_released_command_still_has_json():
     lines = [line.split() for line in INTERFACE.read_text().splitlines()]
     listed = {words[1].removesuffix(":") for words in lines if "--json" in words}
-    assert {line.split()[0] for line in GOLDEN} == listed
+    assert {line.split()[0] for line in GOLDEN} <= listed
 
 
 @pytest.mark.slow

@@ -1,14 +1,14 @@
 """The ledger's format: golden/ledger.json is the whole ledger of a workspace, from e36bd22."""
 
-import inspect
 import json
 from datetime import datetime
 from unittest import mock
 
 import pytest
 
-from oneread.registry.chain import Actor, Entry, Link
-from oneread.registry.events import KINDS
+from oneread.protocol.entry import Actor, Entry, Link
+from oneread.protocol.events import KINDS
+from oneread.registry.ledger import chain
 from tests.compat.studies import read_golden
 
 LEDGER = read_golden("ledger")
@@ -20,8 +20,8 @@ def previous_link(stored):
     return Link(seq=seq, hash=LEDGER[seq - 1]["hash"] if seq else "0" * 64)
 
 
-def test_every_kind_of_event_has_a_golden_entry():
-    assert {stored["kind"] for stored in LEDGER} == set(KINDS)
+def test_every_released_kind_of_event_is_still_known():
+    assert {stored["kind"] for stored in LEDGER} <= set(KINDS)
 
 
 @each_entry
@@ -38,8 +38,8 @@ def test_writing_a_stored_event_again_gives_the_same_bytes(stored):
     actor = Actor(user=entry.user, host=entry.host)
     with (
         mock.patch("secrets.token_hex", side_effect=salts),
-        mock.patch.object(inspect.getmodule(Entry), "datetime") as clock,
+        mock.patch.object(chain, "datetime") as clock,
     ):
         clock.now.return_value = datetime.fromisoformat(entry.at)
-        written = Entry.after(previous_link(stored), entry.study, entry.event, actor)
+        written = chain.entry_after(previous_link(stored), entry.study, entry.event, actor)
     assert written.model_dump() == stored

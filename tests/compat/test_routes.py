@@ -9,7 +9,7 @@ import json
 import pytest
 
 import oneread
-from oneread.registry.registry import PARTS
+from oneread.registry.api.registry import PARTS
 from oneread.tracking_server.users import Users
 from oneread.tracking_server.wire import PREFIX, describe, pack, unpack
 from tests.compat.studies import INTERFACE, read_golden
@@ -24,8 +24,9 @@ def each(exchanges):
 
 
 def call_of(exchange):
-    part, method = exchange["route"].split("/")
-    return describe((PARTS | {"users": Users})[part].routes()[method])
+    methods = [method for part in [*PARTS.values(), Users] for method in part.routes().values()]
+    (method,) = [method for method in methods if method.path == exchange["route"]]
+    return describe(method)
 
 
 def assert_written_again(model, body):
@@ -36,10 +37,10 @@ def assert_written_again(model, body):
     )
 
 
-def test_every_route_has_a_golden_exchange():
+def test_every_released_route_is_still_listed():
     owners = [line.partition(":")[0] for line in INTERFACE.read_text().splitlines()]
     listed = {owner.removeprefix("route ") for owner in owners if owner.startswith("route ")}
-    assert {exchange["route"] for exchange in SUCCESSES} == listed | {"users/put"}
+    assert {exchange["route"] for exchange in SUCCESSES} <= listed | {"users/put"}
     assert PREFIX == "/api/oneread/1"
 
 

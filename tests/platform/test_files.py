@@ -6,13 +6,13 @@ import subprocess
 import pytest
 
 from oneread import InputError
-from oneread.platform import digests, fileset, snapshot
+from oneread.platform import digests, disk, fileset, snapshot
 from oneread.platform.disk import temporary_folder, write_files
 
 
 def test_digests_are_those_of_sha256sum(tmp_path):
     write_files(tmp_path, {"a b.txt": b"1", "sub/é.bin": b"2", "back\\slash": b"3"})
-    listing = digests.list_folder(tmp_path)
+    listing = disk.folder_digests(tmp_path)
     script = 'sha256sum "$@" | LC_ALL=C sort | sha256sum'
     printed = subprocess.check_output(["sh", "-c", script, "-", *listing], cwd=tmp_path, text=True)
     assert digests.of_listing(listing) == printed[:64]
@@ -53,7 +53,7 @@ def test_cached_digests_are_reused_until_a_file_changes_even_with_its_mtime_kept
     files, cache = fileset.find(["a"], tmp_path, "source"), tmp_path / "cache"
     first, was = files.inventory(cache), file.stat()
     with monkeypatch.context() as patch:
-        patch.delattr(digests, "of_file")
+        patch.delattr(disk, "file_digest")
         assert files.inventory(cache) == first
     while file.stat().st_ctime_ns == was.st_ctime_ns:
         file.write_text("two")

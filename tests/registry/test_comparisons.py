@@ -71,7 +71,7 @@ def test_a_changed_arm_stops_the_opening(backend):
     lab = backend.lab()
     lab.study.compare(arms(lab))
     lab.study.run()
-    backend.flip(lab.record.concluded["ablation"].versions[-1].location, "model/weights.txt")
+    backend.flip(lab.state.concluded["ablation"].versions[-1].location, "model/weights.txt")
     with pytest.raises(Refused, match="better seed 2, the checkpoint"):
         lab.study.evaluate()
     assert lab.study.status().openings == 0

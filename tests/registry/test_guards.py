@@ -18,7 +18,7 @@ from mlflow.store.artifact.artifact_repository_registry import get_artifact_repo
 
 from oneread import OnereadError, VerificationError
 from oneread.registry import plugins
-from oneread.registry.plugins import artifacts, rules, stores
+from oneread.registry.mlflow import artifacts, guards, stores
 from tests.support.lab import everywhere
 
 LOGS_A_MODEL = """
@@ -37,8 +37,8 @@ def scene(lab, plain_uri=None):
     with (lab.folder / "task.py").open("a") as file:
         file.write(LOGS_A_MODEL)
     uri = lab.study.run().tracking_uri
-    record, guarded = lab.record, lab.mlflow()
-    experiment, run = str(record.experiment), record.lock.version.run_id
+    state, guarded = lab.state, lab.mlflow()
+    experiment, run = str(state.experiment), state.lock.version.run_id
     (forged := lab.folder / "forged/weights.txt").parent.mkdir()
     forged.write_text("forged")
     with lab.study.session() as session:
@@ -54,7 +54,7 @@ def scene(lab, plain_uri=None):
             m.model_id for m in guarded.search_logged_models([experiment]) if m.source_run_id == run
         ),
         other=guarded.create_run("0").info.run_id,
-        version=record.lock.version.location,
+        version=state.lock.version.location,
         forged=str(forged),
         files=get_artifact_repository(root, uri),
     )
@@ -285,11 +285,11 @@ def test_the_alias_promotes_through_the_gates(backend):
 def test_notes_and_the_users_own_tags_stay_editable(backend):
     lab = backend.lab()
     lab.study.run()
-    client, run = lab.mlflow(), lab.record.lock.version.run_id
+    client, run = lab.mlflow(), lab.state.lock.version.run_id
     client.set_tag(run, "mlflow.note.content", "looks good")
     client.log_batch(run, tags=[RunTag("mine", "1"), RunTag("gone", "1")])
     client.delete_tag(run, "gone")
-    client.set_experiment_tag(str(lab.record.experiment), "team", "x")
+    client.set_experiment_tag(str(lab.state.experiment), "team", "x")
     client.update_model_version(lab.name, "1", "the winner")
     client.update_registered_model(lab.name, "a study")
     client.set_model_version_tag(lab.name, "1", "mine", "1")
@@ -332,8 +332,8 @@ def test_every_writing_store_method_is_classified():
     """If this fails after an upgrade, give the new method a rule, or list it as harmless."""
     harmless = set((Path(__file__).parent / "harmless_methods.txt").read_text().split())
     for store, guarded in [
-        (stores.StockTrackingStore, set(rules.TRACKING)),
-        (stores.StockModelStore, set(rules.MODELS)),
+        (stores.StockTrackingStore, set(guards.TRACKING)),
+        (stores.StockModelStore, set(guards.MODELS)),
         (artifacts.ArtifactRepository, set(vars(artifacts.GuardedArtifacts))),
     ]:
         methods = dict(inspect.getmembers(store, inspect.isfunction))

@@ -6,8 +6,8 @@ import shutil
 import pytest
 
 from oneread import InputError, Refused, Study, TaskError, VerificationError
-from oneread.registry import leases
-from oneread.registry.openings import Request
+from oneread.protocol.openings import Request
+from oneread.registry.api import leases
 from oneread.steps import sealing
 from oneread.steps.session import Session
 from tests.support.lab import everywhere
@@ -169,7 +169,7 @@ def test_the_vault_streams_only_inside_a_recorded_opening(backend):
         openings = session.registry.openings
         with session.holding("test") as lease:
             with pytest.raises(Refused, match="No opening"):
-                openings.stream(lease, session.record().seq, received.append)
+                openings.stream(lease, session.state().seq, received.append)
             opening = openings.open(lease, Request())
             with pytest.raises(Refused, match="took over"):
                 openings.stream(leases.Lease(study=lab.name, token="x"), opening, received.append)

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from oneread import InputError, Refused, Study, TaskError
-from oneread.platform import digests
+from oneread.platform import disk
 from tests.support.lab import SEESAW, TWO, everywhere
 
 
@@ -135,7 +135,7 @@ def test_evaluating_before_the_lock_is_refused(backend):
 def test_one_changed_byte_in_any_part_stops_lock_and_evaluate(backend):
     lab = backend.lab()
     lab.study.search()
-    version = lab.record.finalists[0]
+    version = lab.state.finalists[0]
     run = f"{lab.record.experiment}/{version.run_id}/artifacts"
     copies = [
         ("config", version.location, "config.json"),
@@ -242,7 +242,7 @@ def test_a_cell_that_keeps_failing_leaves_the_round_open_and_loses_nothing(backe
 def test_retain_deletes_the_losers_checkpoints_on_the_record(backend):
     lab = backend.lab(candidates=TWO | {"C": {"loss": 3}}, top=2, retain="finalists")
     lab.study.run(evaluate=True)
-    for result in lab.record.accepted():
+    for result in lab.state.accepted():
         kept = {file.path for file in lab.mlflow().list_artifacts(result.run_id, "model")}
         assert ("model/weights.txt" in kept) == (result.cell.candidate != "C")
         assert "model/normalizer.json" in kept
@@ -310,7 +310,7 @@ def test_new_comments_enter_the_snapshot_only_when_asked(lab, inline):
         in lab.cli("amend", "--reason", "tidy", "--keep-results").stderr
     )
     status = lab.study.run()
-    assert status.digests["code"] == digests.of_file(lab.folder / "task.py")
+    assert status.digests["code"] == disk.file_digest(lab.folder / "task.py")
     assert len(lab.calls("train")) == 6
 
 

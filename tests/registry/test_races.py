@@ -56,7 +56,7 @@ def test_a_write_in_flight_cannot_land_after_a_result_is_accepted(
 
     from mlflow.store.artifact.local_artifact_repo import LocalArtifactRepository
 
-    from oneread.registry.cells import Cells
+    from oneread.registry.api.cells import Cells
 
     (late := tmp_path / "late.txt").write_text("late")
     accept, write, checked, threads = (
@@ -85,5 +85,5 @@ def test_a_write_in_flight_cannot_land_after_a_result_is_accepted(
     monkeypatch.setattr(Cells, "accept", racing_accept)
     lab.study.search()
     threads[0].join()
-    assert "late.txt" in lab.record.accepted()[0].files
+    assert "late.txt" in lab.state.accepted()[0].files
     lab.study.verify()

@@ -13,10 +13,11 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_stat
 from mlflow.exceptions import MlflowException
 
 from oneread import Refused
-from oneread.registry import events, receipt
+from oneread.protocol import events
 from oneread.registry.files import FolderFiles
-from oneread.registry.vault import Vault
-from oneread.reporting import plots
+from oneread.registry.target.vault import Vault
+from oneread.reporting.render import plots
+from oneread.steps import receipt
 from tests.support.lab import SEESAW, TWO, Lab
 
 SMALL = {"candidates": TWO, "seeds": {"discovery": 1, "confirm": 2, "step": 1, "max": 3}}
@@ -81,26 +82,26 @@ def crasher(monkeypatch, inline):
     ]:
         wrap(owner, name)
     monkeypatch.setattr(plots, "round_png", lambda *_: b"")  # drawing would take most of the time
-    monkeypatch.setattr("oneread.registry.leases._RENEW_SECONDS", 3600)
+    monkeypatch.setattr("oneread.registry.api.leases._RENEW_SECONDS", 3600)
     sa.event.listen(sa.Engine, "commit", commit)
     yield made
     sa.event.remove(sa.Engine, "commit", commit)
 
 
 def assert_promises(lab):
-    record, locked, attempts = lab.record, False, 0
-    for entry in record.entries:
+    state, locked, attempts = lab.state, False, 0
+    for entry in state.entries:
         if isinstance(entry.event, events.Declared | events.Locked):
             locked = isinstance(entry.event, events.Locked)
         if isinstance(entry.event, events.Opened | events.Resumed):
             assert locked
             attempts += len(
-                record.openings[getattr(entry.event, "opening", entry.seq)].event.versions
+                state.openings[getattr(entry.event, "opening", entry.seq)].event.versions
             )
     assert len(lab.calls("target")) <= attempts
-    results = Counter(e.event.cell.key for e in record.entries if e.kind == "accepted")
+    results = Counter(e.event.cell.key for e in state.entries if e.kind == "accepted")
     assert set(results.values()) <= {1}
-    if record.declared:
+    if state.declared:
         lab.study.verify()
 
 
@@ -160,7 +161,7 @@ def test_no_order_of_operations_and_crashes_breaks_a_promise(tmp_path, empty_wor
             alias=st.sampled_from(["locked", "target-evaluated"]),
         )
         def promote(self, fuse, version, alias):
-            if self.lab.record.declared:
+            if self.lab.state.declared:
                 client = self.lab.mlflow()
                 crasher.run(
                     lambda: client.set_registered_model_alias(self.lab.name, alias, version), fuse
@@ -169,7 +170,7 @@ def test_no_order_of_operations_and_crashes_breaks_a_promise(tmp_path, empty_wor
         @rule(fuse=fuses, read=st.booleans())
         def compare(self, fuse, read):
             crasher.run(lambda: self.lab.study.compare(self.file), fuse)
-            if read and self.lab.record.comparisons:
+            if read and self.lab.state.comparisons:
                 crasher.run(lambda: self.lab.study.evaluate("late", "c"), fuse)
 
         @rule(fuse=fuses)
@@ -179,7 +180,7 @@ def test_no_order_of_operations_and_crashes_breaks_a_promise(tmp_path, empty_wor
         @invariant()
         def promises_hold(self):
             assert_promises(self.lab)
-            reached.update(entry.kind for entry in self.lab.record.entries)
+            reached.update(entry.kind for entry in self.lab.state.entries)
 
     few = settings(max_examples=20, stateful_step_count=12, suppress_health_check=list(HealthCheck))
     run_state_machine_as_test(Protocol, settings=few)

@@ -8,14 +8,14 @@ import subprocess
 import pytest
 
 from oneread import InputError, OnereadError
-from oneread.platform import digests
-from oneread.registry import migrations, schema
-from oneread.registry.storage import Storage
+from oneread.platform import disk
+from oneread.registry.ledger import migrations, schema
+from oneread.registry.mlflow.storage import Storage
 
 
 def stored(workspace):
     with contextlib.closing(sqlite3.connect(workspace / "oneread.db")) as database:
-        return list(database.iterdump()), digests.list_folder(workspace / "artifacts")
+        return list(database.iterdump()), disk.folder_digests(workspace / "artifacts")
 
 
 def test_the_named_revision_is_the_newest_migration():
@@ -46,10 +46,10 @@ def test_a_workspace_from_a_newer_release_is_refused_untouched(lab):
     workspace = lab.folder / ".oneread"
     with contextlib.closing(sqlite3.connect(workspace / "oneread.db")) as database:
         database.executescript("UPDATE oneread_version SET version_num = '9999'")
-    before = digests.list_folder(workspace)
+    before = disk.folder_digests(workspace)
     with pytest.raises(InputError, match="from a newer oneread"):
         Storage(workspace)
-    assert digests.list_folder(workspace) == before
+    assert disk.folder_digests(workspace) == before
 
 
 def test_a_copy_opens_and_verifies_and_never_writes_to_the_original(lab, inline, tmp_path):
@@ -59,7 +59,7 @@ def test_a_copy_opens_and_verifies_and_never_writes_to_the_original(lab, inline,
     lab.folder = shutil.copytree(lab.folder, tmp_path / "copy #2?")
     lab.study.run(evaluate=True)
     client = lab.mlflow()
-    client.log_text(client.create_run(str(lab.record.experiment)).info.run_id, "x", "x.txt")
+    client.log_text(client.create_run(str(lab.state.experiment)).info.run_id, "x", "x.txt")
     assert stored(original) == before
     shutil.rmtree(original.parent)
     lab.study.verify()

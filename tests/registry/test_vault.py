@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 
 from oneread import InputError
 from oneread.platform import digests
-from oneread.platform.declaration import Inventory
-from oneread.registry.vault import Splitter, Vault
+from oneread.platform.inventory import Inventory
+from oneread.registry.target.vault import Splitter, Vault
 
 
 def inventory_of(files):

@@ -22,7 +22,7 @@ CHANGES = {
     "DELETE FROM metrics WHERE key = 'curve' AND step = 1": "its curves changed",
     "UPDATE params SET value = '7' WHERE key = 'seed'": "its params changed",
     "UPDATE latest_metrics SET value = 3 WHERE key = 'rank'": "parent run of A .* rank changed",
-    "UPDATE runs SET lifecycle_stage = 'deleted' WHERE name = 'B seed 0'": r"\(B seed 0\).* info",
+    "UPDATE runs SET lifecycle_stage = 'deleted' WHERE name = 'B seed 0'": r"\(B seed 0\).* status",
     "UPDATE registered_model_aliases SET version = 2": "alias target-evaluated changed",
     "UPDATE model_version_tags SET value = '0' WHERE key LIKE '%error'": "target.error changed",
     "UPDATE model_versions SET storage_location = 'x'": "storage_location changed",

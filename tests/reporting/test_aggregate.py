@@ -5,8 +5,8 @@ import pytest
 
 from oneread import InputError
 from oneread.reporting import results_file
-from oneread.reporting.aggregate import Recipe, aggregate, readable
 from oneread.reporting.table import Table
+from oneread.reporting.views.aggregate import Recipe, aggregate, readable
 from tests.support.lab import cli, shared_data
 
 RECIPE = Recipe("score", ["model"], "seed", "eval", "task")

@@ -54,7 +54,7 @@ def test_curves_and_plain_mlflow_show_the_same_data(searched):
     curve = searched.study.history(candidate="7", seed=0).query("metric == 'curve'")
     assert curve[["step", "value"]].to_numpy().tolist() == [[0, 12], [1, 11], [2, 10]]
     found = searched.mlflow().search_runs(
-        [str(searched.record.experiment)], "metrics.loss < 10 and tags.`oneread.kind` = 'cell'"
+        [str(searched.state.experiment)], "metrics.loss < 10 and tags.`oneread.kind` = 'cell'"
     )
     assert {run.info.run_id for run in found} == set(searched.study.runs("loss < 10")["run_id"])
 

@@ -6,8 +6,9 @@ from dataclasses import replace
 import pytest
 
 from oneread import InputError, Refused, VerificationError
-from oneread.platform import digests
-from oneread.reporting import identities, release_gates
+from oneread.platform import digests, disk
+from oneread.reporting.release import gates as release_gates
+from oneread.reporting.views import identities
 from oneread.steps import releasing
 from oneread.steps.verifying import verify_release
 from tests.support.lab import cli
@@ -64,8 +65,8 @@ def test_the_report_has_the_record_verdict_first_and_names_stay_text(finished):
     assert "| cem | 2.00 ± 1.00 |" in markdown
     assert "<script" not in html + markdown
     assert html.count('src="data:image/png') == html.count("src=") == 2
-    logged = finished.record.published["report"]
-    assert logged.files["report.html"] == digests.of_file(page)
+    logged = finished.state.published["report"]
+    assert logged.files["report.html"] == disk.file_digest(page)
     assert set(
         finished.study.identities().query("on == 'target' and cohort == 'search'")["epoch"]
     ) == {1}
@@ -107,7 +108,7 @@ def test_an_anonymous_release_verifies_alone_and_any_changed_byte_fails(finished
     swap(folder / "tables/target.csv", "error,2.0", "error,1.0")
     for name in ("SHA256SUMS", "release.sig", "release.pub"):
         (folder / name).unlink()
-    (folder / "SHA256SUMS").write_text(digests.sha256sum(digests.list_folder(folder)))
+    (folder / "SHA256SUMS").write_text(digests.sha256sum(disk.folder_digests(folder)))
     assert "target is 1.0, and its results give 2.0" in cli(folder, "verify", code=4).stderr
 
 

@@ -4,10 +4,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from oneread.platform.declaration import Score
-from oneread.reporting import aims, certainty, comparisons, statistics
-from oneread.search.score import Row, rank
-from oneread.search.selection import Round
+from oneread.platform.settings import Score
+from oneread.protocol.score import Round, Row, rank
+from oneread.reporting.views import certainty, comparisons, directions, statistics
 
 
 def test_the_published_revin_ablation():
@@ -32,7 +31,9 @@ def test_the_published_revin_ablation():
 @settings(max_examples=30)
 @given(st.lists(st.integers(-5, 5), min_size=2, max_size=8))
 def test_the_sign_flip_test_is_scipys(differences):
-    ours = statistics.paired([d / 10 for d in differences], [0] * len(differences), aims.HIGHER)
+    ours = statistics.paired(
+        [d / 10 for d in differences], [0] * len(differences), directions.HIGHER
+    )
     for side, p in [("greater", ours.p_one_sided), ("two-sided", ours.p_two_sided)]:
         test = stats.permutation_test(
             [differences], np.sum, permutation_type="samples", alternative=side
@@ -80,7 +81,7 @@ def test_a_lead_that_rests_on_one_seed_is_shown_to():
 )
 def test_which_way_a_metric_is_better(metric, better):
     weights = {"weighted_recall": 1, "weighted_loss": -1}
-    assert aims.word(aims.aim(metric, weights, ["declared"])) == better
+    assert directions.word(directions.aim(metric, weights, ["declared"])) == better
 
 
 def test_coverage_wins_by_being_nearer_its_level_from_either_side():

@@ -57,9 +57,9 @@ class Lab:
         return Study.open(self.folder, self.workspace, quiet=True)
 
     @property
-    def record(self):
+    def state(self):
         with self.study.session() as session:
-            return session.record()
+            return session.state()
 
     @property
     def kinds(self):
@@ -83,7 +83,7 @@ class Lab:
         return MlflowClient(uri, uri)
 
     def mlflow_runs(self, kind="cell"):
-        experiment = [str(self.record.experiment)]
+        experiment = [str(self.state.experiment)]
         return self.mlflow().search_runs(experiment, f"tags.`oneread.kind` = '{kind}'")
 
     def start(self, *arguments, **environment):

@@ -10,7 +10,7 @@ import sqlalchemy
 from werkzeug.security import generate_password_hash
 
 from oneread import InputError, Refused, TaskError
-from oneread.registry.registry import PARTS
+from oneread.registry.api.registry import PARTS
 from oneread.tracking_server import wire
 from tests.support.lab import Lab, cli
 
@@ -70,9 +70,9 @@ def test_every_route_refuses_a_missing_or_wrong_login_and_a_readers_writes(team,
     )
     routes = json.loads(listed)
     reads = {
-        f"{wire.PREFIX}/{n}/{k}"
-        for n, part in PARTS.items()
-        for k, m in part.routes().items()
+        f"{wire.PREFIX}/{m.path}"
+        for part in PARTS.values()
+        for m in part.routes().values()
         if m.right == "read"
     }
     assert {"/v1/traces", f"{wire.PREFIX}/openings/stream", "/api/2.0/mlflow/runs/delete"} <= {

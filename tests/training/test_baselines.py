@@ -5,15 +5,15 @@ import numpy as np
 import pytest
 import torch
 import yaml
+from oneread.reporting.identities import DECLARED
 
 from oneread import training
-from oneread.reporting.identities import DECLARED
 from oneread.task import Dataset, Prediction
 from oneread.training.baselines.fixed import Ridge
 from oneread.training.baselines.reconstruction import STYLES, Reconstructor
 from oneread.training.config import FIXED, MASKED, NEURAL, Config
 from oneread.training.data.spec import parse_spec
-from oneread.training.model.forecaster import forecast
+from oneread.training.forecaster import forecast
 from oneread.training.model.jepa import Jepa
 from tests.training import logs
 

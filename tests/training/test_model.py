@@ -8,8 +8,8 @@ from oneread.training.config import Config
 from oneread.training.data.normalizer import Normalizer
 from oneread.training.data.spec import parse_spec
 from oneread.training.data.windows import Windows
+from oneread.training.forecaster import forecast, restore
 from oneread.training.model import checkpoint
-from oneread.training.model.forecaster import forecast, restore
 from oneread.training.model.health import latent_health
 from oneread.training.model.jepa import Jepa
 from oneread.training.model.loop import Phase, momentum, optimise

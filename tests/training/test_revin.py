@@ -9,8 +9,8 @@ from oneread.training.config import Config
 from oneread.training.data.sessions import Session
 from oneread.training.data.spec import parse_spec
 from oneread.training.data.windows import Windows
+from oneread.training.forecaster import build, forecast, restore
 from oneread.training.metrics import Errors
-from oneread.training.model.forecaster import build, forecast, restore
 from oneread.training.model.inputs import Inputs
 from tests.training import logs
 

@@ -1,15 +1,19 @@
 """The `oneread` command. Commands import what they need when run, so that `--help` is instant."""
 
 import atexit
+import functools
 import gc
+import inspect
+import logging
 import os
 import signal
 import sys
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
 
-from oneread.cli import context, protocol, record, serving, starting
+from oneread.cli import reading, results, running, serving, starting
 from oneread.errors import OnereadError, Refused
 
 app = typer.Typer(
@@ -19,22 +23,64 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for _command in (
-    *(starting.demo, starting.init, starting.split, protocol.check),
-    *(protocol.run, protocol.search, protocol.lock, protocol.evaluate),
-    *(record.status, record.rank, record.runs, record.log, record.studies),
-    *(protocol.amend, protocol.seal, protocol.verify),
-    *(
-        context.compare,
-        context.predict,
-        context.plan,
-        context.table,
-        context.report,
-        context.release,
-    ),
-    *(serving.ui, serving.serve, serving.user),
-):
-    app.command()(_command)
+COMMANDS: dict[str, Callable[..., None]] = {
+    "demo": starting.demo,
+    "init": starting.init,
+    "split": starting.split,
+    "check": running.check,
+    "run": running.run,
+    "search": running.search,
+    "lock": running.lock,
+    "evaluate": running.evaluate,
+    "status": reading.status,
+    "rank": reading.rank,
+    "runs": reading.runs,
+    "log": reading.log,
+    "studies": reading.studies,
+    "amend": running.amend,
+    "seal": running.seal,
+    "verify": running.verify,
+    "compare": results.compare,
+    "predict": results.predict,
+    "plan": results.plan,
+    "table": results.table,
+    "report": results.report,
+    "release": results.release,
+    "ui": serving.ui,
+    "serve": serving.serve,
+    "user": serving.user,
+}
+
+
+def _show_diagnostics(wanted: bool) -> None:
+    logger = logging.getLogger("oneread")
+    if wanted and not logger.handlers:
+        handler = logging.StreamHandler()
+        handler.setFormatter(logging.Formatter("%(asctime)s %(name)s: %(message)s"))
+        logger.addHandler(handler)
+        logger.setLevel(logging.DEBUG)
+
+
+Verbose = Annotated[
+    bool, typer.Option("--verbose", callback=_show_diagnostics, help="Show diagnostics on stderr.")
+]
+
+
+def _with_verbose(command: Callable[..., None]) -> Callable[..., None]:
+    @functools.wraps(command)
+    def run(verbose: bool, **arguments: object) -> None:
+        command(**arguments)
+
+    signature = inspect.signature(command)
+    flag = inspect.Parameter(
+        "verbose", inspect.Parameter.KEYWORD_ONLY, default=False, annotation=Verbose
+    )
+    run.__signature__ = signature.replace(parameters=[*signature.parameters.values(), flag])  # type: ignore[attr-defined]
+    return run
+
+
+for _name, _command in COMMANDS.items():
+    app.command(_name)(_with_verbose(_command))
 
 
 def _version(wanted: bool) -> None:
@@ -50,6 +96,7 @@ def _about(
     version: Annotated[
         bool, typer.Option("--version", callback=_version, is_eager=True, help="Show the version.")
     ] = False,
+    verbose: Verbose = False,
 ) -> None:
     """Select a model on many seeds, lock it by SHA-256, and read the held-out target once.
 

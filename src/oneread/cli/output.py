@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 from oneread.reporting.table import Table, json_ready, printable
 
 if TYPE_CHECKING:
-    from oneread.reporting.status import Status
+    from oneread.reporting.views.status import Status
+    from oneread.study import Study
 
 _WHY = {
     "search": "train what is missing",
@@ -48,13 +49,13 @@ def show_data(table: Table, as_json: bool, as_csv: bool) -> bool:
 
 def command(name: str, study: str, workspace: str | None, *more: str) -> str:
     """A command line that can be pasted into a shell."""
-    words = [
-        "oneread",
-        name,
-        *([study] * (study != "." or bool(more and more[0][0] != "-"))),
-        *more,
-    ]
-    return shlex.join(words + (["--workspace", workspace] if workspace else []))
+    words = ["oneread", name]
+    if study != "." or (more and not more[0].startswith("-")):
+        words.append(study)
+    words += more
+    if workspace:
+        words += ["--workspace", workspace]
+    return shlex.join(words)
 
 
 def next_step(name: str, study: str, workspace: str | None, *more: str) -> None:
@@ -65,32 +66,19 @@ def next_step(name: str, study: str, workspace: str | None, *more: str) -> None:
 def show_status(status: "Status", as_json: bool, study: str, workspace: str | None) -> None:
     if as_json:
         return show_json(status.model_dump())
-    from oneread.platform.words import count
-    from oneread.registry.gates import lines
-    from oneread.reporting.tables import result
+    from oneread.reporting.render import text
 
-    show(
-        f"{status.study}{' (simulated data)' * status.simulated}: "
-        f"{status.stage or 'not declared yet'}"
-    )
-    if status.stage:
-        show(
-            f"  {count(status.runs, 'run')} accepted; the target has "
-            f"{count(status.openings, 'opening')}"
-        )
-    for number, round_ in enumerate(status.rounds, 1):
-        show(
-            f"  Round {number}: {round_.leader or 'nobody'} leads at {count(round_.seeds, 'seed')}"
-        )
-    for run in status.running:
-        show(f"  Running: {run.name}" + ("" if run.step is None else f", at step {run.step}"))
-    if status.gates and status.digests:
-        show(f"\nLocked: {status.winner}, seed {status.seed}\n{lines(status.gates)}")
-        for part, digest in status.digests.items():
-            show(f"  sha256.{part:<10} {digest}")
-    if status.target is not None:
-        show(f"\nTarget result{' (simulated data)' * status.simulated}")
-        show(result(status.target, status.source_test or {}, bool(status.post_selection)).text())
-    if status.caveats:
-        show("\n" + "\n".join(f"Note: {caveat}" for caveat in status.caveats))
+    show(text.status(status))
     return next_step(status.next, study, workspace)
+
+
+def show_outcome(
+    opened: "Study", status: "Status", as_json: bool, study: str, workspace: str | None
+) -> None:
+    """How a search ends."""
+    from oneread.reporting.render import text
+
+    if not as_json:
+        with opened.view() as view:
+            show(text.ranking(view, None) + "\n")
+    show_status(status, as_json, study, workspace)

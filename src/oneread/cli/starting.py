@@ -7,7 +7,6 @@ from typer import Argument, Option
 
 from oneread.cli import output
 from oneread.cli.options import Device, Json, Workers, Workspace, open_study
-from oneread.cli.record import show_outcome
 from oneread.errors import InputError
 
 
@@ -32,7 +31,7 @@ def demo(
     study = open_study(str(folder), workspace)
     status = study.run(True, workers, device)
     page = study.report()
-    show_outcome(study, status.but(next="ui"), as_json, str(folder), workspace)
+    output.show_outcome(study, status.replace(next="ui"), as_json, str(folder), workspace)
     output.note(f"The report is {page}")
 
 
@@ -49,10 +48,8 @@ def init(
     if log and template != "forecast":
         raise InputError("`--from` drafts the data of a forecast study. Leave out `--template`.")
     templates.write(folder, template, log=log)
-    output.show(
-        f"Wrote {folder / 'study.yaml'}"
-        + ", with simulated data" * (template == "forecast" and not log)
-    )
+    simulated = ", with simulated data" if template == "forecast" and not log else ""
+    output.show(f"Wrote {folder / 'study.yaml'}{simulated}")
     output.next_step("check" if log else "run", str(folder), None)
 
 

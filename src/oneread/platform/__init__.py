@@ -1,1 +1,1 @@
-"""What every other part stands on: the study file, digests, snapshots and MLflow logging."""
+"""What every other part stands on: the study file, digests, snapshots and the disk."""

@@ -3,7 +3,6 @@
 import hashlib
 import json
 from collections.abc import Mapping
-from pathlib import Path
 
 Listing = dict[str, str]
 """File digests by relative path, with forward slashes."""
@@ -18,16 +17,6 @@ def of_bytes(content: bytes | str) -> str:
 
 def of_json(value: object) -> str:
     return of_bytes(json.dumps(value, sort_keys=True, separators=(",", ":")))
-
-
-def of_file(path: Path | str) -> str:
-    with Path(path).open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def list_folder(folder: Path) -> Listing:
-    files = sorted(path for path in folder.rglob("*") if path.is_file())
-    return {path.relative_to(folder).as_posix(): of_file(path) for path in files}
 
 
 def sha256sum(listing: Mapping[str, str]) -> str:

@@ -1,7 +1,8 @@
-"""Writing to disk so that a crash or a full disk leaves nothing half done."""
+"""Hashing files, and writing them so that a crash or a full disk leaves nothing half done."""
 
 import contextlib
 import errno
+import hashlib
 import os
 import secrets
 import shutil
@@ -12,9 +13,20 @@ from pathlib import Path, PurePosixPath
 from filelock import FileLock, Timeout
 
 from oneread.errors import InputError, OnereadError
+from oneread.platform.digests import Listing
 
 _TEMPORARY = "oneread-tmp-"
 _FULL = ("No space left on device", "disk is full", "Disk quota exceeded")
+
+
+def file_digest(path: Path | str) -> str:
+    with Path(path).open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def folder_digests(folder: Path) -> Listing:
+    files = sorted(path for path in folder.rglob("*") if path.is_file())
+    return {path.relative_to(folder).as_posix(): file_digest(path) for path in files}
 
 
 def write_atomically(path: Path, content: str | bytes) -> None:

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from oneread.errors import InputError
-from oneread.platform import digests
-from oneread.platform.declaration import Inventory
+from oneread.platform import digests, disk
 from oneread.platform.disk import write_atomically
+from oneread.platform.inventory import Inventory
 
 _LITTER = ("Thumbs.db", "desktop.ini", "__MACOSX", "__pycache__")
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
@@ -46,7 +46,7 @@ class FileSet:
                 stamp = f"{stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}"
                 was, digest = known.get(name, (None, None))
                 if was != stamp:
-                    digest = digests.of_file(path)
+                    digest = disk.file_digest(path)
                     if time.time_ns() - stat.st_ctime_ns > _SETTLED_NS:
                         learnt[name] = [stamp, digest]
             except OSError as error:

@@ -73,8 +73,8 @@ def take(task: str, globs: Sequence[str], folder: Path) -> Code:
         home = Path(fileset.expand(task, folder, "task"))
         if not home.is_file():
             raise InputError(f"The task file {home} does not exist. Correct `task:` in the study.")
-        entry, own = home.name, [home]
-        paths = own if globs else list(_sources(home.parent))
+        entry, task_file = home.name, [home]
+        paths = task_file if globs else list(_sources(home.parent))
     else:
         entry, home = task, _locate(task, folder)
         paths = list(_sources(home)) if home.is_dir() else [home]

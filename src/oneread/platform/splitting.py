@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from oneread.errors import InputError
-from oneread.platform import csv_file, digests
+from oneread.platform import csv_file, digests, disk
 from oneread.platform.csv_file import Sheet
 from oneread.platform.disk import write_atomically
 from oneread.platform.words import folded
@@ -58,7 +58,7 @@ def split(path: Path, rule: Rule, folder: Path) -> dict[str, Any]:
     stem = Path(path.name.removesuffix(".gz")).stem
     note: dict[str, Any] = {
         "rule": {key: value for key, value in asdict(rule).items() if value not in (None, [])},
-        "input": {"file": path.name, "sha256": digests.of_file(path), "rows": len(held)},
+        "input": {"file": path.name, "sha256": disk.file_digest(path), "rows": len(held)},
     }
     if rule.share:
         note["rule"]["seed"] = rule.seed or 0

@@ -1,95 +1,19 @@
-"""The study file: its keys, and the candidates and score that they amount to."""
+"""Reading a study file, and the candidates and score that it amounts to."""
 
 import itertools
 import json
 import math
-import re
-import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal
-
-from pydantic import AfterValidator, BeforeValidator, Field, StrictInt, field_validator
+from typing import Any
 
 from oneread.errors import InputError
 from oneread.platform import yaml_file
-from oneread.platform.declaration import Count, Score, Seeds
+from oneread.platform.settings import MAX_CELLS, Config, Score, Settings, merge, named_configs
 from oneread.platform.snapshot import Code
-from oneread.platform.values import Value
 
 FILE_NAMES = ("study.yaml", "study.yml")
 SEALED = "sealed:"
-MAX_CELLS = 100_000
-
-Config = dict[str, Any]
-
-
-def plain_name(name: str) -> str:
-    """A name that is safe in a file name, a URL and MLflow's registry."""
-    name = unicodedata.normalize("NFC", name)
-    if not re.fullmatch(r"\w([\w. -]{0,98}\w)?", name):
-        raise ValueError(
-            "takes up to 100 letters, digits, spaces, `_`, `-` and `.`, "
-            f"and starts and ends with a letter or digit, which {name!r:.60} does not."
-        )
-    return name
-
-
-def _named_configs(value: Any) -> Any:
-    if not isinstance(value, dict):
-        return value
-    for name, overrides in value.items():
-        if not (name.strip() and len(name) <= 200 and name.isprintable()):
-            raise ValueError(f"has the name {name!r:.60}. Use 1 to 200 printable characters.")
-        if not isinstance(overrides, dict | None):
-            raise ValueError(f"must give `{name}` a mapping, as in `{name}: {{lr: 0.1}}`.")
-    return {name: overrides or {} for name, overrides in value.items()}
-
-
-Name = Annotated[
-    str, BeforeValidator(lambda v: str(v) if type(v) is int else v), AfterValidator(plain_name)
-]
-Texts = Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
-Block = Annotated[Config, BeforeValidator(lambda v: {} if v is None else v)]
-NamedConfigs = Annotated[dict[str, Config], BeforeValidator(_named_configs)]
-
-
-class Settings(Value):
-    """The keys of a study file; docs/study-file.md describes them."""
-
-    name: Name
-    task: str
-    source: Annotated[Texts, Field(min_length=1)]
-    target: Annotated[Texts, Field(min_length=1)]
-    code: Texts = Field(default_factory=list)
-    data: Block = Field(default_factory=dict)
-    base: Block = Field(default_factory=dict)
-    candidates: Any = None
-    grid: dict[str, Annotated[list[Any], Field(min_length=1)]] = Field(default_factory=dict)
-    score: Score = Field(default=None)  # type: ignore[assignment]
-    seeds: Seeds = Seeds()
-    top: Count = 5
-    prior_reads: Texts = Field(default_factory=list)
-    openers: Texts = Field(default_factory=list)
-    gate_seeds: Annotated[StrictInt, Field(ge=0, le=100)] = 3
-    rehearse: Texts = Field(default_factory=list)
-    retain: Literal["all", "finalists"] = "all"
-    identity: Block = Field(default_factory=dict)
-    licences: dict[Literal["code", "model", "source", "target"], str] = Field(default_factory=dict)
-
-    @field_validator("seeds", mode="before")
-    @classmethod
-    def _fixed_count(cls, value: Any) -> Any:
-        return (
-            dict.fromkeys(["discovery", "confirm", "max"], value) if type(value) is int else value
-        )
-
-    @field_validator("candidates")
-    @classmethod
-    def _mapping_or_folder(cls, value: Any) -> Any:
-        if not value or not isinstance(value, dict | str):
-            raise ValueError("takes lines of `NAME: {overrides}`, or a folder of NAME.yaml files.")
-        return _named_configs(value)
 
 
 @dataclass(frozen=True)
@@ -148,7 +72,7 @@ class StudyFile:
         try:
             if len(expanded) < size:
                 raise ValueError("lists a value twice. Keep one.")
-            return dict(_named_configs(expanded))
+            return dict(named_configs(expanded))
         except ValueError as error:
             raise self.document.error(("grid",), f"`grid` {error}") from None
 
@@ -168,15 +92,6 @@ class StudyFile:
         try:
             if not found:
                 raise ValueError(f"names {self.folder / name}, which holds no NAME.yaml file.")
-            return dict(_named_configs(found))
+            return dict(named_configs(found))
         except ValueError as error:
             raise self.document.error(("candidates",), f"`candidates` {error}") from None
-
-
-def merge(base: Config, overrides: Config) -> Config:
-    """Mappings merge key by key; anything else, lists included, is replaced."""
-    merged = dict(base)
-    for key, value in overrides.items():
-        both = isinstance(value, dict) and isinstance(base.get(key), dict)
-        merged[key] = merge(base[key], value) if both else value
-    return merged

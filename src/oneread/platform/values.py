@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 WIRE = ConfigDict(ser_json_inf_nan="constants", ser_json_bytes="base64", val_json_bytes="base64")
 
@@ -13,7 +13,7 @@ class Value(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True) | WIRE
 
-    def but(self, **changes: object) -> Self:
+    def replace(self, **changes: object) -> Self:
         """A changed copy. Unlike `model_copy`, it leaves cached properties behind."""
         fields = {name: getattr(self, name) for name in type(self).model_fields}
         return type(self).model_validate(fields | changes)
@@ -22,3 +22,9 @@ class Value(BaseModel):
 def listed(given: Any) -> list[Any]:
     """A caller's one value, or any collection of them. Text is one value."""
     return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+
+
+def added(default: Any) -> Any:
+    """A field that came after the first release. It is written only where it differs from its
+    default, so that old entries keep their text, and old clients can read what does not use it."""
+    return Field(default=default, exclude_if=lambda value: value == default)

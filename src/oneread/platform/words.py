@@ -26,3 +26,12 @@ def nearest(word: str, valid: Iterable[str]) -> str:
 def folded(text: str) -> str:
     """The same for spellings that a person would read as one label."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip(".")
+
+
+def marked(text: str, simulated: bool = False, post_selection: bool = False) -> str:
+    """A heading or a figure, with the labels that it must never go without."""
+    if simulated:
+        text += " (simulated data)"
+    if post_selection:
+        text += " (post-selection)"
+    return text

@@ -1,1 +1,1 @@
-"""The record and its rules: ledger, stages, gates, vault, evaluator and MLflow's guards."""
+"""A workspace: its ledger, its vault, its view in MLflow, and the routes to them."""

@@ -1,35 +1,35 @@
-"""The registry's own, unguarded, access to stored files: in a folder, or in an S3 bucket.
+"""The registry's own, unguarded, access to stored files."""
 
-Locations are relative paths, such as `1/RUN_ID/artifacts`. Both classes have the same methods.
-"""
-
-import hashlib
-import os
 import shutil
-from collections.abc import Iterator, Mapping
-from functools import cached_property
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Protocol
 
-from oneread.errors import OnereadError
-from oneread.platform import digests
+from oneread.platform import digests, disk
 from oneread.platform.disk import inside, write_files
+
+
+class FileStore(Protocol):
+    """A location is a relative path, such as `1/RUN_ID/artifacts`."""
+
+    def listing(self, location: str) -> digests.Listing:
+        """Digests of the bytes that are stored now."""
+
+    def read(self, location: str, name: str) -> bytes: ...
+
+    def write(self, location: str, files: Mapping[str, bytes]) -> None: ...
+
+    def copy(self, source: str, destination: str) -> None: ...
+
+    def remove(self, location: str) -> None: ...
 
 
 class FolderFiles:
     def __init__(self, root: Path) -> None:
         self._root = root
 
-    @cached_property
-    def repository(self) -> Any:
-        """The same files as one of MLflow's artifact repositories."""
-        from mlflow.store.artifact.local_artifact_repo import LocalArtifactRepository
-
-        return LocalArtifactRepository(self._root.as_uri())
-
     def listing(self, location: str) -> digests.Listing:
-        """Digests of the bytes that are stored now."""
-        return digests.list_folder(inside(self._root, location))
+        return disk.folder_digests(inside(self._root, location))
 
     def read(self, location: str, name: str) -> bytes:
         return inside(self._root, f"{location}/{name}").read_bytes()
@@ -48,69 +48,3 @@ class FolderFiles:
             shutil.rmtree(path)
         else:
             path.unlink(missing_ok=True)
-
-
-class BucketFiles:
-    def __init__(self, uri: str) -> None:
-        """The bucket is created if it does not exist."""
-        if "AWS_ACCESS_KEY_ID" in os.environ:  # with keys given, boto3 need not look for any
-            os.environ.setdefault("AWS_EC2_METADATA_DISABLED", "true")
-        from botocore.exceptions import BotoCoreError, ClientError
-        from mlflow.store.artifact.s3_artifact_repo import S3ArtifactRepository
-
-        self.repository: Any = S3ArtifactRepository(uri.rstrip("/"))
-        self._bucket, _, self._prefix = f"{uri.rstrip('/')}/".removeprefix("s3://").partition("/")
-        try:
-            try:
-                self._s3.head_bucket(Bucket=self._bucket)
-            except ClientError:
-                self._s3.create_bucket(Bucket=self._bucket)
-        except (BotoCoreError, ClientError) as error:
-            raise OnereadError(
-                f"The bucket `{self._bucket}` cannot be used: {error}\n"
-                "Check MLFLOW_S3_ENDPOINT_URL, AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
-            ) from None
-
-    @property
-    def _s3(self) -> Any:
-        return self.repository._get_s3_client()
-
-    def _object(self, location: str, name: str) -> dict[str, str]:
-        inside(Path("/bucket"), name)
-        return {"Bucket": self._bucket, "Key": f"{self._prefix}{location}/{name}"}
-
-    def _names(self, location: str) -> Iterator[str]:
-        start = f"{self._prefix}{location}/"
-        for page in self._s3.get_paginator("list_objects_v2").paginate(
-            Bucket=self._bucket, Prefix=start
-        ):
-            keys = (item["Key"] for item in page.get("Contents", []))
-            yield from (key.removeprefix(start) for key in keys if not key.endswith("/"))
-
-    def listing(self, location: str) -> digests.Listing:
-        found = {}
-        for name in self._names(location):
-            digest = hashlib.sha256()
-            for chunk in self._s3.get_object(**self._object(location, name))["Body"].iter_chunks(
-                1 << 20
-            ):
-                digest.update(chunk)
-            found[name] = digest.hexdigest()
-        return found
-
-    def read(self, location: str, name: str) -> bytes:
-        try:
-            return bytes(self._s3.get_object(**self._object(location, name))["Body"].read())
-        except self._s3.exceptions.NoSuchKey:
-            raise FileNotFoundError(f"{location}/{name}") from None
-
-    def write(self, location: str, files: Mapping[str, bytes]) -> None:
-        for name, content in files.items():
-            self._s3.put_object(**self._object(location, name), Body=content)
-
-    def copy(self, source: str, destination: str) -> None:
-        for name in self._names(source):
-            self._s3.copy(self._object(source, name), **self._object(destination, name))
-
-    def remove(self, location: str) -> None:
-        self.repository.delete_artifacts(location)

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from oneread.platform.snapshot import Code
-from oneread.search.hooks import Predict
-from oneread.search.loaded_task import Setup
-from oneread.search.pool import Pool
+from oneread.runtime.hooks import Predict
+from oneread.runtime.pool import Pool
+from oneread.runtime.runner import Setup
 
 
 class Predictor:

@@ -10,7 +10,7 @@ from oneread.errors import InputError
 from oneread.platform import csv_file
 from oneread.platform.csv_file import Sheet
 from oneread.platform.words import folded
-from oneread.reporting.aggregate import APART, FLAGS, LABEL, Recipe, Rows
+from oneread.reporting.views.aggregate import APART, FLAGS, LABEL, Recipe, Rows
 
 _YES = ("1", "1.0", "true", "t", "yes", "y", "x")
 _NO = ("0", "0.0", "false", "f", "no", "n", *csv_file.MISSING)

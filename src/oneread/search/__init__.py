@@ -1,1 +1,1 @@
-"""Which cells to train, the processes that train them, and how their results are ranked."""
+"""Working through a list of cells: the coordinator and Optuna's sampler."""

@@ -1,5 +1,6 @@
 """Trains a list of cells: asks Optuna for each, keeps the workers busy, retries, hands in."""
 
+import logging
 from collections.abc import Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass
@@ -8,12 +9,15 @@ from typing import Protocol
 import optuna
 
 from oneread.errors import TaskError, Unreachable
-from oneread.platform.declaration import Cell
 from oneread.platform.words import count, some
-from oneread.search.jobs import Outcome, Rehearse, Train
-from oneread.search.pool import Executor, WorkerLost
+from oneread.protocol.declaration import Cell
+from oneread.protocol.outcome import Outcome
+from oneread.protocol.score import why_left_out
+from oneread.runtime.jobs import Rehearse, Train
+from oneread.runtime.pool import Executor, WorkerLost
 from oneread.search.sampler import Trials
-from oneread.search.score import why_left_out
+
+_log = logging.getLogger(__name__)
 
 ATTEMPTS = 3
 """For a cell whose task raises."""
@@ -21,8 +25,8 @@ LOSSES = 5
 """For a cell whose worker dies or loses the server, counted apart: that is seldom its fault."""
 
 
-class Desk(Protocol):
-    """Where the coordinator gets a cell's job, and hands in what became of it."""
+class CellRecorder(Protocol):
+    """Gives the coordinator a cell's job, and records what became of it."""
 
     rehearsed: bool
     """Whether `evaluate` has been seen to work with this code."""
@@ -42,7 +46,9 @@ class _Running:
     losses: int = 0
 
 
-def train(cells: Sequence[Cell], trials: Trials, executor: Executor, desk: Desk) -> None:
+def train(
+    cells: Sequence[Cell], trials: Trials, executor: Executor, recorder: CellRecorder
+) -> None:
     """Return once every cell has an accepted result; raise if some keep failing."""
     by_place = {(cell.candidate, cell.seed): cell for cell in cells}
     trials.sampler.queue.extend(by_place)
@@ -53,29 +59,30 @@ def train(cells: Sequence[Cell], trials: Trials, executor: Executor, desk: Desk)
     while running or trials.sampler.queue:
         while trials.sampler.queue and len(running) < executor.slots:
             trial = trials.ask()
-            job = desk.begin(by_place[trial.params["candidate"], trial.params["seed"]])
+            job = recorder.begin(by_place[trial.params["candidate"], trial.params["seed"]])
+            _log.debug("Starting %s as run %s", job.cell, job.slot.run_id)
             running[executor.submit(job)] = _Running(trial, job)
         for future in wait(running, timeout=1, return_when=FIRST_COMPLETED).done:
             cell = running.pop(future)
             try:
                 outcome = future.result()
-                if not desk.rehearsed and _is_valid(cell.job, outcome):
+                if not recorder.rehearsed and _is_valid(cell.job, outcome):
                     _rehearse(cell.job, executor)
-                    desk.rehearsed = True
+                    recorder.rehearsed = True
                 held.append((cell, outcome))
             except (TaskError, Unreachable) as error:
-                desk.fail(cell.job, error)
+                recorder.fail(cell.job, error)
                 if _may_retry(cell, error):
-                    running[executor.submit(desk.begin(cell.job.cell))] = cell
+                    running[executor.submit(recorder.begin(cell.job.cell))] = cell
                     continue
                 trials.tell(cell.trial, None)
                 given_up[str(cell.job.cell)] = error
-                if not desk.rehearsed:  # nothing has worked yet, and edits are still free
+                if not recorder.rehearsed:  # nothing has worked yet, and edits are still free
                     raise _report(given_up) from None
         # An accepted result, even an invalid one, ends free edits: wait for the rehearsal.
-        while held and (desk.rehearsed or not (running or trials.sampler.queue)):
+        while held and (recorder.rehearsed or not (running or trials.sampler.queue)):
             cell, outcome = held.pop(0)
-            desk.accept(cell.job, outcome)
+            recorder.accept(cell.job, outcome)
             trials.tell(cell.trial, outcome.row(cell.job.cell))
     if given_up:
         raise _report(given_up)

@@ -16,8 +16,8 @@ from optuna.trial import FrozenTrial, TrialState
 from sqlalchemy.exc import SQLAlchemyError
 
 from oneread.errors import InputError
-from oneread.platform.declaration import Score
-from oneread.search.score import Row, why_left_out
+from oneread.platform.settings import Score
+from oneread.protocol.score import Row, why_left_out
 
 
 class CellSampler(optuna.samplers.BaseSampler):

@@ -6,17 +6,19 @@ from pathlib import Path
 from typing import Any
 
 from oneread.errors import InputError, Refused
-from oneread.platform import digests
+from oneread.platform import digests, disk
 from oneread.platform.words import count, some
-from oneread.registry import evaluator, events, runs
-from oneread.reporting import planning
+from oneread.protocol import events
+from oneread.registry.mlflow import runs
 from oneread.reporting.table import Table
-from oneread.search import devices
-from oneread.search.hooks import Plan, Predict
-from oneread.search.jobs import Fetch
-from oneread.search.pool import Pool
-from oneread.steps import drafting
+from oneread.reporting.views import planning
+from oneread.runtime import devices
+from oneread.runtime.hooks import Plan, Predict
+from oneread.runtime.jobs import Fetch
+from oneread.runtime.pool import Pool
+from oneread.steps import drafting, evaluator
 from oneread.steps.session import Session
+from oneread.task import Planning
 
 
 def predict(session: Session, inputs: Any, out: Path | None) -> Any:
@@ -48,45 +50,48 @@ def plan(
 
 def episodes(session: Session, number: int, interface: str | None, slots: list[str]) -> Table:
     """On the winner's first valid training seeds, each with every evaluation seed."""
-    winner, record = _locked(session).version.cell.candidate, session.record()
+    winner, state = _locked(session).version.cell.candidate, session.state()
     if number < 1:
         raise InputError("Run at least one episode.")
-    valid = [r for r in record.valid() if r.cell.candidate == winner]
+    valid = [r for r in state.valid() if r.cell.candidate == winner]
     rows: list[dict[str, Any]] = []
     with Pool(drafting.model_setup(session), slots) as pool:
         jobs = []
-        for result in valid[: planning.TRAINING_SEEDS]:
+        for result in valid[: Planning.CHECKPOINTS]:
             folder, location = (
                 pool.folder / result.run_id,
-                runs.location(record.experiment, result.run_id),
+                runs.location(state.experiment, result.run_id),
             )
             listing = pool.run(Fetch(location, session.registry.access, folder))
             if changed := digests.differences(result.files, listing):
                 raise Refused(
                     f"{result.cell} is not as accepted: {some(changed)}. Run `oneread verify`."
                 )
-            for seed in planning.EVALUATION_SEEDS:
+            for seed in Planning.SEEDS:
                 request = {"interface": interface, "seed": seed, "episodes": number}
-                place = {"train_seed": result.cell.seed, "eval_seed": seed}
-                place_ = place | {"checkpoint": result.digests["checkpoint"]}
-                jobs.append((place_, Plan("episodes", folder, request)))
+                place = {
+                    "train_seed": result.cell.seed,
+                    "eval_seed": seed,
+                    "checkpoint": result.digests["checkpoint"],
+                }
+                jobs.append((place, Plan("episodes", folder, request)))
         with session.progress.bar(
             f"Running {count(len(jobs), 'set')} of episodes", len(jobs), "sets"
         ) as advance:
-            for place_, future in [(own, pool.submit(job)) for own, job in jobs]:
-                rows += [place_ | row for row in future.result()]
+            for place, future in [(place, pool.submit(job)) for place, job in jobs]:
+                rows += [place | row for row in future.result()]
                 advance(1)
     table = Table.of(rows, "interface", "train_seed", "eval_seed", "episode")
     files, note = {planning.EPISODES: table.csv().encode()}, planning.summary(table.rows).markdown()
-    topic = planning.topic(record)
-    session.registry.journal.publish(
-        record.study, topic, "Planning episodes (simulated)", note, files
+    topic = planning.topic(state)
+    session.registry.ledger.publish(
+        state.study, topic, "Planning episodes (simulated)", note, files
     )
     return table
 
 
 def _locked(session: Session) -> events.Locked:
-    if (lock := session.record().lock) is None:
+    if (lock := session.state().lock) is None:
         raise Refused(
             "Only the locked model is applied, and there is none. Run `oneread run` first."
         )
@@ -98,10 +103,10 @@ def _not_the_target(session: Session, path: Path) -> Path:
     path = path.expanduser().absolute()
     if not path.exists():
         raise InputError(f"There is no file {path}.")
-    record = session.record()
-    if record.result is None and path.is_file():
-        target = session.registry.declarations.inventory(record.declaration.target.inventory)
-        if digests.of_file(path) in target.marks:
+    state = session.state()
+    if state.result is None and path.is_file():
+        target = session.registry.declarations.inventory(state.declaration.target.inventory)
+        if disk.file_digest(path) in target.marks:
             raise Refused(
                 f"{path.name} is part of the held-out target, which has not been read yet.\n"
                 "Run `oneread evaluate` first, or use another file."

@@ -7,14 +7,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from oneread.platform import digests
-from oneread.platform.declaration import SEARCH, Cell
 from oneread.platform.identity import Revision
-from oneread.registry.leases import Lease
-from oneread.registry.record import Record, arm_of
+from oneread.protocol.declaration import SEARCH, Cell
+from oneread.protocol.outcome import Outcome
+from oneread.protocol.state import State, arm_of
+from oneread.registry.api.leases import Lease
+from oneread.runtime.jobs import Train
+from oneread.runtime.pool import Executor, Pool
+from oneread.runtime.runner import Setup
 from oneread.search import coordinator
-from oneread.search.jobs import Outcome, Train
-from oneread.search.loaded_task import Setup
-from oneread.search.pool import Executor, Pool
 from oneread.search.sampler import Trials
 from oneread.steps.session import Session
 
@@ -27,21 +28,21 @@ def executor(
     if scheduler is None:
         yield pool
         return
-    from oneread.search.cluster import Cluster
+    from oneread.runtime.cluster import Cluster
 
     embedded = isinstance(session.place, Path)
     with Cluster(scheduler, setup, embedded, session.progress.say) as cluster:
         yield cluster
 
 
-def trials_of(record: Record, group: str = SEARCH) -> Trials:
+def trials_of(state: State, group: str = SEARCH) -> Trials:
     """An Optuna study with a trial for each accepted result of a group."""
-    declaration = record.declaration
-    names = [name for own, name, _ in record.arms if own == group]
-    rows = record.rows(group).values()
-    declared = [declaration.seeds.max, *(c.seeds for c in record.all_comparisons)]
+    declaration = state.declaration
+    names = [name for arm_group, name, _ in state.arms if arm_group == group]
+    rows = state.rows(group).values()
+    declared = [declaration.seeds.max, *(c.seeds for c in state.all_comparisons)]
     seeds = max(declared + [row.seed + 1 for row in rows])  # an amendment may have lowered it
-    return Trials(record.study, names, seeds, declaration.score, rows)
+    return Trials(state.study, names, seeds, declaration.score, rows)
 
 
 def train(
@@ -52,29 +53,31 @@ def train(
     cells: Sequence[Cell],
     title: str,
 ) -> None:
-    record = session.record()
-    code = digests.of_listing(record.declaration.code)
+    state = session.state()
+    code = digests.of_listing(state.declaration.code)
     # A comparison's arms may be other kinds of model, so each group is rehearsed for itself.
-    rehearsed = any(result.digests["code"] == code for result in record.valid(cells[0].group))
+    rehearsed = any(result.digests["code"] == code for result in state.valid(cells[0].group))
     with session.progress.bar(title, len(cells), "cells") as advance:
-        desk = _Desk(session, lease, record, Revision.of(session.file.folder), advance, rehearsed)
-        coordinator.train(cells, trials, workers, desk)
+        recorder = _RegistryRecorder(
+            session, lease, state, Revision.of(session.file.folder), advance, rehearsed
+        )
+        coordinator.train(cells, trials, workers, recorder)
 
 
 @dataclass
-class _Desk:
+class _RegistryRecorder:
     session: Session
     lease: Lease
-    record: Record
+    state: State
     git: Revision
     advance: Callable[[int], None]
     rehearsed: bool
 
     def begin(self, cell: Cell) -> Train:
-        registry, declaration = self.session.registry, self.record.declaration
+        registry, declaration = self.session.registry, self.state.declaration
         return Train(
             cell=cell,
-            config_file=declaration.config_file(self.record.arms[arm_of(cell)], cell.seed),
+            config_file=declaration.config_file(self.state.arms[arm_of(cell)], cell.seed),
             score=declaration.score_of(cell.group),
             slot=registry.cells.begin(self.lease, cell),
             access=registry.access,

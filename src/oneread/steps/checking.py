@@ -5,11 +5,11 @@ from typing import Any
 from oneread.errors import InputError
 from oneread.platform.fileset import FileSet
 from oneread.platform.values import Value
-from oneread.registry import events
-from oneread.reporting import aims
-from oneread.search.hooks import Check, Hook, ListHooks, OddUnits, Resolve
-from oneread.search.loaded_task import Setup
-from oneread.search.pool import Pool
+from oneread.protocol import events
+from oneread.reporting.views import directions
+from oneread.runtime.hooks import Check, Hook, ListHooks, OddUnits, Resolve
+from oneread.runtime.pool import Pool
+from oneread.runtime.runner import Setup
 from oneread.steps import declaring, drafting, notices, sealing
 from oneread.steps.drafting import Draft
 from oneread.steps.session import Session
@@ -32,7 +32,7 @@ class Checked(Value):
 
 
 def check(session: Session, target_units: bool) -> Checked:
-    own, draft = session.file.settings, drafting.draft(session, unsealed=not target_units)
+    settings, draft = session.file.settings, drafting.draft(session, unsealed=not target_units)
     with Pool(draft.setup) as pool:
         hooks = pool.run(ListHooks())
         pool.run(Resolve(draft.settings))
@@ -41,23 +41,27 @@ def check(session: Session, target_units: bool) -> Checked:
         report = audit.report
         if "resolution" in hooks and draft.target.inventory.files:
             report += "\n\n" + _resolution(session, draft, pool)
-    warnings = [*audit.warnings, *aims.doubts(draft.score.weights), *notices.of(session)]
+    warnings = [
+        *audit.warnings,
+        *directions.sign_warnings(draft.score.weights),
+        *notices.of(session),
+    ]
     if not draft.target.inventory.files:
         name = session.file.sealed_name
         warnings.append(
             f"No target is sealed as `{name}` yet: `oneread seal {name} FILES --study .`"
         )
-    if own.seeds.max == own.seeds.discovery:
+    if settings.seeds.max == settings.seeds.discovery:
         warnings.append("No round adds seeds, so the leader's stability will not be tested.")
-    least, most = own.seeds.cells(len(draft.settings), own.top)
+    least, most = settings.seeds.cells(len(draft.settings), settings.top)
     return Checked(
         study=session.name,
-        simulated=own.data.get("simulated") is True,
+        simulated=settings.data.get("simulated") is True,
         candidates=len(draft.settings),
         cells={"least": least, "most": most, "gate": gate.seeds * len(gate.arms) if gate else 0},
         source_files=len(draft.source.files),
         target_files=len(draft.target.inventory.files),
-        edits=declaring.edits(session, draft) if session.record().committed else [],
+        edits=declaring.edits(session, draft) if session.state().committed else [],
         warnings=warnings,
         report=report.strip(),
         odd_units=_odd_units(session, draft, hooks) if target_units else None,

@@ -7,15 +7,15 @@ from pydantic import Field
 
 from oneread.errors import Refused
 from oneread.platform import yaml_file
-from oneread.platform.declaration import GATE, Comparison, Count
-from oneread.platform.study_file import MAX_CELLS, Config, Name, NamedConfigs, Texts, merge
+from oneread.platform.settings import MAX_CELLS, Config, Count, Name, NamedConfigs, Texts, merge
 from oneread.platform.values import Value
 from oneread.platform.words import nearest
-from oneread.registry.leases import Lease
-from oneread.registry.record import Record
-from oneread.reporting.comparisons import on_validation
-from oneread.search.hooks import Resolve
-from oneread.search.pool import Executor, Pool
+from oneread.protocol.declaration import GATE, Comparison
+from oneread.protocol.state import State
+from oneread.registry.api.leases import Lease
+from oneread.reporting.views.comparisons import on_validation
+from oneread.runtime.hooks import Resolve
+from oneread.runtime.pool import Executor, Pool
 from oneread.steps import cells, declaring, drafting
 from oneread.steps.session import Session
 
@@ -31,7 +31,7 @@ class ComparisonFile(Value):
 def compare(session: Session, path: Path, slots: list[str], scheduler: str | None) -> str:
     """Return the comparison's name. Before a lock, this declares the study as `search` would."""
     document, file = _read(path)
-    draft = None if session.record().lock else drafting.draft(session)
+    draft = None if session.state().lock else drafting.draft(session)
     setup = draft.setup if draft else drafting.declared_setup(session)
     with session.holding("compare") as lease, Pool(setup, slots) as pool:
         if draft:
@@ -56,7 +56,9 @@ def _declare(
     session: Session, lease: Lease, pool: Pool, document: yaml_file.Document, file: ComparisonFile
 ) -> None:
     start = _start(session, document, file.origin)
-    arms = pool.run(Resolve({name: merge(start, own) for name, own in file.arms.items()}))
+    arms = pool.run(
+        Resolve({name: merge(start, overrides) for name, overrides in file.arms.items()})
+    )
     comparison = Comparison(
         name=file.name, origin=file.origin, seeds=file.seeds, arms=arms, higher=file.higher
     )
@@ -64,24 +66,26 @@ def _declare(
 
 
 def _train(session: Session, lease: Lease, workers: Executor, name: str) -> None:
-    record = session.record()
-    comparison = record.comparisons[name]
-    if missing := record.missing(comparison):
-        trials = cells.trials_of(record, comparison.group)
+    state = session.state()
+    comparison = state.comparisons[name]
+    if missing := state.missing(comparison):
+        trials = cells.trials_of(state, comparison.group)
         cells.train(session, lease, workers, trials, missing, f"Comparing {name}")
     session.registry.stages.conclude(lease, name)
-    declaring.warn(session, _without_effect(session.record(), comparison))
+    declaring.warn(session, _without_effect(session.state(), comparison))
 
 
-def _without_effect(record: Record, comparison: Comparison) -> list[str]:
+def _without_effect(state: State, comparison: Comparison) -> list[str]:
     """A task that ignores keys it does not know trains a mistyped arm as the control."""
 
-    def scored(own: dict[str, float]) -> dict[str, float]:
-        return {k: v for k, v in own.items() if k in record.declaration.score.metrics} or own
+    def scored(reported: dict[str, float]) -> dict[str, float]:
+        return {
+            k: v for k, v in reported.items() if k in state.declaration.score.metrics
+        } or reported
 
     metrics = {
-        arm: {seed: scored(own) for seed, own in seeds.items()}
-        for arm, seeds in on_validation(record, comparison).items()
+        arm: {seed: scored(reported) for seed, reported in seeds.items()}
+        for arm, seeds in on_validation(state, comparison).items()
     }
     control, *others = metrics
     return [
@@ -92,14 +96,14 @@ def _without_effect(record: Record, comparison: Comparison) -> list[str]:
 
 
 def _start(session: Session, document: yaml_file.Document, origin: str) -> Config:
-    record = session.record()
-    candidates = record.declaration.by_name
+    state = session.state()
+    candidates = state.declaration.by_name
     if origin == "base":
-        return record.declaration.base
+        return state.declaration.base
     if origin == "locked":
-        if record.lock is None:
+        if state.lock is None:
             raise Refused("The comparison starts `from: locked`. Run `oneread run` first.")
-        origin = record.lock.version.cell.candidate
+        origin = state.lock.version.cell.candidate
     if origin not in candidates:
         hint = nearest(origin, ["base", "locked", *candidates])
         raise document.error(("from",), f"there is no candidate `{origin}`. {hint}")

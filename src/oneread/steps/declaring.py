@@ -4,23 +4,24 @@ import os
 
 from oneread.errors import InputError, Refused
 from oneread.platform import digests, identity
-from oneread.platform.declaration import Declaration, Files, changes
 from oneread.platform.words import some
-from oneread.registry.declarations import refuse_edit, refuse_overlap
-from oneread.registry.leases import Lease
-from oneread.reporting import aims
-from oneread.search.hooks import Check, Fingerprint, ListHooks, Resolve
-from oneread.search.pool import Pool
+from oneread.protocol.declaration import Declaration, Files
+from oneread.protocol.edits import changes, refuse_edit
+from oneread.protocol.openings import refuse_overlap
+from oneread.registry.api.leases import Lease
+from oneread.reporting.views import directions
+from oneread.runtime.hooks import Check, Fingerprint, ListHooks, Resolve
+from oneread.runtime.pool import Pool
 from oneread.steps import drafting, notices, sealing
 from oneread.steps.drafting import Draft, gate_of
 from oneread.steps.session import Session
 
 
 def edits(session: Session, draft: Draft) -> list[str]:
-    record = session.record()
-    if record.declared is None:
+    state = session.state()
+    if state.declared is None:
         return []
-    return changes(record.declaration, draft.revised(record.declaration, session))
+    return changes(state.declaration, draft.revised(state.declaration, session))
 
 
 def tell_of_unused_edits(session: Session) -> None:
@@ -49,46 +50,47 @@ def declare(
     keep_results: bool = False,
 ) -> list[str]:
     """Declare the study unless it stands as declared, and return what changed."""
-    record, registry, own = session.record(), session.registry, session.file.settings
+    state, registry, settings = session.state(), session.registry, session.file.settings
     changed = edits(session, draft)
-    if record.declared is None or changed:
-        if record.committed:
+    if state.declared is None or changed:
+        if state.committed:
             login = os.environ.get("MLFLOW_TRACKING_USERNAME") or identity.user()
-            refuse_edit(record, changed, reason, {login, identity.user()})
+            revised = draft.revised(state.declaration, session)
+            refuse_edit(state, revised, reason, {login, identity.user()})
         warn(session, notices.other_workspace(session))
         session.progress.say("Checking the task and the source.")
         hooks = pool.run(ListHooks())
         candidates = pool.run(Resolve(draft.settings))
         gate = gate_of(session, hooks, pool)
-        warn(session, [*pool.run(Check()).warnings, *aims.doubts(draft.score.weights)])
-        source = draft.source.but(sessions=pool.run(Fingerprint()))
+        warn(session, [*pool.run(Check()).warnings, *directions.sign_warnings(draft.score.weights)])
+        source = draft.source.replace(sessions=pool.run(Fingerprint()))
         seal, plain, target = draft.target.seal, draft.target.plain, draft.target.inventory
         if plain:
             if "fingerprints" in hooks:
                 target = sealing.parsed(target, plain, draft.setup)
             refuse_overlap(source, target.marks)
-            seal = sealing.seal(registry, plain, target, None, own.openers, session.progress)
+            seal = sealing.seal(registry, plain, target, None, settings.openers, session.progress)
         assert seal is not None
         code = draft.setup.code
-        kept = keep_results and record.declared
+        kept = keep_results and state.declared
         declaration = Declaration(
             entry=code.entry,
             hooks=hooks,
             code=code.listing,
-            trained_with=record.declaration.trained_with
-            if kept or (record.declared and code.listing == record.declaration.code)
+            trained_with=state.declaration.trained_with
+            if kept or (state.declared and code.listing == state.declaration.code)
             else digests.of_json(code.listing),
-            data=own.data,
-            base=own.base,
+            data=settings.data,
+            base=settings.base,
             candidates=candidates,
             score=draft.score,
-            seeds=own.seeds,
-            top=own.top,
+            seeds=settings.seeds,
+            top=settings.top,
             gate=gate,
             source=Files.of(source),
             target=Files.of(target),
             seal=seal,
         )
-        registry.declarations.declare(lease, declaration, code, source, own.target, reason)
-    sealing.note_own_prior_reads(session)
+        registry.declarations.declare(lease, declaration, code, source, settings.target, reason)
+    sealing.note_file_prior_reads(session)
     return changed

@@ -6,23 +6,16 @@ from pathlib import Path
 
 from oneread.errors import InputError
 from oneread.platform import fileset, snapshot
-from oneread.platform.declaration import (
-    GATE,
-    Candidate,
-    Comparison,
-    Declaration,
-    Files,
-    Inventory,
-    Score,
-)
 from oneread.platform.fileset import FileSet
+from oneread.platform.inventory import Inventory
+from oneread.platform.settings import Config, Score, merge
 from oneread.platform.snapshot import Code
-from oneread.platform.study_file import Config, merge
 from oneread.platform.words import count, some
-from oneread.registry.declarations import refuse_overlap
-from oneread.search.hooks import Hook, Resolve
-from oneread.search.loaded_task import Setup
-from oneread.search.pool import Pool
+from oneread.protocol.declaration import GATE, Candidate, Comparison, Declaration, Files
+from oneread.protocol.openings import refuse_overlap
+from oneread.runtime.hooks import Hook, Resolve
+from oneread.runtime.pool import Pool
+from oneread.runtime.runner import Setup
 from oneread.steps.session import Session, exists
 
 
@@ -46,19 +39,19 @@ class Draft:
 
     def revised(self, old: Declaration, session: Session) -> Declaration:
         """`old` as the file has it now, as far as that can be said without running the task."""
-        own = session.file.settings
-        gate = old.gate and old.gate.but(seeds=own.gate_seeds)
+        settings = session.file.settings
+        gate = old.gate and old.gate.replace(seeds=settings.gate_seeds)
         if old.gate is None and "gate_arms" in old.hooks:
-            gate = Comparison(name=GATE, origin="base", seeds=own.gate_seeds, arms=[])
-        return old.but(
+            gate = Comparison(name=GATE, origin="base", seeds=settings.gate_seeds, arms=[])
+        return old.replace(
             entry=self.setup.code.entry,
             code=self.setup.code.listing,
-            data=own.data,
-            base=own.base,
+            data=settings.data,
+            base=settings.base,
             candidates=[Candidate(name=n, settings=s, config=s) for n, s in self.settings.items()],
             score=self.score,
-            seeds=own.seeds,
-            top=own.top,
+            seeds=settings.seeds,
+            top=settings.top,
             gate=gate,
             source=Files.of(self.source),
             target=Files.of(self.target.inventory),
@@ -91,9 +84,9 @@ def draft(session: Session, upgrade: bool = False, unsealed: bool = False) -> Dr
 
 def declared_setup(session: Session) -> Setup:
     """For work on a study as it was declared, whatever has become of its task file since."""
-    record, file, registry = session.record(), session.file, session.registry
-    declaration = record.declaration
-    code = registry.declarations.code(record.experiment, declaration)
+    state, file, registry = session.state(), session.file, session.registry
+    declaration = state.declaration
+    code = registry.declarations.code(state.experiment, declaration)
     inventory = registry.declarations.inventory(declaration.source.inventory)
     root = fileset.find(file.settings.source, file.folder, "source").root
     source = FileSet(root, sorted(inventory.files))
@@ -105,23 +98,23 @@ def declared_setup(session: Session) -> Setup:
 
 def model_setup(session: Session) -> Setup:
     """For applying a trained model, which needs no data."""
-    record = session.record()
-    code = session.registry.declarations.code(record.experiment, record.declaration)
-    forbidden = _sealed(session, record.declaration.seal).forbidden
-    return Setup(code, session.folder or Path.cwd(), record.declaration.data, forbidden=forbidden)
+    state = session.state()
+    code = session.registry.declarations.code(state.experiment, state.declaration)
+    forbidden = _sealed(session, state.declaration.seal).forbidden
+    return Setup(code, session.folder or Path.cwd(), state.declaration.data, forbidden=forbidden)
 
 
 def gate_of(session: Session, hooks: list[str], pool: Pool) -> Comparison | None:
-    own = session.file.settings
-    if "gate_arms" not in hooks or not own.gate_seeds:
+    settings = session.file.settings
+    if "gate_arms" not in hooks or not settings.gate_seeds:
         return None
-    overrides = pool.run(Hook("gate_arms", (own.base, own.data)))
-    arms = pool.run(Resolve({name: merge(own.base, arm) for name, arm in overrides.items()}))
-    return Comparison(name=GATE, origin="base", seeds=own.gate_seeds, arms=arms)
+    overrides = pool.run(Hook("gate_arms", (settings.base, settings.data)))
+    arms = pool.run(Resolve({name: merge(settings.base, arm) for name, arm in overrides.items()}))
+    return Comparison(name=GATE, origin="base", seeds=settings.gate_seeds, arms=arms)
 
 
 def find_target(session: Session) -> Target:
-    file, record = session.file, session.record()
+    file, state = session.file, session.state()
     if name := file.sealed_name:
         if not exists(session.place):
             raise InputError(
@@ -129,9 +122,9 @@ def find_target(session: Session) -> Target:
                 f"Run `oneread seal {name} FILES --study {file.folder}`."
             )
         return _sealed(session, session.registry.targets.named(name))
-    declared = record.declared
+    declared = state.declared
     same_paths = declared and declared.target_paths == file.settings.target
-    sealed = _sealed(session, record.declaration.seal) if same_paths else None
+    sealed = _sealed(session, state.declaration.seal) if same_paths else None
     try:
         plain = fileset.find(file.settings.target, file.folder, "target")
     except InputError:
@@ -157,10 +150,10 @@ def _sealed(session: Session, seq: int) -> Target:
 
 
 def _code(session: Session, upgrade: bool) -> Code:
-    file, record = session.file, session.record()
+    file, state = session.file, session.state()
     code = snapshot.take(file.settings.task, file.settings.code, file.folder)
-    if record.committed and not upgrade and code.listing != record.declaration.code:
-        declared = session.registry.declarations.code(record.experiment, record.declaration)
+    if state.committed and not upgrade and code.listing != state.declaration.code:
+        declared = session.registry.declarations.code(state.experiment, state.declaration)
         if (code.builtin and declared.builtin) or code.means_the_same(declared):
             return declared
     return code

@@ -3,25 +3,24 @@
 from oneread.errors import Refused
 from oneread.platform import digests
 from oneread.platform.identity import Revision
-from oneread.registry import evaluator, events, receipt
-from oneread.registry.chain import Link
-from oneread.registry.openings import Request, pending_opening
-from oneread.registry.record import Record
-from oneread.search import devices
-from oneread.search.pool import Pool
-from oneread.steps import declaring, drafting, sealing
+from oneread.protocol import events
+from oneread.protocol.entry import Link
+from oneread.protocol.openings import Request, is_answered
+from oneread.runtime import devices
+from oneread.runtime.pool import Pool
+from oneread.steps import declaring, drafting, evaluator, receipt, sealing
 from oneread.steps.session import Session
 
 
 def evaluate(session: Session, request: Request, device: str | None) -> None:
-    session.record().require_declared()
+    session.state().require_declared()
     registry = session.registry
-    if _is_answered(session.record(), request):
+    if is_answered(session.state(), request):
         return _repeat(session)
     with session.holding("evaluate") as lease:
-        if _is_answered(session.record(), request):  # another evaluator has just finished
+        if is_answered(session.state(), request):  # another evaluator has just finished
             return _repeat(session)
-        seal = session.record().declaration.seal
+        seal = session.state().declaration.seal
         lost = lost_openings(session)
         if lost and not request.declaration:
             registry.openings.refuse(lease, lost[0][1])
@@ -36,7 +35,7 @@ def evaluate(session: Session, request: Request, device: str | None) -> None:
             registry.targets.note(
                 events.Looked(seal=seal, how="lost", text=text, opening=link.hash)
             )
-        sealing.note_own_prior_reads(session)
+        sealing.note_file_prior_reads(session)
         session.write_receipt()  # if this cannot be done, it must fail before the opening
         with Pool(drafting.declared_setup(session), devices.assign(1, device)) as pool:
             evaluator.read_target(
@@ -65,13 +64,13 @@ def lost_openings(session: Session) -> list[tuple[Link, str]]:
     return [
         (link, f"The receipt {file.name} names an opening on {at[:10]} that this ledger lacks")
         for file, at, link in links
-        if not (past and session.registry.journal.holds(link))
+        if not (past and session.registry.ledger.holds(link))
     ]
 
 
 def _require_declared_target(session: Session) -> None:
     """A read cannot be taken back, so it is not spent on a target that the file has dropped."""
-    declared = session.record().require_declared()
+    declared = session.state().require_declared()
     if session.file.settings.target != declared.target_paths:
         named = drafting.find_target(session).inventory.files
         if digests.of_listing(named) != declared.declaration.target.digest:
@@ -81,21 +80,12 @@ def _require_declared_target(session: Session) -> None:
             )
 
 
-def _is_answered(record: Record, request: Request) -> bool:
-    if record.result is None or pending_opening(record, request.comparison):
-        return False
-    if request.comparison is None:
-        return True
-    concluded = record.concluded.get(request.comparison)
-    return bool(concluded and any(v.key in record.evaluations for v in concluded.versions))
-
-
 def _repeat(session: Session) -> None:
     session.progress.say(
         "The target was read before. This is the recorded result; nothing is opened."
     )
-    sealing.note_own_prior_reads(session)
+    sealing.note_file_prior_reads(session)
     if session.folder:
-        kept, result = receipt.read(session.folder, session.name), session.record().result
+        kept, result = receipt.read(session.folder, session.name), session.state().result
         if not (kept and result) or kept.post_selection != result.post_selection:
             session.write_receipt()

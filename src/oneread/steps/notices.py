@@ -1,8 +1,7 @@
 """What the study's folder says and its record does not, for commands that record nothing."""
 
 from oneread.errors import InputError
-from oneread.registry import receipt
-from oneread.steps import sealing
+from oneread.steps import receipt, sealing
 from oneread.steps.session import Session
 
 ELSEWHERE = "If its workspace is elsewhere, name that with `--workspace` or ONEREAD_WORKSPACE."
@@ -14,7 +13,7 @@ def of(session: Session) -> list[str]:
     found = [
         f"`prior_reads` has a look that is not on the record yet: {text}. The next `search`, "
         "`evaluate` or `report` records it for good, and makes the target's results post-selection."
-        for text in sealing.own_prior_reads(session)
+        for text in sealing.file_prior_reads(session)
     ]
     openers = set(session.file.settings.openers)
     if openers and (past := session.history()) and openers != set(past.openers):
@@ -27,7 +26,7 @@ def of(session: Session) -> list[str]:
 def other_workspace(session: Session) -> list[str]:
     """As in a fresh clone, which has the receipt and not the record."""
     try:
-        kept = not session.record().declared and receipt.read(session.file.folder, session.name)
+        kept = not session.state().declared and receipt.read(session.file.folder, session.name)
     except InputError as error:
         return [str(error)]
     if not kept:

@@ -1,4 +1,4 @@
-"""`report` and `release`."""
+"""`release`: assembling a folder for reviewers, and putting it through its gates."""
 
 import json
 import os
@@ -10,22 +10,25 @@ from functools import partial
 from pathlib import Path
 
 from oneread.errors import InputError, Refused
-from oneread.platform import digests, identity, snapshot
-from oneread.platform.declaration import SEARCH
+from oneread.platform import digests, disk, identity, snapshot
 from oneread.platform.disk import write_files
 from oneread.platform.snapshot import Code
 from oneread.platform.words import nearest, some
-from oneread.registry import evaluator, events, gates
-from oneread.registry.chain import Entry
-from oneread.registry.history import History
-from oneread.registry.record import Record
-from oneread.reporting import bundle, identities, planning, release_gates, signing, timeline
-from oneread.reporting import report as reporting
-from oneread.reporting.bundle import Attestation, Manifest
-from oneread.search.hooks import Imports
-from oneread.search.jobs import Evaluate
-from oneread.search.pool import Pool
-from oneread.steps import drafting, sealing, verifying
+from oneread.protocol import events, gates
+from oneread.protocol.declaration import SEARCH
+from oneread.protocol.entry import Entry
+from oneread.protocol.openings import TargetHistory
+from oneread.protocol.state import State
+from oneread.reporting.release import bundle, signing
+from oneread.reporting.release import gates as release_gates
+from oneread.reporting.release.bundle import Attestation, Manifest
+from oneread.reporting.render.report import render
+from oneread.reporting.views import identities, planning, status, timeline
+from oneread.reporting.views.study import StudyView
+from oneread.runtime.hooks import Imports
+from oneread.runtime.jobs import Evaluate
+from oneread.runtime.pool import Pool
+from oneread.steps import drafting, evaluator, sealing, verifying
 from oneread.steps.session import Session
 
 _README = """# {study}
@@ -46,25 +49,6 @@ _CODE_IS_LOCKED = (
 _NEVER_SHOWN = ("host", "root", "target_paths", "openers")
 
 
-def report(session: Session, out: Path | None) -> Path:
-    session.record().require_declared()
-    sealing.note_own_prior_reads(session)
-    record, past = session.record(), session.history()
-    assert past is not None
-    given = session.file.settings.identity if session.folder else {}
-    read = partial(session.registry.journal.file, record.experiment)
-    files = reporting.render(record, past, read, given)
-    folder = out or (session.folder or Path.cwd()) / f"{session.name}-report"
-    write_files(folder, files)
-    try:
-        session.registry.journal.publish(
-            session.name, "report", "Report", "See report.html.", files
-        )
-    except Refused as error:  # a reader may have the report, though not add it to the record
-        session.progress.say(f"The report was not logged to MLflow: {error}")
-    return folder / "report.html"
-
-
 def release(
     session: Session,
     out: Path,
@@ -82,7 +66,7 @@ def release(
         raise InputError(f"{out} is not empty, and a release is never written over. Name another.")
     if key and not signing.is_available():
         raise InputError(f"Signing needs {signing.INSTALL}.")
-    if session.record().result is None:
+    if session.state().result is None:
         raise Refused(
             "Only a study with a target result is released. Run `oneread evaluate` first."
         )
@@ -91,7 +75,7 @@ def release(
         key = signing.new_key(session.local / "keys" / f"{secrets.token_hex(4)}.pem")
     public = signing.public_half(key) if key else None
     verifying.verify(session)
-    sealing.note_own_prior_reads(session)
+    sealing.note_file_prior_reads(session)
 
     folder = out.absolute().with_name(f".{out.absolute().name}-{secrets.token_hex(4)}")
     try:
@@ -99,30 +83,25 @@ def release(
             name: Attestation(statement=release_gates.ATTESTATIONS[name], attested=name in attest)
             for name in names
         }
-        case = assemble(session, folder, anonymous, attested, edited)
-        verdicts = release_gates.judge(case)
-        if not all(verdict.passed for verdict in verdicts):
-            in_code = any(
-                "code/" in v.detail or v.gate == "clean environment"
-                for v in verdicts
-                if not v.passed
-            )
-            raise Refused(
-                f"Nothing was released.\n{gates.lines(verdicts)}\nMend what is marked."
-                + _CODE_IS_LOCKED * in_code
-            )
-        manifest = case.manifest.but(gates=verdicts)
+        assembled = assemble(session, folder, anonymous, attested, edited)
+        verdicts = release_gates.judge(assembled)
+        if failed := {verdict.gate for verdict in verdicts if not verdict.passed}:
+            remedy = "Mend what is marked."
+            if not failed.isdisjoint(release_gates.OF_CODE):
+                remedy += _CODE_IS_LOCKED
+            raise Refused(f"Nothing was released.\n{gates.lines(verdicts)}\n{remedy}")
+        manifest = assembled.manifest.replace(gates=verdicts)
         write_files(folder, {bundle.MANIFEST: manifest.model_dump_json(indent=2).encode()})
         (folder / bundle.LEDGER).unlink()
-        journal, listing = session.registry.journal, digests.list_folder(folder)
-        journal.release(
+        ledger, listing = session.registry.ledger, disk.folder_digests(folder)
+        ledger.release(
             session.name, events.Released(anonymous=anonymous, verdicts=verdicts, files=listing)
         )
-        entries = timeline.entries(session.record(), session.history())
+        entries = timeline.entries(session.state(), session.history())
         shown = [_withhold(anonymous, entry) for entry in entries]
-        write_files(folder, {bundle.LEDGER: bundle.extract(journal.entries(None, 0), shown)})
+        write_files(folder, {bundle.LEDGER: bundle.extract(ledger.entries(None, 0), shown)})
         write_files(folder, {bundle.PUBLIC_KEY: public} if public else {})
-        write_files(folder, {bundle.SUMS: digests.sha256sum(digests.list_folder(folder)).encode()})
+        write_files(folder, {bundle.SUMS: digests.sha256sum(disk.folder_digests(folder)).encode()})
         if key:
             signing.sign(folder, key)
         folder.replace(out)
@@ -137,9 +116,9 @@ def release(
 
 def _edited_code(session: Session, redact: Sequence[str]) -> dict[str, bytes]:
     """The code files that are to be released as they are on disk now."""
-    own, declared = session.file.settings, session.record().declaration.code
+    settings, declared = session.file.settings, session.state().declaration.code
     try:
-        present = snapshot.take(own.task, own.code, session.file.folder)
+        present = snapshot.take(settings.task, settings.code, session.file.folder)
     except InputError:
         if redact:
             raise
@@ -165,18 +144,18 @@ def assemble(
     anonymous: bool,
     attested: dict[str, Attestation],
     edited: dict[str, bytes],
-) -> release_gates.Case:
+) -> release_gates.Assembled:
     """Write all of a release but its ledger and checksums, from entries as they will be shown."""
-    registry, own, whole, past = (
+    registry, settings, whole, past = (
         session.registry,
         session.file.settings,
-        session.record(),
+        session.state(),
         session.history(),
     )
     assert past and whole.lock and whole.result
     withhold = partial(_withhold, anonymous)
-    record = Record(session.name, map(withhold, whole.entries))
-    shown = History(
+    state = State(session.name, map(withhold, whole.entries))
+    shown = TargetHistory(
         sealed=withhold(past.sealed),
         openings=[*map(withhold, past.openings)],
         looks=[*map(withhold, past.looks)],
@@ -189,25 +168,27 @@ def assemble(
             shutil.copytree(model / part, folder / part)
         write_files(folder, {bundle.LOCKED_CONFIG: (model / "config.json").read_bytes()})
     write_files(folder / "code", edited)
-    for run in bundle.with_files(record):
-        files = {name: registry.journal.file(record.experiment, run, name) for name in run.files}
+    for run in bundle.with_files(state):
+        files = {name: registry.ledger.file(state.experiment, run, name) for name in run.files}
         write_files(folder, {bundle.result_path(run, name): data for name, data in files.items()})
     read = bundle.reader(folder)
-    texts = {name: table.csv() for name, table in bundle.derived(record, read).items()}
-    texts["manifests/identities.csv"] = identities.table(record, own.identity).csv()
+    texts = {name: table.csv() for name, table in bundle.derived(state, read).items()}
+    texts["manifests/identities.csv"] = identities.table(state, settings.identity).csv()
     texts["configs/declaration.json"] = declaration.model_dump_json(indent=2)
     texts["configs/comparisons.json"] = json.dumps(
-        [c.model_dump() for c in record.comparisons.values()], indent=2
+        [c.model_dump() for c in state.comparisons.values()], indent=2
     )
-    texts[bundle.ENVIRONMENT] = registry.journal.text(whole.result.environment)
+    texts[bundle.ENVIRONMENT] = registry.ledger.text(whole.result.environment)
     texts["README.md"] = _README.format(study=session.name)
-    texts["README.md"] += _REDACTED.format(files=", ".join(edited)) * bool(edited)
+    if edited:
+        texts["README.md"] += _REDACTED.format(files=", ".join(edited))
     manifest = _manifest(
-        record, read, anonymous, {str(k): v for k, v in own.licences.items()}, attested
-    ).but(redacted=list(edited))
+        state, read, anonymous, {str(k): v for k, v in settings.licences.items()}, attested
+    ).replace(redacted=list(edited))
     texts[bundle.MANIFEST] = manifest.model_dump_json(indent=2)
     write_files(folder, {name: text.encode() for name, text in texts.items()})
-    write_files(folder, reporting.render(record, shown, read, own.identity))
+    view = StudyView(state, shown, status.of(state, shown, [], None), settings.identity, read)
+    write_files(folder, render(view))
 
     entries, home = timeline.entries(whole, past), session.file.folder
     # The extract is scanned with the rest, and written again once the release is on the record.
@@ -217,10 +198,10 @@ def assemble(
         identity.git(home, "config", name) or ""
         for name in ("user.name", "user.email", "remote.origin.url")
     ]
-    return release_gates.Case(
+    return release_gates.Assembled(
         folder=folder,
         manifest=manifest,
-        record=record,
+        state=state,
         target=registry.declarations.inventory(declaration.target.inventory).marks,
         places=[
             str(home),
@@ -250,22 +231,22 @@ def _withhold(anonymous: bool, entry: Entry) -> Entry:
 
 
 def _manifest(
-    record: Record,
+    state: State,
     read: Callable[[events.Frozen, str], bytes],
     anonymous: bool,
     licences: dict[str, str],
     attested: dict[str, Attestation],
 ) -> Manifest:
-    assert record.lock
-    version = record.lock.version
-    cells = {SEARCH: {name: round_.seeds for round_ in record.rounds for name in round_.pool}}
-    cells |= {c.name: {arm.name: c.seeds for arm in c.arms} for c in record.all_comparisons}
-    run = record.published.get(planning.topic(record))
+    assert state.lock
+    version = state.lock.version
+    cells = {SEARCH: {name: round_.seeds for round_ in state.rounds for name in round_.pool}}
+    cells |= {c.name: {arm.name: c.seeds for arm in c.arms} for c in state.all_comparisons}
+    run = state.published.get(planning.topic(state))
     episodes = (
         {row["episode"] for row in planning.parse(read(run, planning.EPISODES))} if run else None
     )
     return Manifest(
-        study=record.study,
+        study=state.study,
         anonymous=anonymous,
         candidate=version.cell.candidate,
         seed=version.cell.seed,

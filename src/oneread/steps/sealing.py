@@ -6,18 +6,19 @@ from pathlib import Path
 
 from oneread.errors import InputError, TaskError
 from oneread.platform import fileset, snapshot
-from oneread.platform.declaration import Inventory
 from oneread.platform.fileset import FileSet
-from oneread.platform.study_file import plain_name
+from oneread.platform.inventory import Inventory
+from oneread.platform.settings import plain_name
 from oneread.platform.values import Value
 from oneread.platform.words import count, folded
-from oneread.registry import events, vault
-from oneread.registry.registry import Registry
-from oneread.registry.targets import Parcel
-from oneread.reporting.progress import Progress
-from oneread.search.hooks import Fingerprint
-from oneread.search.loaded_task import Setup
-from oneread.search.pool import Pool
+from oneread.protocol import events
+from oneread.registry.api.registry import Registry
+from oneread.registry.api.targets import TargetUpload
+from oneread.registry.target import vault
+from oneread.reporting.render.progress import Progress
+from oneread.runtime.hooks import Fingerprint
+from oneread.runtime.pool import Pool
+from oneread.runtime.runner import Setup
 from oneread.steps.session import Session
 
 _NO_LOOK = ("", "-", "--", "0", "false", "n/a", "na", "never", "nil", "no", "none", "nothing")
@@ -53,9 +54,9 @@ def seal_named(
     files = fileset.find([os.fspath(pattern) for pattern in patterns], Path.cwd(), "target")
     inventory = files.inventory()
     if session.folder:
-        own = session.file.settings
-        code = snapshot.take(own.task, own.code, session.folder)
-        inventory = parsed(inventory, files, Setup(code, session.folder, own.data))
+        settings = session.file.settings
+        code = snapshot.take(settings.task, settings.code, session.folder)
+        inventory = parsed(inventory, files, Setup(code, session.folder, settings.data))
     seq = seal(session.registry, files, inventory, name, openers, session.progress)
     _note(session, seq, _unrecorded(session, seq, prior_reads))
     past = session.registry.targets.history(seq)
@@ -83,7 +84,7 @@ def parsed(inventory: Inventory, files: FileSet, task: Setup) -> Inventory:
                 + "\nThe message is withheld, as it may quote the target. Try the hook on the "
                 "source."
             ) from None
-    return inventory.but(sessions=sessions)
+    return inventory.replace(sessions=sessions)
 
 
 def seal(
@@ -94,7 +95,9 @@ def seal(
     openers: Sequence[str],
     progress: Progress,
 ) -> int:
-    parcel = Parcel(name=name, inventory=inventory, root=str(files.root), openers=list(openers))
+    parcel = TargetUpload(
+        name=name, inventory=inventory, root=str(files.root), openers=list(openers)
+    )
     if earlier := registry.targets.find(parcel):
         return earlier
     title = f"Sealing the target, {count(len(files.names), 'file')}"
@@ -103,18 +106,18 @@ def seal(
         return registry.targets.seal(parcel, chunks)
 
 
-def note_own_prior_reads(session: Session) -> None:
+def note_file_prior_reads(session: Session) -> None:
     """Those of the study file, which may be added at any stage without an amendment."""
-    if texts := own_prior_reads(session):
-        _note(session, session.record().declaration.seal, texts)
+    if texts := file_prior_reads(session):
+        _note(session, session.state().declaration.seal, texts)
 
 
-def own_prior_reads(session: Session) -> list[str]:
+def file_prior_reads(session: Session) -> list[str]:
     """Those that the study file has and the record lacks."""
     if not session.folder:
         return []
-    record = session.record()
-    seq = record.declaration.seal if record.declared else None
+    state = session.state()
+    seq = state.declaration.seal if state.declared else None
     return _unrecorded(session, seq, session.file.settings.prior_reads)
 
 

@@ -2,28 +2,28 @@
 
 from oneread.errors import Refused, TaskError
 from oneread.platform.words import count, some
-from oneread.registry import gates
-from oneread.registry.events import Verdict
-from oneread.registry.leases import Lease
-from oneread.registry.record import Record
-from oneread.reporting import tables
-from oneread.search.hooks import Hook
-from oneread.search.pool import Executor
-from oneread.search.score import why_left_out
-from oneread.search.selection import unsettled
+from oneread.protocol import gates
+from oneread.protocol.events import Verdict
+from oneread.protocol.rules.rule import objection
+from oneread.protocol.score import why_left_out
+from oneread.protocol.state import State
+from oneread.registry.api.leases import Lease
+from oneread.reporting.views import results
+from oneread.runtime.hooks import Hook
+from oneread.runtime.pool import Executor
 from oneread.steps import cells
 from oneread.steps.session import Session
 
 
 def pass_gate(session: Session, lease: Lease, workers: Executor) -> None:
-    record = session.record()
-    gate = record.declaration.gate
-    if gate is None or record.gated:
+    state = session.state()
+    gate = state.declaration.gate
+    if gate is None or state.gated:
         return
-    if missing := record.missing(gate):
-        trials = cells.trials_of(record, gate.group)
+    if missing := state.missing(gate):
+        trials = cells.trials_of(state, gate.group)
         cells.train(session, lease, workers, trials, missing, "The task's gate")
-    rows = session.record().rows(gate.group)
+    rows = session.state().rows(gate.group)
     results = {
         arm.name: [
             rows[arm.name, seed].model_dump(include={"metrics", "invalid"})
@@ -43,32 +43,32 @@ def pass_gate(session: Session, lease: Lease, workers: Executor) -> None:
 
 def run_rounds(session: Session, lease: Lease, workers: Executor) -> None:
     """Train what each round lacks until the registry says that the search has ended."""
-    told, trials = len(session.record().rounds), None
+    told, trials = len(session.state().rounds), None
     while True:
         missing = session.registry.stages.advance(lease)
-        record = session.record()
-        for number in range(told + 1, len(record.rounds) + 1):
-            session.progress.say(_news(record, number))
-        told = len(record.rounds)
+        state = session.state()
+        for number in range(told + 1, len(state.rounds) + 1):
+            session.progress.say(_news(state, number))
+        told = len(state.rounds)
         if not missing:
             break
-        trials = trials or cells.trials_of(record)
+        trials = trials or cells.trials_of(state)
         cells.train(session, lease, workers, trials, missing, f"Round {told + 1}")
-    _publish_rounds(session, record)
+    _publish_rounds(session, state)
 
 
-def require_settled(record: Record) -> None:
-    last, declaration = record.rounds[-1], record.declaration
+def require_settled(state: State) -> None:
+    last, declaration = state.rounds[-1], state.declaration
     if last.leader is None:
-        reasons = (why_left_out(row, declaration.score) for row in record.rows().values())
+        reasons = (why_left_out(row, declaration.score) for row in state.rows().values())
         raise Refused(
             "No candidate has enough valid seeds to be ranked. Runs were left out because: "
             f"{some(dict.fromkeys(filter(None, reasons)), 3)}.\n"
             "See `oneread runs`. Mend the cause, and record that with `oneread amend --reason "
             "TEXT`."
         )
-    problem = unsettled(record.rounds, declaration.seeds)
-    if problem and not record.lock:
+    problem = objection(state.rule, state.rounds)
+    if problem and not state.lock:
         raise Refused(
             f"The search reached its cap of {count(last.seeds, 'seed')} without a leader that can "
             f"be locked: {problem}.\nRaise `seeds.max` and run `oneread amend --reason TEXT`, or "
@@ -76,29 +76,29 @@ def require_settled(record: Record) -> None:
         )
 
 
-def _news(record: Record, number: int) -> str:
-    rounds, seeds = record.rounds[:number], record.declaration.seeds
+def _news(state: State, number: int) -> str:
+    rounds = state.rounds[:number]
     last = rounds[-1]
     news = f"Round {number}: {last.leader or 'nobody'} leads at {count(last.seeds, 'seed')}."
-    if number > 1 and (problem := unsettled(rounds, seeds)):
+    if number > 1 and (problem := objection(state.rule, rounds)):
         news += f" The lock is refused: {problem}."
     return news
 
 
-def _publish_rounds(session: Session, record: Record) -> None:
-    for round_ in record.rounds:
-        topic = f"round/{record.declared_at}/{round_.number}"
-        if topic in record.published or not round_.standings:
+def _publish_rounds(session: Session, state: State) -> None:
+    for round_ in state.rounds:
+        topic = f"round/{state.declared_at}/{round_.number}"
+        if topic in state.published or not round_.standings:
             continue
-        from oneread.reporting import plots
+        from oneread.reporting.render import plots
 
-        table = tables.ranking(record, round_)
+        table = results.ranking(state, round_)
         note = table.head(30).markdown()
         files = {
             "ranking.csv": table.csv().encode(),
-            "ranking.png": plots.round_png(round_, record.declaration.simulated),
+            "ranking.png": plots.round_png(round_, state.declaration.simulated),
         }
         title = f"Round {round_.number} ranking" + (
-            f" (amendment {len(record.amendments)})" if record.amendments else ""
+            f" (amendment {len(state.amendments)})" if state.amendments else ""
         )
-        session.registry.journal.publish(record.study, topic, title, note, files)
+        session.registry.ledger.publish(state.study, topic, title, note, files)

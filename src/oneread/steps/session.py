@@ -1,6 +1,7 @@
-"""One command's connection to a study: its file, its workspace and its record."""
+"""One command's connection to a study: its file, its workspace and its state."""
 
 import contextlib
+import logging
 import os
 import re
 from collections.abc import Iterator
@@ -9,13 +10,17 @@ from pathlib import Path
 
 from oneread.errors import InputError
 from oneread.platform.study_file import StudyFile
-from oneread.registry import leases, plugins, receipt
-from oneread.registry.events import Looked
-from oneread.registry.history import History
-from oneread.registry.record import Record
-from oneread.registry.registry import Registry
-from oneread.registry.storage import DATABASE, Storage
-from oneread.reporting.progress import Progress
+from oneread.protocol.events import Looked
+from oneread.protocol.openings import TargetHistory
+from oneread.protocol.state import State
+from oneread.registry import plugins
+from oneread.registry.api import leases
+from oneread.registry.api.registry import Registry
+from oneread.registry.mlflow.storage import DATABASE, Storage
+from oneread.reporting.render.progress import Progress
+from oneread.steps import receipt
+
+_log = logging.getLogger(__name__)
 
 Place = Path | str
 """A workspace's folder, or a server's URL."""
@@ -35,6 +40,7 @@ def exists(place: Place) -> bool:
 
 
 def connect(place: Place, progress: Progress) -> Registry:
+    _log.debug("Opening the workspace %s", place)
     if isinstance(place, str):
         from oneread.tracking_server import client
 
@@ -46,7 +52,7 @@ def connect(place: Place, progress: Progress) -> Registry:
 class Session:
     def __init__(self, name: str, file: StudyFile | None, place: Place, progress: Progress):
         self.name, self._file, self.place, self.progress = name, file, place, progress
-        self._record = Record(name)
+        self._record = State(name)
 
     @cached_property
     def registry(self) -> Registry:
@@ -75,14 +81,16 @@ class Session:
             (home / ".gitignore").write_text("*\n")
         return home / "local"
 
-    def record(self) -> Record:
+    def state(self) -> State:
         if exists(self.place):
-            self._record.extend(self.registry.journal.entries(self.name, self._record.seq))
+            self._record.extend(self.registry.ledger.entries(self.name, self._record.seq))
         return self._record
 
-    def history(self) -> History | None:
-        record = self.record()
-        return self.registry.targets.history(record.declaration.seal) if record.declared else None
+    record = state  # its released name
+
+    def history(self) -> TargetHistory | None:
+        state = self.state()
+        return self.registry.targets.history(state.declaration.seal) if state.declared else None
 
     @contextlib.contextmanager
     def holding(self, doing: str) -> Iterator[leases.Lease]:
@@ -93,15 +101,15 @@ class Session:
     def write_receipt(self) -> None:
         if self.folder is None:
             return
-        old, record = receipt.read(self.folder, self.name), self.record()
-        if old and not self.registry.journal.holds(old.ledger_head):
+        old, state = receipt.read(self.folder, self.name), self.state()
+        if old and not self.registry.ledger.holds(old.ledger_head):
             # The old receipt is the only sign of this, so it goes on the record before it is lost.
             head = old.ledger_head
             text = f"a receipt named entry {head.seq}, {head.hash[:12]}, at the stage {old.stage}"
             self.registry.targets.note(
-                Looked(seal=record.declaration.seal, how="replaced", text=text)
+                Looked(seal=state.declaration.seal, how="replaced", text=text)
             )
-        receipt.write(self.folder, record, self.registry.journal.head())
+        receipt.write(self.folder, state, self.registry.ledger.head())
 
     def close(self) -> None:
         if "registry" in vars(self):

@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from oneread.errors import InputError, VerificationError
-from oneread.platform import digests, fileset
+from oneread.platform import digests, disk, fileset
 from oneread.platform.values import Value
 from oneread.platform.words import count
-from oneread.registry import receipt
+from oneread.steps import receipt
 from oneread.steps.evaluating import lost_openings
 from oneread.steps.notices import ELSEWHERE
 from oneread.steps.session import Session, exists
@@ -21,7 +21,7 @@ class Verified(Value):
 
 def verify(session: Session) -> Verified:
     present = exists(session.place)
-    findings = session.registry.journal.verify(session.name) if present else None
+    findings = session.registry.ledger.verify(session.name) if present else None
     problems = list(findings.problems) if findings else []
     checked, unchecked = [], []
     kept = receipt.read(session.folder, session.name) if session.folder else None
@@ -30,15 +30,15 @@ def verify(session: Session) -> Verified:
             f"The receipt {session.name}{receipt.SUFFIX} cannot be checked, as there is no "
             f"workspace at {session.place}.\n{ELSEWHERE} If it was deleted, restore it."
         )
-    if kept and not session.registry.journal.holds(kept.ledger_head):
+    if kept and not session.registry.ledger.holds(kept.ledger_head):
         problems.append(
             f"the receipt {session.name}{receipt.SUFFIX} names ledger entry "
             f"{kept.ledger_head.seq}, which this ledger lacks: it was truncated or replaced"
         )
     report(problems)
 
-    record = session.record()
-    declaration = record.declaration
+    state = session.state()
+    declaration = state.declaration
     assert findings is not None
     checked += [
         f"the ledger's chain of {findings.entries:,} entries",
@@ -48,11 +48,11 @@ def verify(session: Session) -> Verified:
     ]
     problems += [text for _, text in lost_openings(session)]
     if kept:
-        locks = [version.digests for version in record.versions.values()]
+        locks = [version.digests for version in state.versions.values()]
         if kept.digests and kept.digests not in locks:
             problems.append("the receipt's digests are not those of any of the study's models")
         checked.append("the receipt")
-    elif record.lock:
+    elif state.lock:
         unchecked.append("the receipt, as there is none beside the study")
     try:
         source = fileset.find(session.file.settings.source, session.file.folder, "source")
@@ -69,7 +69,7 @@ def verify(session: Session) -> Verified:
 
 def verify_release(folder: Path, key: Path | None) -> Verified:
     """`key` is the authors' public key, if the reviewer has it from elsewhere than the release."""
-    from oneread.reporting import bundle, signing
+    from oneread.reporting.release import bundle, signing
 
     problems, entry = bundle.problems(folder)
     public, checked, unchecked = key or folder / bundle.PUBLIC_KEY, [], []
@@ -82,18 +82,21 @@ def verify_release(folder: Path, key: Path | None) -> Verified:
     elif problem := signing.problem(folder, public):
         problems.append(problem)
     else:
-        checked.append(f"the signature, by the key with sha256 {digests.of_file(public)}")
-        unchecked += ["whose key that is; get it from the authors and pass `--key`"] * (key is None)
+        checked.append(f"the signature, by the key with sha256 {disk.file_digest(public)}")
+        if key is None:
+            unchecked.append("whose key that is; get it from the authors and pass `--key`")
     report(problems)
     assert entry is not None
+    model = "the locked model's four digests"
     if redacted := bundle.redacted(folder):
+        model += ", but for the redacted code"
         unchecked.append(
             f"{', '.join(redacted)}: edited or added for release, so not the code that ran"
         )
     checked[:0] = [
         "every file against SHA256SUMS and the ledger",
         f"the ledger's chain, up to entry {entry.seq} with hash {entry.hash}",
-        "the locked model's four digests" + ", but for the redacted code" * bool(redacted),
+        model,
         "the rounds and every table, recomputed from the results",
     ]
     return Verified(checked=checked, unchecked=unchecked)
@@ -102,7 +105,8 @@ def verify_release(folder: Path, key: Path | None) -> Verified:
 def report(problems: list[str]) -> None:
     if problems:
         lines = [f"  ✗ {problem}" for problem in problems[:_MOST_LINES]]
-        lines += [f"  and {len(problems) - _MOST_LINES:,} more"] * (len(problems) > _MOST_LINES)
+        if len(problems) > _MOST_LINES:
+            lines.append(f"  and {len(problems) - _MOST_LINES:,} more")
         raise VerificationError(
             "\n".join([f"{count(len(problems), 'problem')}:", *lines])
             + "\nRestore these from an intact copy. Until then the record does not support the "

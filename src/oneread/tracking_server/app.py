@@ -1,9 +1,7 @@
 """The server: MLflow's app on a guarded workspace, in one process."""
 
 import ipaddress
-import os
 import socket
-import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,11 +9,14 @@ from typing import Any
 import sqlalchemy as sa
 import uvicorn
 
-from oneread.errors import InputError, OnereadError
-from oneread.registry import names, plugins
-from oneread.registry.part import Part
-from oneread.registry.registry import PARTS
-from oneread.registry.storage import Storage
+from oneread.errors import InputError
+from oneread.registry import plugins
+from oneread.registry.api.registry import PARTS
+from oneread.registry.mlflow import logins, server
+from oneread.registry.mlflow.storage import Storage
+from oneread.tracking_server import routes
+from oneread.tracking_server.request_guard import RequestGuard
+from oneread.tracking_server.users import Users
 
 
 def serve(
@@ -48,56 +49,15 @@ def serve(
 
 
 def create_app(storage: Storage, authenticate: bool, hostnames: Sequence[str] = ()) -> Any:
-    """MLflow keeps its stores in globals, so a process can do this once."""
     plugins.require_installed()
-    _configure(storage, hostnames)
-    warnings.filterwarnings("ignore", "starlette.middleware.wsgi is deprecated")  # MLflow's import
-    from mlflow.server import handlers
-
-    from oneread.registry.plugins import artifacts, locate, stores
-    from oneread.tracking_server import auth, door, routes, users
-
-    locate.served.append(storage)
-    if not (
-        isinstance(handlers._get_tracking_store(), stores.TrackingStore)
-        and isinstance(handlers._get_model_registry_store(), stores.ModelStore)
-        and isinstance(handlers._get_artifact_repo_mlflow_artifacts(), artifacts.GuardedArtifacts)
-    ):
-        raise OnereadError(
-            "MLflow did not load oneread's guard, so nothing starts. Reinstall both."
-        )
-    parts: dict[str, Part] = {name: part(storage) for name, part in PARTS.items()}
+    server.attach(storage, hostnames)
+    parts = [part(storage) for part in PARTS.values()]
     if authenticate:
-        app = auth.create_app(storage)
-        parts["users"] = users.Users(storage)
-    else:
-        from mlflow.server.fastapi_app import app
+        parts.append(Users(storage))
+    app = logins.create_app(storage) if authenticate else server.open_app()
     endpoints = routes.table(parts)
     app.router.routes[:0] = routes.as_routes(endpoints)
-    return door.Door(app, {path: e.right for path, e in endpoints.items()}, authenticate)
-
-
-def _configure(storage: Storage, hostnames: Sequence[str]) -> None:
-    access = storage.access
-    os.environ.update(
-        _MLFLOW_SERVER_FILE_STORE=access.tracking_uri,
-        _MLFLOW_SERVER_REGISTRY_STORE=access.tracking_uri,
-        _MLFLOW_SERVER_ARTIFACT_ROOT=f"{names.ARTIFACTS}/",
-        _MLFLOW_SERVER_ARTIFACT_DESTINATION=access.artifact_uri,
-        _MLFLOW_SERVER_SERVE_ARTIFACTS="true",
-        _MLFLOW_SGI_NAME="uvicorn",
-        MLFLOW_SERVER_ENABLE_JOB_EXECUTION="false",
-        MLFLOW_ENABLE_AI_GATEWAY="false",
-        MLFLOW_ENABLE_WORKSPACES="false",
-    )
-    os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "ERROR")
-    if hostnames:
-        hosts = [*hostnames, "localhost", "127.0.0.1"]
-        os.environ["MLFLOW_SERVER_ALLOWED_HOSTS"] = ",".join(f"{h},{h}:*" for h in hosts)
-        origins = (
-            f"{s}://{h}{p}" for h in hostnames for s in ("http", "https") for p in ("", ":*")
-        )
-        os.environ["MLFLOW_SERVER_CORS_ALLOWED_ORIGINS"] = ",".join(origins)
+    return RequestGuard(app, {path: e.right for path, e in endpoints.items()}, authenticate)
 
 
 def _open(folder: Path, database: str | None, bucket: str | None) -> Storage:

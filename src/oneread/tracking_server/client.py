@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import logging
 import os
 import threading
 import time
@@ -15,10 +16,12 @@ import requests
 
 from oneread.errors import InputError, OnereadError, Unreachable
 from oneread.platform import identity
-from oneread.platform.tracking import Access
-from oneread.registry.registry import PARTS, Registry
-from oneread.registry.vault import CHUNK
+from oneread.registry.api.registry import PARTS, Registry
+from oneread.registry.target.vault import CHUNK
+from oneread.runtime.tracking import Access
 from oneread.tracking_server import wire
+
+_log = logging.getLogger(__name__)
 
 _CONNECT_SECONDS = 3
 
@@ -27,7 +30,7 @@ def connect(url: str, say: Callable[[str], None]) -> Registry:
     server = Server(url, say)
     parts: dict[str, Any] = {
         name: SimpleNamespace(
-            **{key: partial(server.call, name, method) for key, method in part.routes().items()}
+            **{key: partial(server.call, method) for key, method in part.routes().items()}
         )
         for name, part in PARTS.items()
     }
@@ -63,12 +66,12 @@ class Server:
     def close(self) -> None:
         self._http.close()
 
-    def call(self, part: str, method: Callable[..., Any], *args: Any, **options: Any) -> Any:
+    def call(self, method: Callable[..., Any], *args: Any, **options: Any) -> Any:
         call = wire.describe(method)
         arguments = call.signature.bind(None, *args, **options).arguments
         chunks, sink = arguments.pop("chunks", None), arguments.pop("sink", None)
         line = call.arguments.model_construct(**arguments).model_dump_json().encode() + b"\n"
-        path = f"{part}/{method.__name__}"
+        path = call.path
         if chunks is not None:  # a stream cannot be sent twice
             response = self._post(path, itertools.chain([line], chunks))
         else:
@@ -118,6 +121,7 @@ class Server:
                 verify=os.environ.get("MLFLOW_TRACKING_SERVER_CERT_PATH") or True,
                 allow_redirects=False,
             )
+        _log.debug("POST %s answered %d", path, response.status_code)
         if response.status_code != 200:
             raise self._error(response)
         self._met = True

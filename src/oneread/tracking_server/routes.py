@@ -12,16 +12,16 @@ from starlette.types import Receive, Scope, Send
 
 from oneread.errors import InputError, OnereadError
 from oneread.platform.disk import explained
-from oneread.registry.part import Part
+from oneread.registry.api.route import Routes
 from oneread.tracking_server import limits, wire
 
 
-def table(parts: Mapping[str, Part]) -> dict[str, "Endpoint"]:
+def table(parts: list[Routes]) -> dict[str, "Endpoint"]:
     """By path."""
     return {
-        f"{wire.PREFIX}/{name}/{method_name}": Endpoint(part, method)
-        for name, part in parts.items()
-        for method_name, method in part.routes().items()
+        f"{wire.PREFIX}/{wire.describe(method).path}": Endpoint(part, method)
+        for part in parts
+        for method in part.routes().values()
     }
 
 
@@ -30,7 +30,7 @@ def as_routes(endpoints: Mapping[str, "Endpoint"]) -> list[Route]:
 
 
 class Endpoint:
-    def __init__(self, part: Part, method: Callable[..., Any]) -> None:
+    def __init__(self, part: Routes, method: Callable[..., Any]) -> None:
         self._part, self._method = part, method
         self.right: str = method.right  # type: ignore[attr-defined]
 

@@ -1,6 +1,6 @@
 """How a method of the registry travels over HTTP.
 
-`POST /api/oneread/1/PART/METHOD` takes the arguments as one line of JSON and returns the result as
+`POST /api/oneread/1/PATH` takes the arguments as one line of JSON and returns the result as
 JSON. A method's `chunks` follow that line as raw bytes, and its `sink` is the response.
 """
 
@@ -17,11 +17,20 @@ from oneread.platform.values import Value
 
 PREFIX = "/api/oneread/1"
 USER_HEADER, HOST_HEADER = "x-oneread-user", "x-oneread-host"
-_STATUS = {errors.InputError: 400, errors.Refused: 409}
+_ERRORS: dict[str, tuple[type[errors.OnereadError], int]] = {
+    "InputError": (errors.InputError, 400),
+    "Refused": (errors.Refused, 409),
+    "TaskError": (errors.TaskError, 422),
+    "Unreachable": (errors.Unreachable, 422),
+    "VerificationError": (errors.VerificationError, 422),
+    "OnereadError": (errors.OnereadError, 422),
+}
+"""By the name on the wire: the class, and the HTTP status. The base class comes last."""
 
 
 @dataclass(frozen=True)
 class Call:
+    path: str
     signature: inspect.Signature
     arguments: type[BaseModel]
     result: type[BaseModel]
@@ -35,6 +44,7 @@ def describe(method: Callable[..., Any]) -> Call:
     returned = hints.pop("return")
     uploads, downloads = (hints.pop(name, None) is not None for name in ("chunks", "sink"))
     return Call(
+        path=method.path,  # type: ignore[attr-defined]
         signature=inspect.signature(method),
         arguments=create_model("Arguments", __base__=Value, **hints),
         result=create_model("Result", __base__=Value, result=returned),
@@ -45,9 +55,10 @@ def describe(method: Callable[..., Any]) -> Call:
 
 def pack(error: errors.OnereadError) -> tuple[dict[str, str], int]:
     """The response's body and status."""
-    return {"error": type(error).__name__, "message": str(error)}, _STATUS.get(type(error), 422)
+    name = next(name for name, (kind, _) in _ERRORS.items() if isinstance(error, kind))
+    return {"error": name, "message": str(error)}, _ERRORS[name][1]
 
 
 def unpack(body: dict[str, str]) -> errors.OnereadError:
-    kinds = {kind.__name__: kind for kind in errors.OnereadError.__subclasses__()}
-    return kinds.get(body["error"], errors.OnereadError)(body["message"])
+    kind, _ = _ERRORS.get(body["error"], _ERRORS["OnereadError"])
+    return kind(body["message"])

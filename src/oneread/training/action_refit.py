@@ -10,7 +10,7 @@ from torch import Tensor
 
 from .config import Config
 from .data.windows import Windows
-from .model.forecaster import encode, tensor
+from .forecaster import encode, tensor
 from .model.jepa import Jepa
 from .model.loop import learning_rate, shuffled_batches
 

@@ -17,9 +17,9 @@ from .data.normalizer import Normalizer
 from .data.spec import DataSpec, parse_spec
 from .data.splits import split_sessions
 from .data.windows import Windows
+from .forecaster import build, forecast, restore
 from .metrics import Errors
 from .model import checkpoint
-from .model.forecaster import build, forecast, restore
 from .model.jepa import Jepa
 from .model.loop import optimise
 from .model.network import Network, PointForecaster

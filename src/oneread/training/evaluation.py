@@ -15,8 +15,8 @@ from .data.log import read_log
 from .data.spec import DataSpec, parse_spec
 from .data.splits import split_sessions
 from .data.windows import Windows
+from .forecaster import forecasts, restore
 from .metrics import Errors
-from .model.forecaster import forecasts, restore
 from .model.network import Network
 from .model.runtime import reproducible
 from .outputs import plot_errors, write_csv

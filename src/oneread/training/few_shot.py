@@ -8,8 +8,8 @@ from .arrays import Ints
 from .baselines.fixed import Ridge
 from .config import Config
 from .data.windows import Windows
+from .forecaster import forecast
 from .metrics import Errors
-from .model.forecaster import forecast
 from .model.loop import Phase, optimise
 from .model.network import Network
 from .phases import supervised_losses

@@ -9,9 +9,9 @@ from .arrays import Flags, Ints
 from .config import Config
 from .data.spec import DataSpec
 from .data.windows import Batch, Windows
+from .forecaster import forecast, tensor
 from .masks import training_masks, validation_masks
 from .metrics import Errors
-from .model.forecaster import forecast, tensor
 from .model.jepa import Jepa
 from .model.loop import Phase
 from .model.losses import forecast_losses, ssl_losses

@@ -23,8 +23,8 @@ from .data.sessions import Session, cut_sessions
 from .data.spec import DataSpec, EveryRows, Layout, Reading, SideName, parse_spec
 from .data.tables import read_chunks
 from .data.windows import Windows
+from .forecaster import forecast, restore
 from .metrics import Z_90
-from .model.forecaster import forecast, restore
 from .model.runtime import reproducible
 from .outputs import plot_forecast
 

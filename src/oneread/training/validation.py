@@ -9,8 +9,8 @@ import torch
 
 from .data.spec import DataSpec
 from .data.windows import BATCH, Windows
+from .forecaster import encode, forecast, forecasts, tensor
 from .metrics import Errors
-from .model.forecaster import encode, forecast, forecasts, tensor
 from .model.health import Health, latent_health
 from .model.jepa import Jepa
 from .model.network import Network

@@ -11,7 +11,7 @@ from oneread.task import InputError, Planning, Refused
 from ..arrays import Floats
 from ..data.normalizer import Normalizer, from_z, to_z
 from ..data.spec import DataSpec, parse_spec
-from ..model.forecaster import tensor
+from ..forecaster import tensor
 from ..model.jepa import Jepa
 from ..model.runtime import reproducible
 from ..simulator import ACTION_HIGH, ACTIONS, SENSORS, SOURCE, State, program

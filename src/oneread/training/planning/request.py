@@ -13,8 +13,8 @@ from ..arrays import Floats
 from ..data.normalizer import Channel, from_z, to_z
 from ..data.spec import DataSpec, parse_spec
 from ..data.windows import Windows
+from ..forecaster import encode, tensor
 from ..metrics import Z_90
-from ..model.forecaster import encode, tensor
 from ..model.runtime import reproducible
 from ..prediction import last_window, read_sessions
 from ..settings import nearest

@@ -15,8 +15,8 @@ from oneread.task import InputError, Planning, Refused
 from ..config import MASKED, parse_config
 from ..data.normalizer import Normalizer
 from ..data.spec import DataSpec
+from ..forecaster import restore
 from ..metrics import Z_90
-from ..model.forecaster import restore
 from ..model.jepa import Encoded, Jepa
 
 ELITE_SHARE = 0.1

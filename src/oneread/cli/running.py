@@ -1,0 +1,205 @@
+"""Commands that move a study along, or keep up its record."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from oneread.cli import output
+from oneread.cli.options import Device, Json, Scheduler, StudyPath, Workers, Workspace, open_study
+from oneread.errors import VerificationError
+from oneread.platform.words import count, marked
+
+
+def check(
+    study: StudyPath = ".",
+    target_units: Annotated[
+        bool,
+        Option("--target-units", help="Name channels whose scale is off on the target. Recorded."),
+    ] = False,
+    workspace: Workspace = None,
+    as_json: Json = False,
+) -> None:
+    """Validate a study and audit its source data. Trains nothing."""
+    found = open_study(study, workspace).check(target_units)
+    if as_json:
+        return output.show_json(found.facts | found.model_dump(exclude={"facts", "report"}))
+    gate = f", after {found.cells['gate']} for the task's gate" if found.cells["gate"] else ""
+    output.show(
+        f"{marked(found.study, found.simulated)}: "
+        f"{count(found.candidates, 'candidate')}, "
+        f"{count(found.source_files, 'source file')}, {count(found.target_files, 'target file')}\n"
+        f"The search takes at least {found.cells['least']:,} and at most {found.cells['most']:,} "
+        f"cells{gate}."
+    )
+    if found.report:
+        output.show(f"\n{found.report}\n")
+    for warning in found.warnings:
+        output.show(f"Warning: {warning}")
+    if found.odd_units is not None:
+        names = ", ".join(found.odd_units) or "none"
+        output.show(
+            f"Channels whose scale is off on the target: {names}. This look is on the record."
+        )
+    for edit in found.edits:
+        output.show(f"Edited since the declaration: {edit}")
+    return output.next_step("amend" if found.edits else "run", study, workspace)
+
+
+def run(
+    study: StudyPath = ".",
+    evaluate: Annotated[bool, Option("--evaluate", help="Also read the target.")] = False,
+    workers: Workers = None,
+    device: Device = None,
+    scheduler: Scheduler = None,
+    workspace: Workspace = None,
+    as_json: Json = False,
+) -> None:
+    """Search and lock. Reads the target only with --evaluate."""
+    opened = open_study(study, workspace)
+    status = opened.run(evaluate, workers, device, scheduler)
+    output.show_outcome(opened, status, as_json, study, workspace)
+
+
+def search(
+    study: StudyPath = ".",
+    workers: Workers = None,
+    device: Device = None,
+    scheduler: Scheduler = None,
+    workspace: Workspace = None,
+    as_json: Json = False,
+) -> None:
+    """Train the missing cells, round by round. Resumes where it stopped."""
+    opened = open_study(study, workspace)
+    status = opened.search(workers, device, scheduler)
+    output.show_outcome(opened, status, as_json, study, workspace)
+
+
+def lock(
+    study: StudyPath = ".",
+    override: Annotated[
+        str | None,
+        Option(metavar="REASON", help="Waive the evidence gates. Every report shows it."),
+    ] = None,
+    workspace: Workspace = None,
+    as_json: Json = False,
+) -> None:
+    """Lock the leader by SHA-256, if the gates allow."""
+    output.show_status(open_study(study, workspace).lock(override), as_json, study, workspace)
+
+
+def evaluate(
+    study: StudyPath = ".",
+    declare: Annotated[
+        str | None, Option(metavar="TEXT", help="Why a target that was opened is opened again.")
+    ] = None,
+    comparison: Annotated[
+        str | None, Option(metavar="NAME", help="Read a comparison that missed the first opening.")
+    ] = None,
+    skip: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="Leave a comparison out of the first opening."),
+    ] = None,
+    device: Device = None,
+    workspace: Workspace = None,
+    as_json: Json = False,
+) -> None:
+    """Read the target with the Locked model, once."""
+    opened = open_study(study, workspace)
+    status = opened.evaluate(declare, comparison, skip or (), device)
+    if comparison and as_json:
+        return output.show_json(
+            status.model_dump() | {"comparison": opened.comparison(comparison).to_dict("records")}
+        )
+    if not as_json:
+        from oneread.reporting.render import text
+
+        with opened.view() as view:
+            for name in view.comparisons_on_target():
+                if comparison in (None, name):
+                    output.show(text.comparison(view, name))
+    return output.show_status(status, as_json, study, workspace)
+
+
+def amend(
+    reason: Annotated[str, Option(metavar="TEXT", help="Why. Every report shows it.")],
+    study: StudyPath = ".",
+    keep_results: Annotated[
+        bool, Option("--keep-results", help="The code changed, but not what it trains.")
+    ] = False,
+    workspace: Workspace = None,
+    as_json: Json = False,
+) -> None:
+    """Record edits to a study that has results. Withdraws a lock."""
+    opened = open_study(study, workspace)
+    changes, status = opened.amend(reason, keep_results), opened.status()
+    if as_json:
+        return output.show_json(status.model_dump() | {"changes": changes})
+    output.show("\n  ".join(["On the record:", *changes]) if changes else "Nothing has changed.")
+    output.show(f"{count(status.runs, 'result')} kept.")
+    return output.next_step(status.next, study, workspace)
+
+
+def seal(
+    name: Annotated[str, Argument(help="For `target: sealed:NAME`.")],
+    files: Annotated[list[str], Argument(help="Files, folders or globs.")],
+    study: Annotated[str | None, Option(help="Check the structure with this study's task.")] = None,
+    prior_reads: Annotated[
+        list[str] | None, Option(metavar="TEXT", help="A look that was taken before oneread.")
+    ] = None,
+    allow: Annotated[list[str] | None, Option(metavar="USER", help="Who else may open it.")] = None,
+    workspace: Workspace = None,
+    as_json: Json = False,
+) -> None:
+    """Encrypt a target into the workspace ahead of time."""
+    from oneread import workspaces
+
+    if study:
+        opened = open_study(study, workspace)
+        place, sealed = opened.workspace, opened.seal(name, files, prior_reads or (), allow or ())
+    else:
+        place, sealed = workspaces.seal(workspace, name, files, prior_reads or (), allow or ())
+    if as_json:
+        return output.show_json(sealed.model_dump())
+    parsed = (
+        "not parsed"
+        if sealed.sessions is None
+        else f"structure sound, {count(sealed.sessions, 'session')}"
+    )
+    output.show(
+        f"Sealed as {name} in {place}: {count(sealed.files, 'file')}, {parsed}, "
+        f"{count(sealed.openings, 'opening')} so far\nsha256 {sealed.sha256}"
+    )
+    if sealed.openers:
+        output.show(f"Besides you, it may be opened by {', '.join(sealed.openers)}.")
+    return output.note(
+        f"Next: set `target: sealed:{name}` in the study. Your own copy is untouched."
+    )
+
+
+def verify(
+    study: Annotated[
+        str, Argument(metavar="[STUDY]", help="A study, or a release's folder.")
+    ] = ".",
+    key: Annotated[Path | None, Option(help="For a release: its authors' public key.")] = None,
+    workspace: Workspace = None,
+    as_json: Json = False,
+) -> None:
+    """Check the ledger's chain, every digest, and MLflow's view; or check a release."""
+    from oneread import workspaces
+
+    try:
+        release = workspaces.verify_if_release(Path(study), key)
+        found = release or open_study(study, workspace).verify()
+    except VerificationError as error:
+        if as_json:
+            output.show_json({"verified": False, "message": str(error)})
+        raise
+    if as_json:
+        return output.show_json({"verified": True} | found.model_dump())
+    output.show("\n  ✓ ".join(["Verified:", *found.checked]))
+    for text in found.unchecked:
+        output.show(f"  Not checked: {text}")
+    if release:
+        return output.note(f"Next: read {Path(study) / 'report.html'}.")
+    return output.next_step("status", study, workspace)

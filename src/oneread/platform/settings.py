@@ -1,0 +1,140 @@
+"""The keys of a study file, and the values that each may take."""
+
+import re
+import unicodedata
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    FiniteFloat,
+    StrictInt,
+    field_validator,
+    model_validator,
+)
+
+from oneread.platform.values import Value
+
+MAX_CELLS = 100_000
+
+Config = dict[str, Any]
+Count = Annotated[StrictInt, Field(ge=1)]
+
+
+class Score(Value):
+    weights: dict[str, FiniteFloat]
+    """On z-scores within the pool. Lower is better; a negative weight turns that round."""
+    penalties: dict[str, Annotated[FiniteFloat, Field(ge=0)]] = Field(default_factory=dict)
+    """Added for each flag that is 1."""
+
+    @model_validator(mode="after")
+    def _has_weight(self) -> Self:
+        if not any(self.weights.values()):
+            raise ValueError("needs a weight other than 0, as in `weights: {val_loss: 1}`.")
+        return self
+
+    @property
+    def metrics(self) -> list[str]:
+        return list(self.weights | self.penalties)
+
+
+class Seeds(Value):
+    discovery: Count = 4
+    confirm: Count = 5
+    step: Count = 2
+    max: Count = 11
+
+    @model_validator(mode="after")
+    def _ascend(self) -> Self:
+        if not self.discovery <= self.confirm <= self.max:
+            got = f"{self.discovery}, {self.confirm} and {self.max}"
+            raise ValueError(f"needs discovery ≤ confirm ≤ max, but they are {got}.")
+        return self
+
+    def cells(self, candidates: int, top: int) -> tuple[int, int]:
+        """The least and the most cells that a search which finds a leader can take."""
+        first, finalists = candidates * self.discovery, min(top, candidates)
+        second = self.after(self.discovery) - self.discovery
+        return first + finalists * second, first + finalists * (self.max - self.discovery)
+
+    def after(self, current: int) -> int:
+        """How many seeds the next round has."""
+        return self.confirm if current < self.confirm else min(current + self.step, self.max)
+
+
+def plain_name(name: str) -> str:
+    """A name that is safe in a file name, a URL and MLflow's registry."""
+    name = unicodedata.normalize("NFC", name)
+    if not re.fullmatch(r"\w([\w. -]{0,98}\w)?", name):
+        raise ValueError(
+            "takes up to 100 letters, digits, spaces, `_`, `-` and `.`, "
+            f"and starts and ends with a letter or digit, which {name!r:.60} does not."
+        )
+    return name
+
+
+def named_configs(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    for name, overrides in value.items():
+        if not (name.strip() and len(name) <= 200 and name.isprintable()):
+            raise ValueError(f"has the name {name!r:.60}. Use 1 to 200 printable characters.")
+        if not isinstance(overrides, dict | None):
+            raise ValueError(f"must give `{name}` a mapping, as in `{name}: {{lr: 0.1}}`.")
+    return {name: overrides or {} for name, overrides in value.items()}
+
+
+Name = Annotated[
+    str, BeforeValidator(lambda v: str(v) if type(v) is int else v), AfterValidator(plain_name)
+]
+Texts = Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
+Block = Annotated[Config, BeforeValidator(lambda v: {} if v is None else v)]
+NamedConfigs = Annotated[dict[str, Config], BeforeValidator(named_configs)]
+
+
+class Settings(Value):
+    """The keys of a study file; docs/study-file.md describes them."""
+
+    name: Name
+    task: str
+    source: Annotated[Texts, Field(min_length=1)]
+    target: Annotated[Texts, Field(min_length=1)]
+    code: Texts = Field(default_factory=list)
+    data: Block = Field(default_factory=dict)
+    base: Block = Field(default_factory=dict)
+    candidates: Any = None
+    grid: dict[str, Annotated[list[Any], Field(min_length=1)]] = Field(default_factory=dict)
+    score: Score = Field(default=None)  # type: ignore[assignment]
+    seeds: Seeds = Seeds()
+    top: Count = 5
+    prior_reads: Texts = Field(default_factory=list)
+    openers: Texts = Field(default_factory=list)
+    gate_seeds: Annotated[StrictInt, Field(ge=0, le=100)] = 3
+    rehearse: Texts = Field(default_factory=list)
+    retain: Literal["all", "finalists"] = "all"
+    identity: Block = Field(default_factory=dict)
+    licences: dict[Literal["code", "model", "source", "target"], str] = Field(default_factory=dict)
+
+    @field_validator("seeds", mode="before")
+    @classmethod
+    def _fixed_count(cls, value: Any) -> Any:
+        return (
+            dict.fromkeys(["discovery", "confirm", "max"], value) if type(value) is int else value
+        )
+
+    @field_validator("candidates")
+    @classmethod
+    def _mapping_or_folder(cls, value: Any) -> Any:
+        if not value or not isinstance(value, dict | str):
+            raise ValueError("takes lines of `NAME: {overrides}`, or a folder of NAME.yaml files.")
+        return named_configs(value)
+
+
+def merge(base: Config, overrides: Config) -> Config:
+    """Mappings merge key by key; anything else, lists included, is replaced."""
+    merged = dict(base)
+    for key, value in overrides.items():
+        both = isinstance(value, dict) and isinstance(base.get(key), dict)
+        merged[key] = merge(base[key], value) if both else value
+    return merged

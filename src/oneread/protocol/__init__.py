@@ -1,0 +1,1 @@
+"""The protocol as pure functions and values: no I/O, no database, no MLflow."""

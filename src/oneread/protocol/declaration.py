@@ -1,0 +1,138 @@
+"""What a study commits to before anything trains, and the cells that follow from it."""
+
+import json
+from functools import cached_property
+from typing import Any, Literal
+
+from pydantic import Field
+
+from oneread.platform import digests
+from oneread.platform.digests import Listing
+from oneread.platform.inventory import Inventory
+from oneread.platform.settings import Score, Seeds
+from oneread.platform.values import Value, added
+
+SEARCH = "search"
+"""The group of the cells that are ranked."""
+GATE = "gate"
+"""The group of the cells that a task's gate trains before the search."""
+
+
+class Candidate(Value):
+    name: str
+    settings: dict[str, Any]
+    """The study's `base`, merged with this candidate's overrides."""
+    config: dict[str, Any]
+    """The same after the task's `resolve` hook: what `train` is given."""
+    identity: dict[str, Any] = Field(default_factory=dict)
+    """What the task's `identity` hook says of this config."""
+
+
+class Comparison(Value):
+    """Arms that are trained on the same seeds, outside the ranking. The first is the control."""
+
+    name: str
+    origin: str
+    """What the arms' overrides were applied to: `base`, a candidate or `locked`."""
+    seeds: int
+    arms: list[Candidate]
+    higher: list[str] = Field(default_factory=list)
+    """Metrics outside the score on which higher is better."""
+
+    @property
+    def group(self) -> str:
+        return GATE if self.name == GATE else f"compare/{self.name}"
+
+
+class Files(Value):
+    """How the ledger names a set of files."""
+
+    digest: str
+    """As `sha256sum` gives it, which leaves out the name of a lone file."""
+    listing: str
+    """Covers the names too, which tasks read as sessions or labels."""
+    count: int
+    inventory: str
+
+    @classmethod
+    def of(cls, inventory: Inventory) -> "Files":
+        return cls(
+            digest=digests.of_listing(inventory.files),
+            listing=digests.of_json(inventory.files),
+            count=len(inventory.files),
+            inventory=inventory.id,
+        )
+
+
+class Cell(Value):
+    group: str
+    candidate: str
+    seed: int
+    inputs: str
+    """The digest of everything else that decides the result: config, data, code and source."""
+
+    @property
+    def key(self) -> tuple[str, str, int, str]:
+        return (self.group, self.candidate, self.seed, self.inputs)
+
+    def __str__(self) -> str:
+        return f"{self.candidate} seed {self.seed}"
+
+
+class Declaration(Value):
+    entry: str
+    """The module, within the snapshot, that has `train` and `evaluate`."""
+    hooks: list[str]
+    code: Listing
+    trained_with: str
+    """The code that cells are keyed by. It stays as it was after `amend --keep-results`."""
+    data: dict[str, Any]
+    base: dict[str, Any]
+    candidates: list[Candidate]
+    score: Score
+    seeds: Seeds
+    top: int
+    gate: Comparison | None
+    source: Files
+    target: Files
+    seal: int
+    """The ledger entry that sealed the target."""
+    selection: Literal["fixed"] = added("fixed")
+    """The name of the selection rule."""
+
+    @cached_property
+    def by_name(self) -> dict[str, Candidate]:
+        return {candidate.name: candidate for candidate in self.candidates}
+
+    @property
+    def simulated(self) -> bool:
+        return self.data.get("simulated") is True
+
+    def score_of(self, group: str) -> Score | None:
+        return self.score if group == SEARCH else None
+
+    def inputs(self, candidate: Candidate) -> str:
+        shared = [self.entry, self.data, self.trained_with, self.source.listing]
+        return digests.of_json([candidate.config, *shared])
+
+    def cell(self, candidate: Candidate, seed: int, group: str = SEARCH) -> Cell:
+        inputs = self.inputs(candidate)
+        return Cell(group=group, candidate=candidate.name, seed=seed, inputs=inputs)
+
+    def cells(self, comparison: Comparison) -> list[Cell]:
+        seeds, group = range(comparison.seeds), comparison.group
+        return [self.cell(arm, seed, group) for seed in seeds for arm in comparison.arms]
+
+    def config_file(self, candidate: Candidate, seed: int) -> str:
+        """The text of `config.json`, the first of the four locked parts."""
+        content = {"task": self.entry, "candidate": candidate.name, "seed": seed}
+        return json.dumps(content | {"config": candidate.config, "data": self.data}, indent=2)
+
+
+def flatten(config: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested keys joined by dots."""
+    flat: dict[str, Any] = {}
+    for key, value in config.items():
+        nested = isinstance(value, dict) and value
+        flat |= flatten(value, f"{prefix}{key}.") if nested else {prefix + key: value}
+    return flat

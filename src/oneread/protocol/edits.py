@@ -1,0 +1,90 @@
+"""What counts as an edit to a declared study, and when one is allowed."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from oneread.errors import Refused
+from oneread.platform import digests
+from oneread.platform.words import some
+from oneread.protocol.declaration import Declaration
+from oneread.protocol.state import State
+
+
+def changes(old: Declaration, new: Declaration) -> list[str]:
+    """What tells two declarations apart, in the study file's words."""
+    found = [
+        f"{key}: {_show(before)} → {_show(after)}"
+        for key, before, after in _differing(_settings(old), _settings(new))
+    ]
+    if old.by_name.keys() == new.by_name.keys() and list(old.by_name) != list(new.by_name):
+        found.append("candidates: their order, which settles ties, changed")
+    if code := digests.differences(old.code, new.code):
+        found.append(f"code: {some(code)}")
+    for side, was, now in [("source", old.source, new.source), ("target", old.target, new.target)]:
+        if was.listing != now.listing:
+            found.append(f"{side}: the files changed ({was.count} then, {now.count} now)")
+    return found
+
+
+def refuse_edit(state: State, new: Declaration, reason: str | None, editor: set[str]) -> None:
+    """`editor` has each name under which the ledger may know whoever made the edit."""
+    changed = changes(state.declaration, new)
+    listed = "\n".join(f"  {change}" for change in changed[:10])
+    if len(changed) > 10:
+        listed += f"\n  and {len(changed) - 10} more"
+    if (author := state.entries[0].user) not in editor:
+        listed += f"\n{author} declared it. If yours is another study, give it another `name:`."
+    if state.evaluations:
+        raise Refused(
+            f"The target has a result, so `{state.study}` can no longer change:\n{listed}\n"
+            "Undo the edit, or start a study under another name; its result will be post-selection."
+        )
+    if (reason or "").strip():
+        return
+    remedy = "Undo the edit, or put it on the record with `oneread amend --reason TEXT`."
+    if new.code != state.declaration.code:
+        remedy += (
+            "\nAfter a change to the code, that trains every cell again. If the change leaves the "
+            "accepted results as they would have been, add `--keep-results`."
+        )
+    raise Refused(
+        f"The study has results, and has been edited since it was declared:\n{listed}\n{remedy}"
+    )
+
+
+def refuse_reranking(state: State, new: Declaration) -> None:
+    """Another ranking could make a finalist of a run whose checkpoint has been deleted."""
+
+    def rule(d: Declaration) -> object:
+        return d.score, d.seeds, d.top, [(c.name, d.inputs(c)) for c in d.candidates]
+
+    arms = {(c.name, new.inputs(c)) for c in new.candidates}
+    pruned = (r.cell for r in state.results.values() if r.run_id in state.pruned)
+    if rule(new) != rule(state.declaration) and any(
+        (c.candidate, c.inputs) in arms for c in pruned
+    ):
+        raise Refused(
+            "`retain: finalists` has deleted checkpoints that a new ranking could need.\n"
+            "Undo the edit, drop the candidates that missed the final, or use another `name:`."
+        )
+
+
+def _settings(declaration: Declaration) -> dict[str, Any]:
+    plain = declaration.model_dump(include={"data", "base", "score", "seeds", "top"})
+    candidates = {candidate.name: candidate.settings for candidate in declaration.candidates}
+    gate = declaration.gate.seeds if declaration.gate else 0
+    return plain | {"task": declaration.entry, "candidates": candidates, "gate_seeds": gate}
+
+
+def _differing(old: Any, new: Any, path: str = "") -> Iterator[tuple[str, Any, Any]]:
+    if isinstance(old, dict) and isinstance(new, dict):
+        for key in old | new:
+            inner = f"{path}.{key}" if path else key
+            yield from _differing(old.get(key, ...), new.get(key, ...), inner)
+    elif old != new and repr(old) != repr(new):  # repr, because NaN is unequal to itself
+        yield path, old, new
+
+
+def _show(value: Any) -> str:
+    return "absent" if value is ... else f"{json.dumps(value, ensure_ascii=False):.80}"

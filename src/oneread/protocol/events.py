@@ -1,0 +1,247 @@
+"""Everything that the ledger records. This is a stored format: fields are only ever added."""
+
+from collections.abc import Callable
+from typing import ClassVar
+
+from pydantic import Field
+
+from oneread.platform.digests import Listing
+from oneread.platform.values import Value
+from oneread.protocol.declaration import Cell, Comparison, Declaration, Files
+from oneread.protocol.score import Round, Row
+
+KINDS: dict[str, type["Event"]] = {}
+
+
+class Event(Value):
+    kind: ClassVar[str]
+    private: ClassVar[tuple[str, ...]] = ()
+    """Free text and paths. The chain covers their salted digests, so a release can omit them."""
+
+    def __init_subclass__(cls) -> None:
+        if "kind" in vars(cls):
+            KINDS[cls.kind] = cls
+
+
+class Verdict(Value):
+    gate: str
+    passed: bool
+    detail: str
+    overridable: bool = False
+
+
+class Version(Value):
+    """A version of a registered model, in a folder of its own."""
+
+    model: str
+    number: int
+    cell: Cell
+    run_id: str
+    location: str
+    digests: dict[str, str]
+    """Of the four locked parts."""
+    files: Listing
+
+    @property
+    def key(self) -> str:
+        return f"{self.model}/{self.number}"
+
+
+class Frozen(Event):
+    """An event that closes an MLflow run for good."""
+
+    run_id: str
+    files: Listing
+    shown: dict[str, str]
+    """Digests of what MLflow held on the run at that moment."""
+
+
+ReadFile = Callable[[Frozen, str], bytes]
+"""Gives a file of a closed run, by name."""
+
+
+class Measured(Frozen):
+    metrics: dict[str, float]
+    environment: str
+    """The digest of the worker's interpreter and packages."""
+    device: str
+    unlisted: list[str] = Field(default_factory=list)
+    """Files in the study's folder that the worker read, and that no digest covers."""
+    commit: str | None = None
+    dirty: bool | None = None
+
+
+class Sealed(Event):
+    kind = "sealed"
+    private = ("root", "openers")
+    name: str | None
+    target: Files
+    sessions: int | None
+    size: int
+    cipher: str
+    """The digest of the encrypted file, and its name in the vault."""
+    recipient: str
+    root: str = ""
+    openers: list[str] = Field(default_factory=list)
+
+
+class Identified(Event):
+    """Fingerprints taken during an opening, of a target that was sealed without a parser."""
+
+    kind = "identified"
+    seal: int
+    inventory: str
+
+
+class Looked(Event):
+    """A look at a target that was no opening in this workspace."""
+
+    kind = "looked"
+    private = ("text",)
+    seal: int
+    how: str
+    """`before` oneread, at its `units`, in a `lost` opening that only a receipt names, or possibly
+    under a ledger that has been `replaced`."""
+    text: str = ""
+    opening: str | None = None
+    """The hash by which the receipt names a lost opening."""
+
+
+class Declared(Event):
+    kind = "declared"
+    private = ("reason", "changes", "target_paths")
+    declaration: Declaration
+    experiment: int
+    reason: str | None = None
+    changes: list[str] = Field(default_factory=list)
+    target_paths: list[str] = Field(default_factory=list)
+
+
+class Amended(Declared):
+    kind = "amended"
+
+
+class Accepted(Measured):
+    kind = "accepted"
+    private = ("invalid", "commit")
+    cell: Cell
+    digests: dict[str, str]
+    invalid: str | None = None
+
+    @property
+    def row(self) -> Row:
+        return Row.model_construct(
+            candidate=self.cell.candidate,
+            seed=self.cell.seed,
+            metrics=self.metrics,
+            invalid=self.invalid,
+        )
+
+
+class Gated(Event):
+    kind = "gated"
+    verdicts: list[Verdict]
+
+
+class Ranked(Event):
+    kind = "round"
+    round: Round
+
+
+class Refusal(Event):
+    kind = "refused"
+    private = ("reason",)
+    action: str
+    verdicts: list[Verdict] = Field(default_factory=list)
+    reason: str = ""
+
+
+class Registered(Event):
+    kind = "registered"
+    versions: list[Version]
+
+
+class Locked(Event):
+    kind = "locked"
+    private = ("override",)
+    version: Version
+    verdicts: list[Verdict]
+    override: str | None = None
+
+
+class Compared(Event):
+    kind = "comparison"
+    comparison: Comparison
+
+
+class Concluded(Event):
+    """A comparison's validation verdict, and its models, which are Locked from here on."""
+
+    kind = "concluded"
+    name: str
+    means: dict[str, dict[str, float]]
+    """By arm and metric."""
+    versions: list[Version]
+    verdicts: list[Verdict]
+
+
+class Opened(Event):
+    kind = "opened"
+    private = ("declaration",)
+    seal: int
+    number: int
+    """1 for the first opening of this target by any study in the workspace."""
+    comparison: str | None
+    """None for the opening that reads the study's locked model."""
+    versions: dict[str, dict[str, str]]
+    """The four digests of each model that may see the target, by `Version.key`."""
+    attempt: str
+    declaration: str | None = None
+
+
+class Resumed(Event):
+    kind = "resumed"
+    private = ("declaration",)
+    opening: int
+    attempt: str
+    declaration: str | None = None
+
+
+class Evaluated(Measured):
+    kind = "evaluated"
+    private = ("commit",)
+    opening: int
+    version: str
+    source_test: dict[str, float]
+    """What the rehearsal before the opening gave on the source."""
+    post_selection: bool
+    evaluator: str
+
+
+class Relabelled(Event):
+    """An earlier read was declared after these results, which makes them post-selection."""
+
+    kind = "relabelled"
+    versions: list[str]
+
+
+class Published(Frozen):
+    """Tables, plots or a report, derived from the record and kept as an MLflow run."""
+
+    kind = "published"
+    title: str
+    topic: str
+
+
+class Pruned(Event):
+    """These runs' checkpoints are deleted. Their digests stay in their results."""
+
+    kind = "pruned"
+    runs: list[str]
+
+
+class Released(Event):
+    kind = "released"
+    anonymous: bool
+    files: Listing
+    verdicts: list[Verdict]

@@ -1,0 +1,45 @@
+"""What passes between a worker and the registry about one run."""
+
+from pydantic import Field
+
+from oneread.platform import digests
+from oneread.platform.values import Value
+from oneread.protocol.declaration import Cell
+from oneread.protocol.score import Row
+
+Point = tuple[str, float, int, int]
+"""Of a curve: name, value, time in milliseconds, step."""
+
+
+class Slot(Value):
+    """The MLflow run that a job writes to."""
+
+    experiment: int
+    run_id: str
+
+    @property
+    def location(self) -> str:
+        return f"{self.experiment}/{self.run_id}/artifacts"
+
+
+class Outcome(Value):
+    """What a worker reports; the registry checks `files` against what was stored."""
+
+    metrics: dict[str, float]
+    invalid: str | None = None
+    files: digests.Listing
+    environment: str
+    device: str
+    unlisted: list[str] = Field(default_factory=list)
+    points: list[Point] = Field(default_factory=list)
+    """The end of the curves, which MLflow does not have yet."""
+
+    def row(self, cell: Cell) -> Row:
+        place = {"candidate": cell.candidate, "seed": cell.seed}
+        return Row.model_validate(place | {"metrics": self.metrics, "invalid": self.invalid})
+
+
+class Running(Value):
+    name: str
+    run_id: str
+    step: int | None

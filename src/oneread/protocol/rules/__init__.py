@@ -1,0 +1,15 @@
+"""The selection rules, by the names under which declarations store them."""
+
+from collections.abc import Callable
+
+from oneread.platform.settings import Score, Seeds
+from oneread.protocol.declaration import Declaration
+from oneread.protocol.rules.fixed import Fixed
+from oneread.protocol.rules.rule import Rule
+
+RULES: dict[str, Callable[[list[str], Score, Seeds, int], Rule]] = {"fixed": Fixed}
+
+
+def rule_of(declaration: Declaration) -> Rule:
+    make = RULES[declaration.selection]
+    return make(list(declaration.by_name), declaration.score, declaration.seeds, declaration.top)

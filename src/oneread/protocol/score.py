@@ -1,0 +1,140 @@
+"""The composite score, as pure functions over results."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+
+from oneread.platform.settings import Score
+from oneread.platform.values import Value
+
+
+class Row(Value):
+    """One cell's result."""
+
+    candidate: str
+    seed: int
+    metrics: dict[str, float]
+    invalid: str | None = None
+    """The task's reason, if it declared the run invalid."""
+
+
+class Standing(Value):
+    candidate: str
+    composite: float
+    composite_sd: float | None
+    by_seed: dict[int, float]
+    """The composite of each valid seed."""
+
+    @property
+    def valid_seeds(self) -> int:
+        return len(self.by_seed)
+
+    @property
+    def best_seed(self) -> int:
+        return min(self.by_seed, key=lambda seed: (self.by_seed[seed], seed))
+
+
+Results = Mapping[tuple[str, int], Row]
+"""By candidate and seed."""
+
+
+class Round(Value):
+    """A ranking of the candidates in `pool`."""
+
+    number: int
+    seeds: int
+    pool: list[str]
+    standings: list[Standing]
+
+    @property
+    def leader(self) -> str | None:
+        return self.standings[0].candidate if self.standings else None
+
+    @property
+    def cells(self) -> list[tuple[str, int]]:
+        """The candidates and seeds whose results were ranked."""
+        return [(name, seed) for name in self.pool for seed in range(self.seeds)]
+
+    def rows(self, results: Results) -> list[Row]:
+        return [results[cell] for cell in self.cells]
+
+
+def why_left_out(row: Row, score: Score | None) -> str | None:
+    """Without a score, as in a comparison, only the task can leave a run out."""
+    if row.invalid is not None or score is None:
+        return row.invalid
+    for name in score.metrics:
+        if name not in row.metrics:
+            return f"{name} was not reported"
+        if not math.isfinite(row.metrics[name]):
+            return f"{name} is {row.metrics[name]}"
+    return None
+
+
+def composites(pool: Sequence[Row], score: Score) -> list[float]:
+    """The composite of each row of a pool of valid rows."""
+    terms = [
+        [weight * z for z in _z_scores([row.metrics[name] for row in pool])]
+        for name, weight in score.weights.items()
+    ]
+    terms += [
+        [penalty if row.metrics[name] else 0.0 for row in pool]
+        for name, penalty in score.penalties.items()
+    ]
+    return [math.fsum(row) for row in zip(*terms, strict=True)]
+
+
+def rank(rows: Iterable[Row], score: Score, order: Sequence[str], least: int) -> list[Standing]:
+    """The candidates with at least `least` valid seeds, best first; `order` settles ties."""
+    pool = [row for row in rows if why_left_out(row, score) is None]
+    by_seed: dict[str, dict[int, float]] = defaultdict(dict)
+    for row, composite in zip(pool, composites(pool, score), strict=True):
+        by_seed[row.candidate][row.seed] = composite
+    standings = []
+    for name in order:
+        if len(by_seed[name]) >= least:
+            mean, sd = mean_sd(list(by_seed[name].values()))
+            standings.append(
+                Standing(candidate=name, composite=mean, composite_sd=sd, by_seed=by_seed[name])
+            )
+    # Rounded, so that a tie in exact arithmetic is not decided by the last bit.
+    return sorted(standings, key=lambda standing: round(standing.composite, 12))
+
+
+def summarise(rows: Iterable[Row]) -> dict[str, tuple[float, float | None]]:
+    """Mean and sample SD of every metric, over its finite values."""
+    values: dict[str, list[float]] = defaultdict(list)
+    for row in rows:
+        for name, value in row.metrics.items():
+            if math.isfinite(value):
+                values[name].append(value)
+    return {name: mean_sd(column) for name, column in values.items()}
+
+
+def mean_sd(values: Sequence[float]) -> tuple[float, float | None]:
+    """Mean and sample SD, to the same bits on every machine and in any order."""
+    if min(values) == max(values):
+        return values[0], 0.0 if len(values) > 1 else None
+    unit, scaled = _scaled(values)
+    mean, squares = _moments(scaled)
+    return mean * unit, math.sqrt(squares / (len(values) - 1)) * unit
+
+
+def _z_scores(values: Sequence[float]) -> list[float]:
+    if not values or min(values) == max(values):
+        return [0.0] * len(values)
+    _, scaled = _scaled(values)
+    mean, squares = _moments(scaled)
+    sd = math.sqrt(squares / len(values))
+    return [(value - mean) / sd for value in scaled]
+
+
+def _scaled(values: Sequence[float]) -> tuple[float, list[float]]:
+    """Divided, exactly, by a power of two, so that a diverged loss cannot overflow its square."""
+    unit = math.ldexp(1.0, math.frexp(max(map(abs, values)))[1] - 1)
+    return unit, [value / unit for value in values]
+
+
+def _moments(values: Sequence[float]) -> tuple[float, float]:
+    mean = math.fsum(values) / len(values)
+    return mean, math.fsum((value - mean) * (value - mean) for value in values)

@@ -1,0 +1,224 @@
+"""A study's state, which is nothing but its ledger entries, folded in order."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from oneread.errors import Refused
+from oneread.platform import digests
+from oneread.protocol import events
+from oneread.protocol.declaration import GATE, SEARCH, Candidate, Cell, Comparison, Declaration
+from oneread.protocol.entry import Entry
+from oneread.protocol.events import Accepted, Evaluated, Version
+from oneread.protocol.rules import rule_of
+from oneread.protocol.rules.rule import Rule, Selection
+from oneread.protocol.score import Round, Row, why_left_out
+
+Arm = tuple[str, str, str]
+"""Group, candidate and inputs: a cell without its seed."""
+
+
+@dataclass
+class Opening:
+    """One read of the target, with every attempt at it."""
+
+    entry: Entry
+    event: events.Opened
+    attempts: list[Entry]
+    """The opening itself, then each resumption."""
+    attempt: str
+    declaration: str | None
+    results: set[str] = field(default_factory=set)
+    """The versions that have one, in `State.evaluations`."""
+
+    @property
+    def finished(self) -> bool:
+        return self.results == self.event.versions.keys()
+
+
+class State:
+    def __init__(self, study: str, entries: Iterable[Entry] = ()) -> None:
+        self.study = study
+        self.entries: list[Entry] = []
+        self.declared: events.Declared | None = None
+        self.declared_at = 0
+        self.amendments: list[events.Amended] = []
+        self.configs: dict[Arm, Candidate] = {}
+        """Every arm that was ever declared."""
+        self.arms: dict[Arm, Candidate] = {}
+        """Those that stand now."""
+        self.results: dict[tuple[str, str, int, str], Accepted] = {}
+        self.comparisons: dict[str, Comparison] = {}
+        self.before_lock: set[str] = set()
+        """The comparisons that were declared while nothing was locked."""
+        self.versions: dict[str, Version] = {}
+        self.openings: dict[int, Opening] = {}
+        self.evaluations: dict[str, Evaluated] = {}
+        self.published: dict[str, events.Published] = {}
+        self.pruned: set[str] = set()
+        self._start_over()
+        self.extend(entries)
+
+    def _start_over(self) -> None:
+        """What a declaration leaves behind; it is derived again from the results that it keeps."""
+        self.gated: events.Gated | None = None
+        self.rounds: list[Round] = []
+        self.finalists: list[Version] | None = None
+        self.lock: events.Locked | None = None
+        self.concluded: dict[str, events.Concluded] = {}
+        self.compared_since: set[str] = set()
+
+    def extend(self, entries: Iterable[Entry]) -> None:
+        for entry in entries:
+            self._apply(entry)
+            self.entries.append(entry)
+
+    def _apply(self, entry: Entry) -> None:
+        match event := entry.event:
+            case events.Declared():
+                self.declared, self.declared_at = event, entry.seq
+                if isinstance(event, events.Amended):
+                    self.amendments.append(event)
+                self._start_over()
+                self._list_arms()
+            case events.Accepted():
+                self.results[event.cell.key] = event
+            case events.Gated():
+                self.gated = event
+            case events.Ranked():
+                self.rounds.append(event.round)
+            case events.Registered():
+                self.finalists = event.versions
+                self.versions |= {version.key: version for version in event.versions}
+            case events.Locked():
+                self.lock = event
+            case events.Compared(comparison=comparison):
+                self.comparisons[comparison.name] = comparison
+                self.compared_since.add(comparison.name)
+                self.concluded.pop(comparison.name, None)
+                if self.lock:
+                    self.before_lock.discard(comparison.name)
+                else:
+                    self.before_lock.add(comparison.name)
+                self._list_arms()
+            case events.Concluded():
+                self.concluded[event.name] = event
+                self.versions |= {version.key: version for version in event.versions}
+            case events.Opened():
+                self.openings[entry.seq] = Opening(
+                    entry, event, [entry], event.attempt, event.declaration
+                )
+            case events.Resumed():
+                opening = self.openings[event.opening]
+                opening.attempts.append(entry)
+                opening.attempt = event.attempt
+                opening.declaration = opening.declaration or event.declaration
+            case events.Evaluated():
+                self.openings[event.opening].results.add(event.version)
+                self.evaluations[event.version] = event
+            case events.Relabelled():
+                for key in event.versions:
+                    self.evaluations[key] = self.evaluations[key].replace(post_selection=True)
+            case events.Published():
+                self.published[event.topic] = event
+            case events.Pruned():
+                self.pruned.update(event.runs)
+
+    def _list_arms(self) -> None:
+        declaration = self.declaration
+        groups = {SEARCH: declaration.candidates} | {c.group: c.arms for c in self.all_comparisons}
+        self.arms = {
+            (group, arm.name, declaration.inputs(arm)): arm
+            for group, arms in groups.items()
+            for arm in arms
+        }
+        self.configs |= self.arms
+
+    @property
+    def seq(self) -> int:
+        return self.entries[-1].seq if self.entries else 0
+
+    def require_declared(self) -> events.Declared:
+        if self.declared is None:
+            raise Refused(
+                f"The study `{self.study}` has not been declared in this workspace, so nothing is "
+                "trained or locked.\nRun `oneread search` first."
+            )
+        return self.declared
+
+    @property
+    def declaration(self) -> Declaration:
+        return self.require_declared().declaration
+
+    @property
+    def experiment(self) -> int:
+        return self.require_declared().experiment
+
+    @property
+    def all_comparisons(self) -> list[Comparison]:
+        gate = self.declaration.gate
+        return [*([gate] if gate else []), *self.comparisons.values()]
+
+    @property
+    def committed(self) -> bool:
+        """Whether an edit now needs an amendment."""
+        return any(group != GATE for group, *_ in self.results)
+
+    def accepted(self, group: str = SEARCH) -> list[Accepted]:
+        """The results that the declaration stands on, by candidate and then by seed."""
+        order = {arm: place for place, arm in enumerate(self.arms) if arm[0] == group}
+        kept = [result for result in self.results.values() if arm_of(result.cell) in order]
+        return sorted(kept, key=lambda result: (order[arm_of(result.cell)], result.cell.seed))
+
+    def all_accepted(self) -> list[Accepted]:
+        """The search's, and then each comparison's."""
+        groups = [SEARCH, *(comparison.group for comparison in self.all_comparisons)]
+        return [result for group in groups for result in self.accepted(group)]
+
+    def valid(self, group: str = SEARCH) -> list[Accepted]:
+        score = self.declaration.score_of(group)
+        return [r for r in self.accepted(group) if why_left_out(r.row, score) is None]
+
+    def rows(self, group: str = SEARCH) -> dict[tuple[str, int], Row]:
+        return {(r.cell.candidate, r.cell.seed): r.row for r in self.accepted(group)}
+
+    @property
+    def rule(self) -> Rule:
+        return rule_of(self.declaration)
+
+    def selection(self) -> Selection:
+        """The rounds as the results give them, whatever has been recorded."""
+        return self.rule.select(self.rows())
+
+    def missing(self, comparison: Comparison) -> list[Cell]:
+        return [c for c in self.declaration.cells(comparison) if c.key not in self.results]
+
+    @property
+    def result(self) -> Evaluated | None:
+        """The locked model's result on the target."""
+        return self.evaluations.get(self.lock.version.key) if self.lock else None
+
+    @property
+    def stage(self) -> str | None:
+        if self.declared is None:
+            return None
+        if self.lock:
+            return "TargetEvaluated" if self.result else "Locked"
+        if self.finalists:
+            return "Candidate"
+        return "Searching" if self.accepted() else "Declared"
+
+    def stage_of(self, version: Version) -> str:
+        if version.key in self.evaluations:
+            return "TargetEvaluated"
+        held = [v for concluded in self.concluded.values() for v in concluded.versions]
+        if version in held or (self.lock and version == self.lock.version):
+            return "Locked"
+        return "Candidate" if version in (self.finalists or []) else "Withdrawn"
+
+    def run_id(self, *identity: object) -> str:
+        """Run ids are derived, so that every attempt at one thing meets the same run."""
+        return digests.of_json([self.entries[0].hash, *identity])[:32]
+
+
+def arm_of(cell: Cell) -> Arm:
+    return (cell.group, cell.candidate, cell.inputs)

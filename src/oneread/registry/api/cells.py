@@ -1,0 +1,112 @@
+"""A cell's way into the record: begun, perhaps failed, and accepted exactly once."""
+
+from collections.abc import Mapping
+
+from oneread.errors import InputError, Refused, TaskError
+from oneread.platform import digests
+from oneread.platform.identity import Revision
+from oneread.platform.words import some
+from oneread.protocol import events
+from oneread.protocol.declaration import Candidate, Cell
+from oneread.protocol.outcome import Outcome, Running, Slot
+from oneread.protocol.score import why_left_out
+from oneread.protocol.state import State, arm_of
+from oneread.registry.api import leases
+from oneread.registry.api.leases import Lease
+from oneread.registry.api.route import Routes, route
+from oneread.registry.mlflow import names, projection, run_content, runs
+
+
+class Cells(Routes):
+    @route("cells/begin", "write")
+    def begin(self, lease: Lease, cell: Cell) -> Slot:
+        """Open the cell's run for an attempt."""
+        with self.storage.ledger.writing() as tx:
+            state = leases.require(tx, lease)
+            _candidate(state, cell)
+            if cell.key in state.results:
+                raise Refused(f"{cell} already has its result.")
+            slot = Slot(experiment=state.experiment, run_id=state.run_id(*cell.key))
+            tags = projection.labels(state) | {
+                runs.KIND: "cell",
+                "oneread.group": cell.group,
+                "oneread.candidate": cell.candidate,
+                "oneread.seed": str(cell.seed),
+                names.PARENT: state.run_id(*arm_of(cell)),
+            }
+            name = projection.title(cell.group, str(cell))
+            runs.start(tx, slot.experiment, slot.run_id, name, tags)
+            self.storage.files.remove(f"{slot.location}/model")
+            return slot
+
+    @route("cells/fail", "write")
+    def fail(self, lease: Lease, cell: Cell, why: str) -> None:
+        with self.storage.ledger.writing() as tx:
+            state = leases.require(tx, lease)
+            if cell.key not in state.results:
+                runs.fail(tx, state.run_id(*cell.key), why)
+
+    @route("cells/accept", "write")
+    def accept(self, lease: Lease, cell: Cell, slot: Slot, outcome: Outcome, git: Revision) -> None:
+        """Hash what the worker stored, record the result, and freeze the run."""
+        with self.storage.file_lock(slot.run_id):
+            stored = self.storage.files.listing(slot.location)
+            with self.storage.ledger.writing() as tx:
+                state = leases.require(tx, lease)
+                if cell.key in state.results:
+                    return
+                candidate, declaration = _candidate(state, cell), state.declaration
+                if (slot.experiment, slot.run_id) != (state.experiment, state.run_id(*cell.key)):
+                    raise InputError(f"Run {slot.run_id} is not that of {cell}.")
+                config = digests.of_bytes(declaration.config_file(candidate, cell.seed))
+                model_files = {
+                    k: v for k, v in stored.items() if k.startswith(("model/", "config.json"))
+                }
+                require_stored(str(cell), outcome.files | {"config.json": config}, model_files)
+                parts = digests.of_parts(model_files) | {
+                    "code": digests.of_listing(declaration.code)
+                }
+                reason = why_left_out(outcome.row(cell), declaration.score_of(cell.group))
+                tags = {f"sha256.{part}": digest for part, digest in parts.items()}
+                tags |= {"oneread.valid": str(reason is None).lower()}
+                runs.set_tags(
+                    tx, slot.run_id, tags | ({"oneread.reason": reason} if reason else {})
+                )
+                params = runs.as_params(candidate.config)
+                place = {"candidate": cell.candidate, "seed": str(cell.seed)}
+                runs.add_points(tx, slot.run_id, outcome.points)
+                runs.finish(tx, slot.run_id, place | params, outcome.metrics)
+                accepted = events.Accepted(
+                    **git.model_dump(),
+                    cell=cell,
+                    run_id=slot.run_id,
+                    metrics=outcome.metrics,
+                    invalid=outcome.invalid,
+                    digests=parts,
+                    files=stored,
+                    shown=run_content.freeze_digests(tx, slot.run_id),
+                    environment=tx.keep(outcome.environment),
+                    device=outcome.device,
+                    unlisted=outcome.unlisted,
+                )
+                tx.append(lease.study, accepted, once=slot.run_id)
+
+    @route("cells/running", "read")
+    def running(self, experiment: int) -> list[Running]:
+        with self.storage.ledger.reading() as tx:
+            return runs.running(tx, experiment)
+
+
+def require_stored(what: str, sent: Mapping[str, str], stored: Mapping[str, str]) -> None:
+    if problems := digests.differences(sent, stored):
+        raise TaskError(
+            f"The stored files of {what} are not those that its worker made: {some(problems)}.\n"
+            "Keep `#`, `?` and `%` out of file names, leave the artifacts `model/` and "
+            "`config.json` to oneread, and run the same command again."
+        )
+
+
+def _candidate(state: State, cell: Cell) -> Candidate:
+    if (candidate := state.arms.get(arm_of(cell))) is None:
+        raise Refused(f"{cell} is not part of the study as it is declared now.")
+    return candidate

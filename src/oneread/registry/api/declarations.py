@@ -1,0 +1,95 @@
+"""Declaring and amending a study, and declaring its comparisons."""
+
+from oneread.errors import InputError, Refused, VerificationError
+from oneread.platform import digests
+from oneread.platform.inventory import Inventory
+from oneread.platform.snapshot import Code
+from oneread.platform.words import some
+from oneread.protocol import events
+from oneread.protocol.declaration import Comparison, Declaration, Files
+from oneread.protocol.edits import changes, refuse_edit, refuse_reranking
+from oneread.protocol.openings import refuse_overlap
+from oneread.registry.api import leases
+from oneread.registry.api.leases import Lease
+from oneread.registry.api.route import Routes, route
+from oneread.registry.ledger.transaction import actor
+from oneread.registry.mlflow import versions, view
+from oneread.registry.target import history
+
+
+class Declarations(Routes):
+    @route("declarations/declare", "write")
+    def declare(
+        self,
+        lease: Lease,
+        declaration: Declaration,
+        code: Code,
+        source: Inventory,
+        target_paths: list[str],
+        reason: str | None,
+    ) -> None:
+        """Put a study on the record. Once it has results, a change needs a `reason`."""
+        with self.storage.ledger.writing() as tx:
+            state = leases.require(tx, lease)
+            seal = history.seal(tx, declaration.seal)
+            given = (code.entry, code.listing, Files.of(source), seal.target)
+            declared = (declaration.entry, declaration.code, declaration.source, declaration.target)
+            if given != declared:
+                raise InputError("The declaration's digests are not those of its code and data.")
+            refuse_overlap(source, history.marks(tx, declaration.seal))
+            changed = changes(state.declaration, declaration) if state.declared else []
+            if state.declared and not changed:
+                return
+            amending = state.committed
+            if amending:
+                refuse_edit(state, declaration, reason, {actor().user})
+                refuse_reranking(state, declaration)
+            experiment = (
+                state.experiment if state.declared else view.create_experiment(tx, lease.study)
+            )
+            location = versions.code_location(experiment, declaration)
+            if self.storage.files.listing(location) != code.listing:
+                self.storage.files.remove(location)
+                self.storage.files.write(location, code.files)
+            tx.keep(source.model_dump_json())
+            event = (events.Amended if amending else events.Declared)(
+                declaration=declaration,
+                experiment=experiment,
+                reason=reason,
+                changes=changed,
+                target_paths=target_paths,
+            )
+            tx.append(lease.study, event)
+
+    @route("declarations/compare", "write")
+    def compare(self, lease: Lease, comparison: Comparison) -> None:
+        with self.storage.ledger.writing() as tx:
+            state = leases.require(tx, lease)
+            old = state.comparisons.get(comparison.name)
+            if old and old.model_dump_json() == comparison.model_dump_json():
+                return
+            # An amendment may have changed what the arms start from, and that is on the record.
+            if old and old.name in state.compared_since and state.accepted(old.group):
+                raise Refused(
+                    f"The comparison `{old.name}` has results, and its file no longer says what "
+                    "was declared.\nRestore the file, or give the new comparison another `name:`."
+                )
+            tx.append(lease.study, events.Compared(comparison=comparison))
+
+    @route("declarations/code", "read")
+    def code(self, experiment: int, declaration: Declaration) -> Code:
+        """The snapshot that a declaration names."""
+        location = versions.code_location(experiment, declaration)
+        files = self.storage.files
+        if problems := digests.differences(declaration.code, files.listing(location)):
+            raise VerificationError(
+                f"The stored snapshot of the code is not the declared one: {some(problems)}.\n"
+                f"Restore {location} in the workspace's artifacts from a backup."
+            )
+        content = {name: files.read(location, name) for name in declaration.code}
+        return Code(entry=declaration.entry, files=content)
+
+    @route("declarations/inventory", "read")
+    def inventory(self, digest: str) -> Inventory:
+        with self.storage.ledger.reading() as tx:
+            return tx.inventory(digest)

@@ -1,0 +1,98 @@
+"""Reading the record, and adding what is derived from it: tables, reports and releases."""
+
+import sqlalchemy as sa
+
+from oneread.errors import InputError, VerificationError
+from oneread.platform import digests
+from oneread.protocol import events
+from oneread.protocol.entry import Entry, Link
+from oneread.registry.api import verification
+from oneread.registry.api.route import Routes, route
+from oneread.registry.ledger import schema
+from oneread.registry.mlflow import names, projection, run_content, runs
+
+
+class Entries(Routes):
+    @route("journal/studies", "read")
+    def studies(self) -> list[str]:
+        study = schema.ledger.c.study
+        query = sa.select(study).where(schema.ledger.c.kind == events.Declared.kind).distinct()
+        with self.storage.ledger.reading() as tx:
+            return sorted(tx.connection.scalars(query))
+
+    @route("journal/entries", "read")
+    def entries(self, study: str | None, after: int) -> list[Entry]:
+        """One study's entries, or with None the whole workspace's."""
+        ledger = schema.ledger.c
+        of_study = sa.true() if study is None else ledger.study == study
+        with self.storage.ledger.reading() as tx:
+            return tx.entries(of_study, ledger.seq > after)
+
+    @route("journal/head", "read")
+    def head(self) -> Link:
+        with self.storage.ledger.reading() as tx:
+            return tx.head()
+
+    @route("journal/holds", "read")
+    def holds(self, link: Link) -> bool:
+        ledger = schema.ledger.c
+        with self.storage.ledger.reading() as tx:
+            return bool(tx.entries(ledger.seq == link.seq, ledger.hash == link.hash))
+
+    @route("journal/text", "read")
+    def text(self, digest: str) -> str:
+        """An environment or an inventory."""
+        with self.storage.ledger.reading() as tx:
+            return tx.blob(digest)
+
+    @route("journal/file", "read")
+    def file(self, experiment: int, run: events.Frozen, name: str) -> bytes:
+        """A small file of a closed run, as it was recorded."""
+        try:
+            content = self.storage.files.read(runs.location(experiment, run.run_id), name)
+        except FileNotFoundError:
+            content = None
+        if content is None or digests.of_bytes(content) != run.files.get(name):
+            raise VerificationError(f"{name} of run {run.run_id} changed. Run `oneread verify`.")
+        return content
+
+    @route("journal/curves", "read")
+    def curves(self, run_ids: list[str]) -> list[runs.CurveRow]:
+        with self.storage.ledger.reading() as tx:
+            return runs.curves(tx, run_ids)
+
+    @route("journal/verify", "read")
+    def verify(self, study: str) -> verification.Findings:
+        with self.storage.ledger.reading() as tx:
+            return verification.examine(tx, study)
+
+    @route("journal/publish", "write")
+    def publish(
+        self, study: str, topic: str, title: str, note: str, files: dict[str, bytes]
+    ) -> str:
+        """Keep derived files as a frozen MLflow run, with `note` as its description."""
+        listing = {name: digests.of_bytes(content) for name, content in files.items()}
+        with self.storage.ledger.writing() as tx:
+            state = tx.state(study)
+            run_id = state.run_id("published", topic, listing)
+            if tx.is_frozen("run", run_id):
+                return run_id
+            location = runs.location(state.experiment, run_id)
+            self.storage.files.remove(location)
+            self.storage.files.write(location, files)
+            tags = {runs.KIND: "report", "oneread.group": "reports", names.NOTE: note}
+            runs.start(tx, state.experiment, run_id, title, tags | projection.labels(state))
+            runs.finish(tx, run_id, {}, {})
+            shown = run_content.freeze_digests(tx, run_id)
+            event = events.Published(
+                run_id=run_id, files=listing, shown=shown, title=title, topic=topic
+            )
+            tx.append(study, event, once=run_id)
+        return run_id
+
+    @route("journal/release", "write")
+    def release(self, study: str, event: events.Released) -> None:
+        with self.storage.ledger.writing() as tx:
+            if tx.state(study).result is None:
+                raise InputError(f"`{study}` has no target result to release.")
+            tx.append(study, event)

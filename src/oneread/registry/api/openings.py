@@ -1,0 +1,194 @@
+"""The registry's side of a target read: record the opening, then stream, then record results."""
+
+from importlib import metadata
+
+from oneread.errors import Refused, VerificationError
+from oneread.platform import digests
+from oneread.platform.identity import Revision
+from oneread.platform.words import some
+from oneread.protocol import events, gates
+from oneread.protocol.events import Version
+from oneread.protocol.openings import (
+    Request,
+    TargetHistory,
+    admit,
+    is_post_selection,
+    pending_opening,
+    refuse_overlap,
+    require_declaration,
+    require_lock,
+)
+from oneread.protocol.outcome import Outcome, Slot
+from oneread.protocol.state import Opening, State
+from oneread.registry.api import leases
+from oneread.registry.api.cells import require_stored
+from oneread.registry.api.leases import Lease
+from oneread.registry.api.route import Routes, route
+from oneread.registry.ledger.transaction import Reading, Writing, actor
+from oneread.registry.mlflow import projection, run_content, runs
+from oneread.registry.mlflow.versions import stored
+from oneread.registry.target import history
+from oneread.registry.target.vault import Sink, Vault
+
+
+class Openings(Routes):
+    @route("openings/permit", "write")
+    def permit(self, lease: Lease, request: Request) -> list[Version]:
+        """The models that `open` would admit now. Only a refusal is recorded."""
+        try:
+            with self.storage.ledger.reading() as tx:
+                return _admit(tx, leases.require(tx, lease), request)[0]
+        except Refused as refusal:
+            self.refuse(lease, str(refusal))
+            raise
+
+    @route("openings/refuse", "write")
+    def refuse(self, lease: Lease, reason: str) -> None:
+        with self.storage.ledger.writing() as tx:
+            if leases.require(tx, lease).declared:
+                tx.append(lease.study, events.Refusal(action="evaluate", reason=reason))
+
+    @route("openings/open", "write")
+    def open(self, lease: Lease, request: Request) -> int:
+        """Record the opening, or another attempt at it. It counts from here on, result or not."""
+        with self.storage.ledger.reading() as rx:
+            seal = history.seal(rx, leases.require(rx, lease).declaration.seal)
+        if problem := Vault(self.storage.folder).problem(seal.cipher, seal.recipient):
+            raise VerificationError(f"Nothing was opened: {problem}.\nRestore it from a backup.")
+        with self.storage.ledger.writing() as tx:
+            tx.forget(lease.study)
+            state = leases.require(tx, lease)
+            versions, past = _admit(tx, state, request)
+            pending = pending_opening(state, request.comparison)
+            attempt = digests.of_bytes(lease.token)
+            if pending:
+                if pending.attempt != attempt:
+                    resumed = events.Resumed(
+                        opening=pending.entry.seq, attempt=attempt, declaration=request.declaration
+                    )
+                    tx.append(lease.study, resumed)
+                return pending.entry.seq
+            opened = events.Opened(
+                seal=state.declaration.seal,
+                number=len(past.openings) + 1,
+                comparison=request.comparison,
+                versions={version.key: version.digests for version in versions},
+                attempt=attempt,
+                declaration=request.declaration,
+            )
+            once = f"{state.declared_at}/{request.comparison or ''}"
+            return tx.append(lease.study, opened, once).seq
+
+    @route("openings/stream", "write")
+    def stream(self, lease: Lease, opening: int, sink: Sink) -> None:
+        with self.storage.ledger.reading() as tx:
+            current = _current(leases.require(tx, lease), lease, opening)
+            seal = history.seal(tx, current.event.seal)
+        Vault(self.storage.folder).get(seal.cipher, sink)
+
+    @route("openings/identify", "write")
+    def identify(self, lease: Lease, opening: int, sessions: list[list[str]]) -> None:
+        """Add the fingerprints of a target that was sealed unparsed, before a model sees it."""
+        with self.storage.ledger.writing() as tx:
+            state = leases.require(tx, lease)
+            current = _current(state, lease, opening)
+            seal = current.event.seal
+            files = tx.inventory(history.seal(tx, seal).target.inventory)
+            inventory = tx.keep(files.replace(sessions=sessions).model_dump_json())
+            tx.append("", events.Identified(seal=seal, inventory=inventory))
+        with self.storage.ledger.reading() as rx:
+            refuse_overlap(
+                rx.inventory(state.declaration.source.inventory), history.marks(rx, seal)
+            )
+            require_declaration(history.of(rx, seal).before(current), current.declaration)
+
+    @route("openings/begin", "write")
+    def begin(self, lease: Lease, opening: int, key: str) -> Slot:
+        """Open the MLflow run that will hold one model's result."""
+        with self.storage.ledger.writing() as tx:
+            state = leases.require(tx, lease)
+            cell = _unread(state, _current(state, lease, opening), key).cell
+            slot = Slot(experiment=state.experiment, run_id=state.run_id("target", key))
+            tags = {runs.KIND: "evaluation", "oneread.group": "target", "oneread.version": key}
+            name = f"target: {projection.title(cell.group, str(cell))}"
+            runs.start(tx, slot.experiment, slot.run_id, name, tags | projection.labels(state))
+            self.storage.files.remove(slot.location)
+            return slot
+
+    @route("openings/record", "write")
+    def record(
+        self,
+        lease: Lease,
+        opening: int,
+        key: str,
+        outcome: Outcome,
+        rehearsal: Outcome,
+        git: Revision,
+    ) -> None:
+        with self.storage.ledger.reading() as rx:
+            state = leases.require(rx, lease)
+        run_id = state.run_id("target", key)
+        with self.storage.file_lock(run_id), self.storage.ledger.writing() as tx:
+            state = leases.require(tx, lease)
+            if key in state.evaluations:
+                return
+            current = _current(state, lease, opening)
+            version = _unread(state, current, key)
+            files = self.storage.files.listing(runs.location(state.experiment, run_id))
+            require_stored("the target result", outcome.files, files)
+            late = is_post_selection(history.of(tx, current.event.seal), current)
+            _show(tx, run_id, version, outcome, rehearsal, late)
+            evaluated = events.Evaluated(
+                **git.model_dump(),
+                opening=opening,
+                version=key,
+                run_id=run_id,
+                metrics=outcome.metrics,
+                source_test=rehearsal.metrics,
+                post_selection=late,
+                files=files,
+                shown=run_content.freeze_digests(tx, run_id),
+                environment=tx.keep(outcome.environment),
+                device=outcome.device,
+                unlisted=outcome.unlisted,
+                evaluator=f"oneread {metadata.version('oneread')}",
+            )
+            tx.append(lease.study, evaluated, once=key)
+
+
+def _show(
+    tx: Writing, run_id: str, version: Version, outcome: Outcome, rehearsal: Outcome, late: bool
+) -> None:
+    tags = {f"sha256.{part}": digest for part, digest in version.digests.items()}
+    runs.set_tags(tx, run_id, tags | {"oneread.post_selection": str(late).lower()})
+    prefix = "post_selection.target" if late else "target"
+    metrics = {f"{prefix}.{name}": value for name, value in outcome.metrics.items()}
+    metrics |= {f"source_test.{name}": value for name, value in rehearsal.metrics.items()}
+    runs.finish(tx, run_id, {}, metrics)
+
+
+def _admit(tx: Reading, state: State, request: Request) -> tuple[list[Version], TargetHistory]:
+    require_lock(state)
+    if breaks := tx.breaks():
+        raise VerificationError(f"Nothing was opened: {some(breaks)}.\nRun `oneread verify`.")
+    past = history.of(tx, state.declaration.seal)
+    versions = admit(state, past, request, actor())
+    for version in versions:
+        gates.require_intact(version, stored(tx, state, version))
+    return versions, past
+
+
+def _current(state: State, lease: Lease, seq: int) -> Opening:
+    opening = state.openings.get(seq)
+    recorded = opening and opening.attempt == digests.of_bytes(lease.token)
+    if not (opening and recorded) or opening is not pending_opening(
+        state, opening.event.comparison
+    ):
+        raise Refused("No opening is on record for this read. Run `oneread evaluate`.")
+    return opening
+
+
+def _unread(state: State, opening: Opening, key: str) -> Version:
+    if key not in opening.event.versions or key in opening.results:
+        raise Refused(f"The model {key} is not waiting for a result in this opening.")
+    return state.versions[key]

@@ -1,0 +1,100 @@
+"""`verify`: holds the ledger's chain, every stored byte and MLflow's view against each other."""
+
+from collections.abc import Iterator
+
+from oneread.errors import VerificationError
+from oneread.platform import digests
+from oneread.platform.values import Value
+from oneread.protocol import events
+from oneread.protocol.state import State
+from oneread.registry.ledger.transaction import Reading
+from oneread.registry.mlflow import projection, run_content, runs, versions, view
+from oneread.registry.target import history
+from oneread.registry.target.vault import Vault
+
+
+class Findings(Value):
+    problems: list[str]
+    entries: int
+    runs: int = 0
+    versions: int = 0
+
+
+def examine(tx: Reading, study: str) -> Findings:
+    for _ in range(3):
+        head = tx.head()
+        findings = _examine(tx, study, head.seq)
+        # A study in progress can move between two reads, and that is no fault.
+        if not findings.problems or tx.head() == head:
+            break
+    return findings
+
+
+def _examine(tx: Reading, study: str, entries: int) -> Findings:
+    problems = tx.breaks()
+    try:
+        state = tx.state(study)
+        if state.declared is None:
+            return Findings(problems=problems, entries=entries)
+        closed = [e.event for e in state.entries if isinstance(e.event, events.Frozen)]
+        for check in (_declared, _versions, view.disagreements):
+            problems += check(tx, state)
+        problems += _runs(tx, state, closed)
+    except (VerificationError, LookupError) as error:
+        # A broken chain already explains why the entries no longer make a study.
+        return Findings(problems=problems or [str(error)], entries=entries)
+    return Findings(
+        problems=problems, entries=entries, runs=len(closed), versions=len(state.versions)
+    )
+
+
+def _declared(tx: Reading, state: State) -> Iterator[str]:
+    made = [e.event for e in state.entries if isinstance(e.event, events.Declared)]
+    snapshots = {versions.code_location(e.experiment, e.declaration): e.declaration for e in made}
+    for location, declaration in snapshots.items():
+        for change in digests.differences(declaration.code, tx.files.listing(location)):
+            yield f"the snapshot of the code in {location}: {change}"
+    seals = [history.seal(tx, seq) for seq in {e.declaration.seal for e in made}]
+    for seal in seals:
+        if problem := Vault(tx.folder).problem(seal.cipher, seal.recipient):
+            yield problem
+    measured = (e.event for e in state.entries if isinstance(e.event, events.Measured))
+    blobs = {e.declaration.source.inventory for e in made} | {s.target.inventory for s in seals}
+    for digest in blobs | {event.environment for event in measured}:
+        try:
+            tx.blob(digest)
+        except VerificationError as error:
+            yield str(error)
+    if state.rounds != state.selection().rounds[: len(state.rounds)]:
+        yield "the recorded rounds are not those that the accepted results give"
+    if not tx.is_frozen("experiment", state.experiment):
+        yield "the MLflow experiment is no longer frozen"
+
+
+def _versions(tx: Reading, state: State) -> Iterator[str]:
+    for version in state.versions.values():
+        stored = tx.files.listing(version.location)
+        for change in digests.differences(version.files, stored):
+            yield f"model version {version.key} in {version.location}: {change}"
+
+
+def _runs(tx: Reading, state: State, closed: list[events.Frozen]) -> Iterator[str]:
+    for event in closed:
+        name = f"run {event.run_id}"
+        name += f" ({event.cell})" if isinstance(event, events.Accepted) else ""
+        stored = tx.files.listing(runs.location(state.experiment, event.run_id))
+        if event.run_id in state.pruned:
+            gone = digests.split_parts(event.files)["checkpoint"]
+            stored = {f"model/{name}": digest for name, digest in gone.items()} | stored
+        for change in digests.differences(event.files, stored):
+            yield f"{name}: the file {change}"
+        for change in run_content.changes(tx, event.run_id, event.shown):
+            yield f"{name}: in MLflow, its {change}"
+        if not tx.is_frozen("run", event.run_id):
+            yield f"{name} is no longer frozen"
+    known = {event.run_id for event in closed} | projection.parents(state).keys()
+    posing = runs.tagged(tx, state.experiment, runs.KIND, "candidate")
+    for key in ("sha256.checkpoint", "oneread.valid", "oneread.post_selection"):
+        posing |= runs.tagged(tx, state.experiment, key)
+    for run_id in sorted(posing - known):
+        yield f"run {run_id} carries oneread's tags, but the ledger does not know it"

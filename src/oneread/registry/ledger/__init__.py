@@ -1,0 +1,1 @@
+"""The ledger's tables, its hash chain, and the transaction that writes to it."""

@@ -1,0 +1,165 @@
+"""Reading the ledger, and the one way to write to it."""
+
+import contextlib
+import logging
+import threading
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from oneread.errors import VerificationError
+from oneread.platform import digests, identity
+from oneread.platform.inventory import Inventory
+from oneread.protocol.entry import Actor, Entry, Link
+from oneread.protocol.events import Event
+from oneread.protocol.state import State
+from oneread.registry.files import FileStore
+from oneread.registry.ledger import chain, schema
+
+_log = logging.getLogger(__name__)
+
+ACTOR: ContextVar[Actor] = ContextVar("actor")
+"""Set by a server for each request. Embedded, the actor is whoever runs the process."""
+
+_COLUMNS = [schema.ledger.c[name] for name in Entry.model_fields]
+
+
+def actor() -> Actor:
+    return ACTOR.get(None) or Actor(user=identity.user(), host=identity.host())
+
+
+class Reading:
+    def __init__(self, ledger: "Ledger", connection: sa.Connection) -> None:
+        self.connection = connection
+        self.folder = ledger.folder
+        self.files = ledger.files
+
+    def entries(self, *conditions: sa.ColumnElement[bool]) -> list[Entry]:
+        query = sa.select(*_COLUMNS).where(*conditions).order_by(schema.ledger.c.seq)
+        return [Entry.model_validate(dict(r)) for r in self.connection.execute(query).mappings()]
+
+    def state(self, study: str) -> State:
+        return State(study, self.entries(schema.ledger.c.study == study))
+
+    def head(self) -> Link:
+        row = self.connection.execute(sa.select(schema.head)).first()
+        if row is None:
+            raise VerificationError("The ledger's head was removed. Restore the workspace.")
+        return Link(seq=row.seq, hash=row.hash)
+
+    def breaks(self) -> list[str]:
+        head = self.head()
+        entries = self.entries()
+        # A reader takes no lock, so entries may have been added since it saw the head.
+        if entries and entries[-1].seq > head.seq and (now := self.head()) != head:
+            head, entries = now, self.entries(schema.ledger.c.seq <= now.seq)
+        return list(chain.breaks(entries, head))
+
+    def blob(self, digest: str) -> str:
+        query = sa.select(schema.blobs.c.content).where(schema.blobs.c.id == digest)
+        content: str | None = self.connection.scalar(query)
+        if content is None or digests.of_bytes(content) != digest:
+            raise VerificationError(
+                f"The stored list of files or packages {digest[:12]} is missing or was edited. "
+                "Restore the workspace from a backup."
+            )
+        return content
+
+    def inventory(self, digest: str) -> Inventory:
+        return Inventory.model_validate_json(self.blob(digest))
+
+    def is_frozen(self, kind: str, name: object) -> bool:
+        match = (schema.frozen.c.kind == kind) & (schema.frozen.c.id == str(name))
+        return self.connection.execute(sa.select(schema.frozen).where(match)).first() is not None
+
+
+class Writing(Reading):
+    """A transaction that holds the workspace's write lock."""
+
+    def __init__(self, ledger: "Ledger", connection: sa.Connection) -> None:
+        super().__init__(ledger, connection)
+        self._states = ledger.states
+        self.appended: dict[str, list[Event]] = {}
+
+    def state(self, study: str) -> State:
+        """Current, also after `append`."""
+        state = self._states.get(study)
+        if state and state.entries:
+            column = schema.ledger.c
+            tail = self.entries(column.study == study, column.seq >= state.seq)
+            if tail and tail[0].hash == state.entries[-1].hash:
+                state.extend(tail[1:])
+                return state
+        state = self._states[study] = super().state(study)
+        return state
+
+    def forget(self, study: str) -> None:
+        """Read the study's entries again, for a decision that must rest on what is stored."""
+        self._states.pop(study, None)
+
+    def append(self, study: str, event: Event, once: str | None = None) -> Entry:
+        """`once` names something that the study may record only one time."""
+        entry = chain.entry_after(self.head(), study, event, actor())
+        key = once and f"{study}/{event.kind}/{once}"
+        self.connection.execute(schema.ledger.insert(), entry.model_dump() | {"key": key})
+        self.connection.execute(schema.head.update().values(seq=entry.seq, hash=entry.hash))
+        if study in self._states:
+            self._states[study].extend([entry])
+        _log.debug("Ledger entry %d: %s %s", entry.seq, event.kind, study)
+        self.appended.setdefault(study, []).append(event)
+        return entry
+
+    def keep(self, content: str) -> str:
+        """Store a text under its digest."""
+        digest = digests.of_bytes(content)
+        if not self.connection.scalar(sa.select(1).where(schema.blobs.c.id == digest)):
+            self.connection.execute(schema.blobs.insert(), {"id": digest, "content": content})
+        return digest
+
+    def freeze(self, kind: str, name: object) -> None:
+        if not self.is_frozen(kind, name):
+            self.connection.execute(schema.frozen.insert(), {"kind": kind, "id": str(name)})
+
+
+class Ledger:
+    def __init__(
+        self,
+        folder: Path,
+        engine: sa.Engine,
+        files: FileStore,
+        update_view: Callable[[Writing, State, list[Event]], None],
+    ) -> None:
+        """`update_view` is called before a commit, with each study that has new events."""
+        self.folder, self.files = folder, files
+        self._engine, self._update_view = engine, update_view
+        self._turn = threading.RLock()
+        self.states: dict[str, State] = {}
+        """Kept between write transactions, and touched only inside one."""
+
+    @contextlib.contextmanager
+    def reading(self) -> Iterator[Reading]:
+        with self._engine.connect() as connection:
+            yield Reading(self, connection)
+
+    @contextlib.contextmanager
+    def writing(self) -> Iterator[Writing]:
+        """Every write starts by updating one row, so writers take turns. The ledger's entries and
+        their MLflow rows are then committed together."""
+        with self._turn, self._engine.connect() as connection:
+            try:
+                connection.execute(schema.head.update().values(writing=1))
+                tx = Writing(self, connection)
+                yield tx
+                for study, events in tx.appended.items():
+                    if study:
+                        self._update_view(tx, self.states.get(study) or tx.state(study), events)
+                connection.execute(schema.head.update().values(writing=0))
+                connection.commit()
+            except BaseException:
+                self.states.clear()  # they may hold entries that are now rolled back
+                # On the driver: interrupted in its commit, SQLAlchemy would keep the write lock.
+                with contextlib.suppress(Exception):
+                    connection.connection.rollback()
+                raise

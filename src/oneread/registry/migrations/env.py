@@ -1,9 +1,0 @@
-"""Alembic runs this file for each migration command."""
-
-from alembic import context
-
-from oneread.registry.schema import VERSION_TABLE
-
-context.configure(connection=context.config.attributes["connection"], version_table=VERSION_TABLE)
-with context.begin_transaction():
-    context.run_migrations()

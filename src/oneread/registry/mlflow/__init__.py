@@ -1,0 +1,1 @@
+"""Everything that knows MLflow's tables or its private names."""

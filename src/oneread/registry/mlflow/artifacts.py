@@ -1,0 +1,84 @@
+"""A workspace's files as an MLflow artifact repository that will not touch what is frozen.
+
+It offers no multipart or presigned uploads, so every write passes through `_allowed`.
+"""
+
+import contextlib
+import os
+import posixpath
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from mlflow.entities import FileInfo
+from mlflow.store.artifact.artifact_repo import ArtifactRepository
+from mlflow.store.artifact.local_artifact_repo import LocalArtifactRepository
+
+from oneread.registry.mlflow import guards, locate
+from oneread.registry.mlflow.bucket import BucketFiles
+
+
+class GuardedArtifacts(ArtifactRepository):
+    def __init__(self, artifact_uri: str, tracking_uri: str | None, registry_uri: str | None):
+        super().__init__(artifact_uri, tracking_uri, registry_uri)
+        self._storage, self._location = locate.by_artifacts(artifact_uri)
+        files, folder = self._storage.files, self._storage.folder / "artifacts"
+        self._inner: Any = (
+            files.repository
+            if isinstance(files, BucketFiles)
+            else LocalArtifactRepository(folder.as_uri())
+        )
+
+    def _path(self, *steps: str | None) -> str:
+        parts = [p for step in (self._location, *steps) for p in (step or "").split("/")]
+        if any(part == ".." or "\\" in part for part in parts):
+            raise locate.refusal("An artifact path may not hold `..` or a backslash.")
+        return "/".join(part for part in parts if part not in ("", "."))
+
+    @contextlib.contextmanager
+    def _allowed(self, path: str) -> Iterator[None]:
+        # Lower case, because on macOS and Windows both spellings are one file.
+        experiment, owner, model = [*path.lower().split("/"), "", ""][:3]
+        with self._storage.ledger.reading() as tx:
+            ours = not experiment or tx.is_frozen("experiment", experiment)
+            if ours and owner == "models" and model:
+                owner = guards.source_run(tx, model) or model
+        if not ours:
+            yield
+            return
+        with self._storage.file_lock(owner):
+            with self._storage.ledger.reading() as tx:
+                if owner in ("", "oneread", "models") or tx.is_frozen("run", owner):
+                    raise locate.refusal(
+                        f"Refused by oneread. `{path or '/'}` holds files that are on the record."
+                    )
+            yield
+
+    def log_artifact(self, local_file: str, artifact_path: str | None = None) -> None:
+        with self._allowed(self._path(artifact_path, Path(local_file).name)):
+            self._inner.log_artifact(local_file, self._path(artifact_path) or None)
+
+    def log_artifacts(self, local_dir: str, artifact_path: str | None = None) -> None:
+        for parent, _, files in os.walk(local_dir, followlinks=True):
+            folder = posixpath.join(
+                artifact_path or "", Path(parent).relative_to(local_dir).as_posix()
+            )
+            for name in files:
+                self.log_artifact(str(Path(parent, name)), folder)
+
+    def delete_artifacts(self, artifact_path: str | None = None) -> None:
+        path = self._path(artifact_path)
+        with self._allowed(path):
+            # Not MLflow's: it decodes `%31` once more, after the check above has seen the path.
+            self._storage.files.remove(path)
+
+    def list_artifacts(self, path: str | None = None) -> list[FileInfo]:
+        start = len(self._location) + bool(self._location)
+        found = self._inner.list_artifacts(self._path(path) or None)
+        return [FileInfo(info.path[start:], info.is_dir, info.file_size) for info in found]
+
+    def _download_file(self, remote_file_path: str, local_path: str) -> None:
+        self._inner._download_file(self._path(remote_file_path), local_path)
+
+    def get_local_path(self, artifact_path: str) -> Any:
+        return self._inner.get_local_path(self._path(artifact_path))

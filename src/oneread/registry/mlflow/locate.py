@@ -1,0 +1,61 @@
+"""Which workspace a `oneread+` URI means."""
+
+from functools import cache
+from pathlib import Path, PurePosixPath
+from urllib.parse import unquote, urlparse
+
+import sqlalchemy as sa
+from mlflow.exceptions import MlflowException
+
+from oneread.errors import OnereadError
+from oneread.registry.mlflow.storage import DATABASE, SCHEME, Storage
+
+served: list[Storage] = []
+"""The workspace that this process serves over HTTP, if it is a server."""
+
+
+def by_database(uri: str, by_server: bool = False) -> Storage:
+    for storage in served:
+        if uri == storage.access.tracking_uri:
+            return storage
+    url = sa.make_url(uri.removeprefix(SCHEME))
+    if by_server or url.get_backend_name() != "sqlite":
+        raise refusal(
+            "This workspace is served by `oneread serve` or `oneread ui`, which guard its files "
+            "too. Start one, and point MLflow at its URL."
+        )
+    path = Path(url.database or "").absolute()
+    if path.name != DATABASE or not path.is_file():
+        raise refusal(f"{path} is not a workspace's {DATABASE}. `oneread status` prints the URI.")
+    return _open(path.parent, path.stat().st_ino)
+
+
+def by_artifacts(uri: str) -> tuple[Storage, str]:
+    """The workspace, and the location inside its artifacts."""
+    path = Path(unquote(urlparse(uri).path))
+    if ".." not in PurePosixPath(path).parts:
+        # From the top, so that an uploaded file cannot pass for a workspace.
+        for root in (*reversed(path.parents), path):
+            if root.name == "artifacts":
+                location = "/".join(path.relative_to(root).parts)
+                for storage in served:
+                    if storage.folder == root.parent:
+                        return storage, location
+                if not served and (database := root.parent / DATABASE).is_file():
+                    return _open(root.parent, database.stat().st_ino), location
+    raise refusal(f"{uri} is not inside a workspace's artifacts.")
+
+
+@cache
+def _open(folder: Path, inode: int) -> Storage:
+    """The inode is in the cache's key, so that a workspace made anew is opened anew."""
+    try:
+        return Storage(folder)
+    except OnereadError as error:
+        raise refusal(str(error)) from None
+
+
+def refusal(message: str) -> MlflowException:
+    """As a 400, whose text MLflow's UI shows and its client does not retry."""
+    error: MlflowException = MlflowException.invalid_parameter_value(message)
+    return error

@@ -1,0 +1,36 @@
+"""The tags and aliases that carry oneread's meaning in MLflow, and so are not the user's to set."""
+
+import re
+
+LOCKED = "locked"
+EVALUATED = "target-evaluated"
+RESERVED = ("oneread.", "sha256.")
+NOTE = "mlflow.note.content"
+PARENT = "mlflow.parentRunId"
+ARTIFACTS = "mlflow-artifacts:"
+"""Stored locations start with this and are relative to the workspace, so that it can move."""
+
+
+def is_reserved(key: str) -> bool:
+    return key.lower().startswith(RESERVED)
+
+
+def is_frozen_on_run(key: str) -> bool:
+    """Of a closed run's tags, only the note and the user's own stay editable."""
+    return is_reserved(key) or (key.startswith("mlflow.") and key != NOTE)
+
+
+def resembles_a_stage(alias: str) -> bool:
+    """True for anything that a reader could take for one of the two stage aliases."""
+    if not alias.isascii():  # other scripts have letters that look like Latin ones
+        return True
+    return _outline(alias) in (_outline(LOCKED), _outline(EVALUATED))
+
+
+def _outline(alias: str) -> str:
+    return re.sub(r"[-_\s]", "", alias.lower()).translate(str.maketrans("01i", "oll"))
+
+
+def comparison_model(study: str, comparison: str) -> str:
+    """No study can have this name, since a study's takes no brackets."""
+    return f"{study} ({comparison})"

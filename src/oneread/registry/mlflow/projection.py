@@ -1,0 +1,117 @@
+"""What MLflow should show of a record, as pure functions. `mirror` writes and checks it."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from oneread.protocol.declaration import SEARCH
+from oneread.protocol.events import Version
+from oneread.protocol.score import Row, summarise, why_left_out
+from oneread.protocol.state import Arm, State, arm_of
+from oneread.registry.mlflow import names
+from oneread.registry.mlflow.runs import KIND, as_params, as_tag
+
+
+@dataclass
+class Parent:
+    """The run that stands for a candidate, with its cells nested below."""
+
+    name: str
+    tags: dict[str, str]
+    params: dict[str, str]
+    metrics: dict[str, float] = field(default_factory=dict)
+
+
+def labels(state: State) -> dict[str, str]:
+    return {"oneread.simulated": "true"} if state.declaration.simulated else {}
+
+
+def title(group: str, candidate: str) -> str:
+    return candidate if group == SEARCH else f"{group}: {candidate}"
+
+
+def order(state: State) -> list[str]:
+    """The finalists as the latest round ranks them, then the rest as discovery did."""
+    rounds = state.rounds[-1:] + state.rounds[:1]
+    return list(dict.fromkeys(s.candidate for round_ in rounds for s in round_.standings))
+
+
+def parents(state: State) -> dict[str, Parent]:
+    """By run id. An arm that an amendment replaced keeps its run if it has results."""
+    arms = state.arms | {arm_of(r.cell): None for r in state.results.values()}
+    metrics = _metrics(state)
+    found = {}
+    for arm in arms:
+        group, name, _ = arm
+        current = arm in state.arms
+        tags = {KIND: "candidate", "oneread.candidate": name} | labels(state)
+        found[state.run_id(*arm)] = Parent(
+            name=title(group if current else "superseded", name),
+            tags=tags | {"oneread.group": group if current else "superseded"},
+            params=as_params(state.configs[arm].config),
+            metrics=metrics.get(arm, {}),
+        )
+    return found
+
+
+def _metrics(state: State) -> dict[Arm, dict[str, float]]:
+    """From closed rounds and concluded comparisons only, so one result does not change them."""
+    pools: dict[tuple[str, str], list[Row]] = {}
+    metrics: dict[tuple[str, str], dict[str, float]] = defaultdict(dict)
+    rows, score = state.rows(), state.declaration.score
+    for round_ in state.rounds:
+        for name in round_.pool:
+            seen = (rows[name, seed] for seed in range(round_.seeds))
+            pools[SEARCH, name] = [row for row in seen if why_left_out(row, score) is None]
+        for place, standing in enumerate(round_.standings, 1):
+            # Each round has its own pool of z-scores, so each has columns of its own.
+            values = {"rank": place, "composite": standing.composite}
+            values["composite_sd"] = standing.composite_sd or 0.0
+            metrics[SEARCH, standing.candidate] |= {
+                f"round{round_.number}.{key}": float(value) for key, value in values.items()
+            }
+    for place, name in enumerate(order(state), 1):
+        metrics[SEARCH, name]["rank"] = float(place)
+    for comparison in state.all_comparisons:
+        if comparison.name in state.concluded or (
+            state.gated and comparison is state.declaration.gate
+        ):
+            for row in (result.row for result in state.valid(comparison.group)):
+                if row.seed < comparison.seeds:
+                    pools.setdefault((comparison.group, row.candidate), []).append(row)
+    for place_, pool in pools.items():
+        metrics[place_]["valid_seeds"] = float(len(pool))
+        for name, (mean, sd) in summarise(pool).items():
+            metrics[place_] |= {name: mean} | ({} if sd is None else {f"{name}.sd": sd})
+    return {arm: metrics[arm[:2]] for arm in state.arms}
+
+
+def version_tags(state: State, version: Version) -> dict[str, str]:
+    tags = labels(state) | {f"sha256.{part}": digest for part, digest in version.digests.items()}
+    facts = {
+        "stage": state.stage_of(version),
+        "candidate": version.cell.candidate,
+        "seed": str(version.cell.seed),
+    }
+    trained_with = state.results[version.cell.key].digests["code"]
+    if trained_with != version.digests["code"]:
+        facts["trained_with_code"] = trained_with
+    if state.amendments:
+        facts["amendments"] = "; ".join(a.reason or "" for a in state.amendments)
+    verdicts = [v for c in state.concluded.values() if version in c.versions for v in c.verdicts]
+    if state.lock and version == state.lock.version:
+        verdicts = state.lock.verdicts
+        facts |= {"override": state.lock.override} if state.lock.override else {}
+    for verdict in verdicts:
+        word = "passed" if verdict.passed else "overridden"
+        facts[f"gate.{verdict.gate.replace(' ', '_')}"] = f"{word}: {verdict.detail}"
+    if result := state.evaluations.get(version.key):
+        facts |= {f"target.{name}": repr(value) for name, value in result.metrics.items()}
+        facts["post_selection"] = str(result.post_selection).lower()
+    return tags | {f"oneread.{key}": as_tag(value) for key, value in facts.items()}
+
+
+def aliases(state: State) -> dict[str, int]:
+    """On the study's own model. A comparison's model has many Locked versions, and no alias."""
+    if state.lock is None:
+        return {}
+    return {names.EVALUATED if state.result else names.LOCKED: state.lock.version.number}

@@ -1,0 +1,214 @@
+"""MLflow's rows for oneread's runs: starting, filling and freezing them."""
+
+import json
+import math
+import re
+import sys
+import time
+from collections.abc import Mapping, Sequence
+from operator import itemgetter
+from typing import Any
+
+import sqlalchemy as sa
+
+from oneread.protocol.declaration import flatten
+from oneread.protocol.outcome import Point, Running
+from oneread.registry.ledger import schema
+from oneread.registry.ledger.transaction import Reading, Writing, actor
+from oneread.registry.mlflow import names, tables
+
+CurveRow = tuple[str, str, int, float | None]
+"""Run id, metric, step and value; None stands for NaN."""
+
+KIND = "oneread.kind"
+_MAX_KEY, _MAX_PARAM, _MAX_TAG = 250, 6000, 5000
+# A crash can leave it open whether a point was sent, so it may come twice.
+_INSERT_POINTS = sa.text(
+    "INSERT INTO metrics (run_uuid, key, value, timestamp, step, is_nan)"
+    " VALUES (:run_uuid, :key, :value, :timestamp, :step, :is_nan) ON CONFLICT DO NOTHING"
+)
+
+
+def location(experiment: int, run_id: str) -> str:
+    return f"{experiment}/{run_id}/artifacts"
+
+
+def now() -> int:
+    return int(time.time() * 1000)
+
+
+def start(tx: Writing, experiment: int, run_id: str, name: str, tags: Mapping[str, str]) -> None:
+    """Create the run, or revive it for another attempt. Only its curves carry over."""
+    state = {
+        "name": name[:_MAX_KEY],
+        "status": "RUNNING",
+        "start_time": now(),
+        "end_time": None,
+        "deleted_time": None,
+        "lifecycle_stage": "active",
+    }
+    if not tx.connection.execute(_update(run_id).values(state)).rowcount:
+        fixed = dict.fromkeys(["source_name", "entry_point_name", "source_version"], "") | {
+            "run_uuid": run_id,
+            "source_type": "UNKNOWN",
+            "user_id": actor().user,
+            "artifact_uri": f"{names.ARTIFACTS}/{location(experiment, run_id)}",
+        }
+        tx.connection.execute(tables.runs.insert(), state | fixed | {"experiment_id": experiment})
+    else:
+        _delete(tx, tables.params, run_id)
+    set_tags(tx, run_id, {"mlflow.runName": name[:_MAX_KEY], **tags})
+
+
+def set_tags(tx: Writing, run_id: str, tags: Mapping[str, str]) -> None:
+    _put(tx, tables.tags, run_id, {key: as_tag(value) for key, value in tags.items()})
+
+
+def as_tag(text: str) -> str:
+    return _cut(text.replace("\0", ""), _MAX_TAG)
+
+
+def as_params(config: dict[str, Any]) -> dict[str, str]:
+    """Within MLflow's limits; `config.json` has the exact values."""
+    return {
+        re.sub(r"[^\w./ -]", "_", key)[:_MAX_KEY]: _cut(
+            value if isinstance(value, str) else json.dumps(value), _MAX_PARAM
+        )
+        for key, value in flatten(config).items()
+    }
+
+
+def finish(
+    tx: Writing, run_id: str, params: Mapping[str, str], metrics: Mapping[str, float]
+) -> None:
+    """Write the final values, and freeze the run."""
+    _put(tx, tables.params, run_id, params)
+    _drop_replaced_points(tx, run_id)
+    last = tables.latest_metrics.c
+    query = sa.select(last.key, last.step).where(last.run_uuid == run_id)
+    steps = {key: step + 1 for key, step in tx.connection.execute(query)}
+    add_points(tx, run_id, [(k, v, now(), steps.get(k, 0)) for k, v in metrics.items()])
+    ended = {"status": "FINISHED", "end_time": now(), "lifecycle_stage": "active"}
+    tx.connection.execute(_update(run_id).values(ended))
+    tx.freeze("run", run_id)
+
+
+def add_points(tx: Writing, run_id: str, points: Sequence[Point]) -> None:
+    """As MLflow's `log_batch` would, but in one statement."""
+    if not points:
+        return
+    rows = [
+        {"run_uuid": run_id, "key": key, "timestamp": time_, "step": step}
+        | {"value": storable(value), "is_nan": math.isnan(value)}
+        for key, value, time_, step in points
+    ]
+    tx.connection.execute(_INSERT_POINTS, rows)
+    query = sa.select(tables.latest_metrics).where(tables.latest_metrics.c.run_uuid == run_id)
+    rows += map(dict, tx.connection.execute(query).mappings())
+    latest = {row["key"]: row for row in sorted(rows, key=itemgetter("step", "timestamp", "value"))}
+    _delete(tx, tables.latest_metrics, run_id)
+    tx.connection.execute(tables.latest_metrics.insert(), list(latest.values()))
+
+
+def clear(tx: Writing, run_id: str, tag_keys: list[str]) -> None:
+    _delete(tx, tables.tags, run_id, tables.tags.c.key.in_(tag_keys))
+    _delete(tx, tables.metrics, run_id)
+    _delete(tx, tables.latest_metrics, run_id)
+
+
+def fail(tx: Writing, run_id: str, why: str) -> None:
+    if tx.connection.execute(_update(run_id).values(status="FAILED", end_time=now())).rowcount:
+        set_tags(tx, run_id, {"oneread.last_failure": why[-_MAX_TAG:]})
+
+
+def end_abandoned(tx: Writing, experiment: int) -> None:
+    """Whatever oneread's runs, and those nested in them, are still running has no process."""
+    oneread_runs = sa.select(tables.tags.c.run_uuid).where(tables.tags.c.key == KIND)
+    nested = sa.select(tables.tags.c.run_uuid).where(
+        tables.tags.c.key == names.PARENT, tables.tags.c.value.in_(oneread_runs)
+    )
+    run = tables.runs.c
+    tx.connection.execute(
+        tables.runs.update()
+        .where(run.experiment_id == experiment, run.status == "RUNNING")
+        .where(run.run_uuid.in_(oneread_runs) | run.run_uuid.in_(nested))
+        .values(status="KILLED", end_time=now())
+    )
+
+
+def tagged(tx: Reading, experiment: int, key: str, value: str | None = None) -> set[str]:
+    """The experiment's runs that have a tag."""
+    tag, run = tables.tags.c, tables.runs.c
+    query = sa.select(tag.run_uuid).where(tag.key == key, run.run_uuid == tag.run_uuid)
+    query = query.where(run.experiment_id == experiment, run.lifecycle_stage == "active")
+    return set(tx.connection.scalars(query.where(tag.value == value) if value else query))
+
+
+def retire(tx: Writing, run_id: str) -> None:
+    """Move a run that never had a result to MLflow's bin."""
+    tx.connection.execute(_update(run_id).values(lifecycle_stage="deleted", deleted_time=now()))
+    frozen = schema.frozen.c
+    tx.connection.execute(schema.frozen.delete().where(frozen.kind == "run", frozen.id == run_id))
+
+
+def _drop_replaced_points(tx: Writing, run_id: str) -> None:
+    """An attempt that logs a step again replaces the point of the attempt that crashed."""
+    tx.connection.execute(
+        sa.text(
+            "DELETE FROM metrics WHERE run_uuid = :id"
+            " AND timestamp < (SELECT start_time FROM runs WHERE run_uuid = :id)"
+            " AND EXISTS (SELECT 1 FROM metrics later WHERE later.run_uuid = :id"
+            " AND later.key = metrics.key AND later.step = metrics.step"
+            " AND later.timestamp > metrics.timestamp)"
+        ),
+        {"id": run_id},
+    )
+
+
+def _update(run_id: str) -> sa.Update:
+    return tables.runs.update().where(tables.runs.c.run_uuid == run_id)
+
+
+def _delete(tx: Writing, table: sa.TableClause, run_id: str, *also: sa.ColumnElement[bool]) -> None:
+    tx.connection.execute(table.delete().where(table.c.run_uuid == run_id, *also))
+
+
+def _put(tx: Writing, table: sa.TableClause, run_id: str, values: Mapping[str, str]) -> None:
+    if values:
+        _delete(tx, table, run_id, table.c.key.in_(values))
+        rows = [{"run_uuid": run_id, "key": key, "value": value} for key, value in values.items()]
+        tx.connection.execute(table.insert(), rows)
+
+
+def storable(value: float) -> float:
+    """As MLflow stores it. Adding 0.0 drops the sign of zero, which SQLite would not keep."""
+    largest = sys.float_info.max
+    return 0.0 if math.isnan(value) else max(-largest, min(largest, value)) + 0.0
+
+
+def _cut(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def running(tx: Reading, experiment: int) -> list[Running]:
+    run, last, tag = tables.runs.c, tables.latest_metrics.c, tables.tags.c
+    step = sa.select(sa.func.max(last.step)).where(last.run_uuid == run.run_uuid)
+    is_oneread_run = sa.exists().where(tag.run_uuid == run.run_uuid, tag.key == KIND)
+    query = sa.select(run.name, run.run_uuid.label("run_id"), step.scalar_subquery().label("step"))
+    query = query.where(run.experiment_id == experiment, run.status == "RUNNING", is_oneread_run)
+    rows = tx.connection.execute(query.order_by(run.start_time)).mappings()
+    return [Running.model_validate(dict(row)) for row in rows]
+
+
+def curves(tx: Reading, run_ids: list[str]) -> list[CurveRow]:
+    point = tables.metrics.c
+    value = sa.case((point.is_nan, None), else_=point.value)
+    query = sa.select(point.run_uuid, point.key, point.step, value)
+    query = query.order_by(point.run_uuid, point.key, point.step, point.timestamp)
+    return [
+        (run_id, key, step, number)
+        for start in range(0, len(run_ids), 500)
+        for run_id, key, step, number in tx.connection.execute(
+            query.where(point.run_uuid.in_(run_ids[start : start + 500]))
+        )
+    ]

@@ -1,0 +1,202 @@
+"""Keeps MLflow's experiment, parent runs, model versions and aliases in step with the ledger."""
+
+import math
+from collections.abc import Iterator, Mapping
+from datetime import datetime
+
+import sqlalchemy as sa
+
+from oneread.errors import InputError
+from oneread.platform import digests
+from oneread.protocol import events
+from oneread.protocol.events import Version
+from oneread.protocol.state import State
+from oneread.registry.ledger.transaction import Reading, Writing
+from oneread.registry.mlflow import names, preset_view, projection, run_content, runs, tables
+from oneread.registry.mlflow.projection import Parent
+
+_CHANGE_RUNS = (events.Declared, events.Compared, events.Gated, events.Ranked, events.Concluded)
+_CHANGE_VERSIONS = (
+    events.Declared,
+    events.Compared,
+    events.Registered,
+    events.Locked,
+    events.Concluded,
+    events.Evaluated,
+    events.Relabelled,
+)
+
+
+def update(tx: Writing, state: State, appended: list[events.Event]) -> None:
+    """Bring MLflow up to a study's new events. The write transaction calls this."""
+    for event in appended:
+        if isinstance(event, events.Compared):
+            model = names.comparison_model(state.study, event.comparison.name)
+            if not tx.is_frozen("model", model):
+                _create_model(tx, model)
+    if any(isinstance(event, _CHANGE_RUNS) for event in appended):
+        _sync_runs(tx, state)
+    if any(isinstance(event, _CHANGE_VERSIONS) for event in appended):
+        _sync_versions(tx, state)
+
+
+def create_experiment(tx: Writing, study: str) -> int:
+    experiment = tables.experiments.c
+    if study == "Default" or tx.connection.scalar(sa.select(1).where(experiment.name == study)):
+        raise _taken("an experiment", study)
+    row = {"name": study, "lifecycle_stage": "active"}
+    times = dict.fromkeys(["creation_time", "last_update_time"], runs.now())
+    insert = tables.experiments.insert().values(row | times).returning(experiment.experiment_id)
+    number: int = tx.connection.execute(insert).scalar_one()
+    this_experiment = tables.experiments.update().where(experiment.experiment_id == number)
+    tx.connection.execute(this_experiment.values(artifact_location=f"{names.ARTIFACTS}/{number}"))
+    tx.freeze("experiment", number)
+    _create_model(tx, study)
+    return number
+
+
+def _create_model(tx: Writing, name: str) -> None:
+    if tx.connection.scalar(sa.select(1).where(tables.models.c.name == name)):
+        raise _taken("a registered model", name)
+    times = dict.fromkeys(["creation_time", "last_updated_time"], runs.now())
+    tx.connection.execute(tables.models.insert(), {"name": name} | times)
+    tx.freeze("model", name)
+
+
+def _taken(what: str, name: str) -> InputError:
+    return InputError(f"The workspace already has {what} named `{name}`. Choose another `name:`.")
+
+
+def _sync_runs(tx: Writing, state: State) -> None:
+    experiment, parents = state.experiment, projection.parents(state)
+    for run_id in runs.tagged(tx, experiment, runs.KIND, "candidate") - parents.keys():
+        for stale in [run_id, *runs.tagged(tx, experiment, names.PARENT, run_id)]:
+            runs.retire(tx, stale)
+    for run_id, parent in parents.items():
+        content = run_content.read(tx, run_id)
+        if _departures(content, parent):
+            runs.clear(tx, run_id, list(content.tags) if content else [])
+            runs.start(tx, experiment, run_id, parent.name, parent.tags)
+            runs.finish(tx, run_id, parent.params, parent.metrics)
+    _start_in_rank_order(tx, state, parents)
+    tag = tables.experiment_tags.c
+    for key, value in preset_view.tags(state).items():
+        this_tag = (tag.experiment_id == experiment) & (tag.key == key)
+        tx.connection.execute(tables.experiment_tags.delete().where(this_tag))
+        row = {"experiment_id": experiment, "key": key, "value": value}
+        tx.connection.execute(tables.experiment_tags.insert(), row)
+
+
+def _start_in_rank_order(tx: Writing, state: State, parents: dict[str, Parent]) -> None:
+    """A millisecond apart, just before the declaration. The preset view sorts by this."""
+    declared = int(datetime.fromisoformat(state.entries[0].at).timestamp() * 1000)
+    ordered = sorted(parents, key=lambda run_id: parents[run_id].metrics.get("rank", math.inf))
+    moment: sa.BindParameter[int] = sa.bindparam("moment")
+    run = tables.runs.c.run_uuid == sa.bindparam("run")
+    tx.connection.execute(
+        tables.runs.update().where(run).values(start_time=moment, end_time=moment),
+        [
+            {"run": run_id, "moment": declared - len(ordered) + n}
+            for n, run_id in enumerate(ordered)
+        ],
+    )
+
+
+def _sync_versions(tx: Writing, state: State) -> None:
+    for version in state.versions.values():
+        place = {"name": version.model, "version": version.number}
+        if _version_row(tx, version) is None:
+            times = dict.fromkeys(["creation_time", "last_updated_time"], runs.now())
+            tx.connection.execute(tables.versions.insert(), place | _columns(version) | times)
+        actual, expected = version_tags(tx, version), projection.version_tags(state, version)
+        if actual != expected:
+            reserved = _of(tables.version_tags, version) & tables.version_tags.c.key.in_(actual)
+            tx.connection.execute(tables.version_tags.delete().where(reserved))
+            rows = [place | {"key": key, "value": value} for key, value in expected.items()]
+            tx.connection.execute(tables.version_tags.insert(), rows)
+    alias = tables.aliases.c
+    stages = (alias.name == state.study) & alias.alias.in_([names.LOCKED, names.EVALUATED])
+    tx.connection.execute(tables.aliases.delete().where(stages))
+    for name, number in projection.aliases(state).items():
+        row = {"name": state.study, "alias": name, "version": number}
+        tx.connection.execute(tables.aliases.insert(), row)
+
+
+def version_tags(tx: Reading, version: Version) -> dict[str, str]:
+    tag = tables.version_tags.c
+    query = sa.select(tag.key, tag.value).where(_of(tables.version_tags, version))
+    return {key: value for key, value in tx.connection.execute(query) if names.is_reserved(key)}
+
+
+def disagreements(tx: Reading, state: State) -> Iterator[str]:
+    """Where MLflow's experiment, parent runs, versions or aliases depart from the ledger."""
+    this_experiment = tables.experiments.c.experiment_id == state.experiment
+    experiment = tx.connection.execute(sa.select(tables.experiments).where(this_experiment)).first()
+    expected = (state.study, "active", f"{names.ARTIFACTS}/{state.experiment}")
+    if not experiment or expected != (
+        experiment.name,
+        experiment.lifecycle_stage,
+        experiment.artifact_location,
+    ):
+        yield "the MLflow experiment was renamed, moved or deleted"
+    for run_id, parent in projection.parents(state).items():
+        for difference in _departures(run_content.read(tx, run_id), parent):
+            yield f"the parent run of {parent.name} ({run_id}): {difference}"
+    for version in state.versions.values():
+        row = _version_row(tx, version)
+        found = digests.differences(_columns(version), dict(row)) if row else ["it was deleted"]
+        tags = digests.differences(
+            projection.version_tags(state, version), version_tags(tx, version)
+        )
+        for difference in found + [f"the tag {text}" for text in tags if row]:
+            yield f"model version {version.key}: {difference}"
+    for model in {state.study} | {version.model for version in state.versions.values()}:
+        yield from _model_disagreements(tx, state, model)
+
+
+def _model_disagreements(tx: Reading, state: State, model: str) -> Iterator[str]:
+    if not tx.connection.scalar(sa.select(1).where(tables.models.c.name == model)):
+        yield f"the registered model {model} was renamed or deleted"
+    if not tx.is_frozen("model", model):
+        yield f"the registered model {model} is no longer frozen"
+    numbers = sa.select(tables.versions.c.version).where(tables.versions.c.name == model)
+    for number in tx.connection.scalars(numbers):
+        if f"{model}/{number}" not in state.versions:
+            yield f"model version {model}/{number} is not in the ledger"
+    alias = tables.aliases.c
+    rows = tx.connection.execute(sa.select(alias.alias, alias.version).where(alias.name == model))
+    actual = {name: number for name, number in rows if names.resembles_a_stage(name)}
+    expected = projection.aliases(state) if model == state.study else {}
+    for difference in digests.differences(expected, actual):
+        yield f"the registered model {model}: the alias {difference}"
+
+
+def _departures(content: run_content.RunContent | None, parent: Parent) -> list[str]:
+    if content is None or content.name != parent.name[:250] or not content.status_is_final:
+        return ["it was renamed, reopened or deleted"]
+    metrics = {key: runs.storable(value) for key, value in parent.metrics.items()}
+    sections: dict[str, tuple[Mapping[str, object], Mapping[str, object]]] = {
+        "tags": (parent.tags | {"mlflow.runName": parent.name[:250]}, content.tags),
+        "params": (parent.params, content.params),
+        "metrics": (metrics, content.metrics),
+    }
+    return [
+        f"{section}: {difference}"
+        for section, (expected, actual) in sections.items()
+        for difference in digests.differences(expected, actual)
+    ]
+
+
+def _of(table: sa.TableClause, version: Version) -> sa.ColumnElement[bool]:
+    return (table.c.name == version.model) & (table.c.version == version.number)
+
+
+def _columns(version: Version) -> dict[str, str]:
+    source = f"{names.ARTIFACTS}/{version.location}"
+    state = {"run_id": version.run_id, "current_stage": "None", "status": "READY"}
+    return state | {"source": source, "storage_location": source}
+
+
+def _version_row(tx: Reading, version: Version) -> sa.RowMapping | None:
+    query = sa.select(*(tables.versions.c[name] for name in _columns(version)))
+    return tx.connection.execute(query.where(_of(tables.versions, version))).mappings().first()

@@ -1,0 +1,1 @@
+"""Sealed targets, and what has happened to each."""

@@ -1,0 +1,67 @@
+"""Gathering a target's history from the ledger."""
+
+from functools import cache
+
+from oneread.errors import InputError
+from oneread.protocol import events
+from oneread.protocol.entry import Entry
+from oneread.protocol.openings import TargetHistory
+from oneread.registry.ledger import schema
+from oneread.registry.ledger.transaction import Reading
+
+
+def seals(tx: Reading) -> dict[int, tuple[Entry, events.Sealed]]:
+    found = tx.entries(schema.ledger.c.kind == events.Sealed.kind)
+    return {e.seq: (e, e.event) for e in found if isinstance(e.event, events.Sealed)}
+
+
+def seal(tx: Reading, seq: int) -> events.Sealed:
+    if found := seals(tx).get(seq):
+        return found[1]
+    raise InputError(f"Ledger entry {seq} did not seal a target.")
+
+
+def _inventories(tx: Reading) -> dict[int, frozenset[str]]:
+    """For each seal, every inventory that was ever taken of the same files."""
+    sealed = {seq: event.target for seq, (_, event) in seals(tx).items()}
+    known: dict[str, set[str]] = {}
+    for target in sealed.values():
+        known.setdefault(target.digest, set()).add(target.inventory)
+    for entry in tx.entries(schema.ledger.c.kind == events.Identified.kind):
+        if isinstance(entry.event, events.Identified):
+            known[sealed[entry.event.seal].digest].add(entry.event.inventory)
+    return {seq: frozenset(known[target.digest]) for seq, target in sealed.items()}
+
+
+def _marks(tx: Reading, inventories: frozenset[str]) -> frozenset[str]:
+    return frozenset().union(*(tx.inventory(digest).marks for digest in inventories))
+
+
+def marks(tx: Reading, seq: int) -> frozenset[str]:
+    return _marks(tx, _inventories(tx)[seq])
+
+
+def of(tx: Reading, seq: int) -> TargetHistory:
+    """Two targets count as one if they share a file or a session."""
+    inventories = _inventories(tx)
+    load = cache(lambda key: _marks(tx, key))
+
+    def is_same(entry: Entry) -> bool:
+        assert isinstance(entry.event, events.Opened | events.Looked)
+        ours, theirs = inventories[seq], inventories[entry.event.seal]
+        return ours == theirs or not load(ours).isdisjoint(load(theirs))
+
+    def matching(kind: str) -> list[Entry]:
+        return list(filter(is_same, tx.entries(schema.ledger.c.kind == kind)))
+
+    everything = seals(tx)
+    entry, sealing = everything[seq]
+    latest = [
+        sealed for _, sealed in everything.values() if sealing.name and sealed.name == sealing.name
+    ]
+    return TargetHistory(
+        sealed=entry,
+        openers=(latest or [sealing])[-1].openers,
+        openings=matching(events.Opened.kind),
+        looks=matching(events.Looked.kind),
+    )

@@ -1,0 +1,1 @@
+"""A release's folder, its gates and its signature."""

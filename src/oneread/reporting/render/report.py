@@ -1,0 +1,180 @@
+"""The report: a study's record, verdict first, for someone who was not there."""
+
+import csv
+import io
+from typing import Any
+
+from oneread.platform.words import count, marked
+from oneread.protocol.declaration import GATE, Comparison
+from oneread.protocol.events import Evaluated, ReadFile, Verdict
+from oneread.protocol.state import State
+from oneread.reporting.render import plots
+from oneread.reporting.render.page import Page
+from oneread.reporting.table import Table, show
+from oneread.reporting.views import (
+    certainty,
+    comparisons,
+    identities,
+    limits,
+    planning,
+    results,
+    statistics,
+    timeline,
+)
+from oneread.reporting.views.status import Status
+from oneread.reporting.views.study import StudyView
+
+_MOST_FILES = 8
+
+
+def render(view: StudyView) -> dict[str, bytes]:
+    state, past, read = view.state, view.past, view.read
+    assert past is not None
+    page = Page(marked(f"{state.study}: selection and held-out result", view.status.simulated))
+    _verdict(page, view.status, len(state.declaration.candidates))
+    page.heading("Timeline")
+    steps = [e for e in timeline.entries(state, past) if e.kind not in timeline.ROUTINE]
+    rows = [
+        {"when (UTC)": e.at[:16].replace("T", "\xa0").replace("-", "\u2011"), "entry": e.seq}
+        | {"who": e.user, "event": e.kind, "detail": timeline.say(e)}
+        for e in steps
+    ]
+    page.table(Table.of(rows), most=10_000)
+    page.text(f"The ledger also holds {count(len(state.results), 'accepted result')}.", "note")
+    _rounds(page, state)
+    for comparison in state.all_comparisons:
+        _comparison(page, state, comparison, read)
+    if state.result:
+        _target(page, state.result, read)
+    if episodes := state.published.get(planning.topic(state)):
+        page.heading("Planning (simulated)")
+        page.table(planning.summary(planning.parse(read(episodes, planning.EPISODES))))
+        page.text(planning.NOTE, "note")
+    if state.lock:
+        page.heading("Identity of the result")
+        trained = state.results[state.lock.version.cell.key]
+        fields = identities.of(state, trained, state.result, view.identity)
+        fields |= {f"sha256.{part}": digest for part, digest in state.lock.version.digests.items()}
+        del fields["checkpoint_sha256"]
+        rows = [
+            {"field": k, "value": "not declared" if v is None else show(v)}
+            for k, v in fields.items()
+        ]
+        page.table(Table.of(rows))
+    page.heading("What this does not show")
+    page.bullets(limits.of(state, past, read))
+    return page.files()
+
+
+def _verdict(page: Page, status: Status, candidates: int) -> None:
+    if not status.gates:
+        page.text(f"No model is locked. The study is at the stage {status.stage}.", "lead")
+    else:
+        how = "through every gate" if all(v.passed for v in status.gates) else "by override"
+        text = (
+            f"{status.winner} was selected from {count(candidates, 'candidate')} in "
+            f"{count(status.runs, 'run')} on source data, and its seed {status.seed} was locked "
+            f"{how}. "
+        )
+        if status.target is not None:
+            figures = ", ".join(f"{k} {show(v)}" for k, v in list(status.target.items())[:3])
+            kind = "post-selection result" if status.post_selection else "first read"
+            text += f"Its {kind} on the held-out target: {figures}. "
+        times = {0: "not been opened", 1: "been opened once"}
+        opened = times.get(status.openings, f"been opened {status.openings} times")
+        page.text(f"{text}The target has {opened}.", "lead")
+    page.bullets(status.caveats)
+    if status.target is not None:
+        source_test = status.source_test or {}
+        page.table(results.result(status.target, source_test, bool(status.post_selection)))
+    page.table(_verdicts(status.gates, "overridden"))
+
+
+def _verdicts(verdicts: list[Verdict], otherwise: str) -> Table:
+    rows = [(v.gate, "passed" if v.passed else otherwise, v.detail) for v in verdicts]
+    return Table.of([dict(zip(("gate", "verdict", "detail"), row, strict=True)) for row in rows])
+
+
+def _rounds(page: Page, state: State) -> None:
+    score = state.declaration.score
+    page.heading("Rounds")
+    terms = [f"{weight:g} z({name})" for name, weight in score.weights.items()]
+    terms += [f"{penalty:g} {name}" for name, penalty in score.penalties.items()]
+    page.text(
+        f"Composite = {' + '.join(terms)}; lower is better. Each round standardises within its own "
+        "pool, so composites of different rounds cannot be compared. Metrics are means over "
+        "valid seeds."
+    )
+    for round_ in state.rounds:
+        page.heading(f"Round {round_.number}: {count(round_.seeds, 'seed')}", 3)
+        if round_.standings:
+            page.figure(
+                plots.round_png(round_, state.declaration.simulated),
+                f"Composite by seed in round {round_.number}",
+            )
+        ranking = results.ranking(state, round_).only(
+            *results.RANK_COLUMNS, *list(score.weights)[:4]
+        )
+        page.table(ranking, most=30)
+    if state.rounds and state.rounds[-1].standings:
+        page.text(certainty.sentence(state, state.rounds[-1]))
+    page.heading("Invalid runs")
+    if (left_out := results.left_out(state)).rows:
+        page.table(left_out)
+    else:
+        page.text("None: every accepted run was ranked.")
+
+
+def _comparison(page: Page, state: State, comparison: Comparison, read: ReadFile) -> None:
+    gate = comparison.name == GATE
+    page.heading("The task's gate" if gate else f"Comparison: {comparison.name}")
+    if gate and state.gated:
+        page.table(_verdicts(state.gated.verdicts, "failed"))
+    elif not gate:
+        when = "before" if comparison.name in state.before_lock else "after"
+        page.text(
+            f"Declared {when} the lock, from {comparison.origin}, on "
+            f"{count(comparison.seeds, 'matched seed')}. "
+            "It is outside the ranking, and does not change the locked result."
+        )
+    if missing := state.missing(comparison):
+        page.text(f"Unfinished: {count(len(missing), 'cell')} missing.")
+    for on, table in comparisons.headline(
+        state, comparisons.table(state, comparison, read)
+    ).items():
+        page.heading(f"On {on}", 3)
+        page.table(table)
+    page.text(comparisons.NOTE, "note")
+
+
+def _target(page: Page, result: Evaluated, read: ReadFile) -> None:
+    page.heading(marked("The target in detail", post_selection=result.post_selection))
+    for name in [n for n in result.files if n.endswith(".png")][:_MOST_FILES]:
+        page.figure(read(result, name), name)
+    if intervals := _intervals(result, read):
+        page.heading("Bootstrap over the target's units", 3)
+        page.table(Table.of(intervals))
+    for name in [n for n in result.files if n.endswith(".csv")][:_MOST_FILES]:
+        page.heading(name.removesuffix(".csv").replace("_", " ").capitalize(), 3)
+        rows = csv.DictReader(io.StringIO(read(result, name).decode("utf-8-sig", "replace")))
+        page.table(Table.of([{str(k): _cell(v) for k, v in row.items()} for row in rows]), most=40)
+    if not result.files:
+        page.text("The task's `evaluate` wrote no per-unit results.")
+
+
+def _intervals(result: Evaluated, read: ReadFile) -> list[dict[str, Any]]:
+    units = comparisons.units(result, read)
+    rows = []
+    for row in comparisons.contrast({"locked": units}):
+        values = [unit[row["metric"]] for unit in units.values() if row["metric"] in unit]
+        if interval := statistics.bootstrap(values):
+            summary = {"metric": row["metric"], "units": row["n"], "mean over units": row["mean"]}
+            rows.append(summary | {"2.5 %": interval[0], "97.5 %": interval[1]})
+    return rows
+
+
+def _cell(text: Any) -> Any:
+    try:
+        return float(text) if "." in text else text if text != str(int(text)) else int(text)
+    except (TypeError, ValueError):
+        return text or None

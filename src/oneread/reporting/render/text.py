@@ -1,0 +1,100 @@
+"""A study's view as text for a terminal."""
+
+from typing import TYPE_CHECKING
+
+from oneread.platform.words import count, marked
+from oneread.protocol import gates
+from oneread.reporting.table import Table
+from oneread.reporting.views import results, timeline
+from oneread.reporting.views.status import Status
+from oneread.reporting.views.study import StudyView
+
+if TYPE_CHECKING:
+    from oneread.reporting.release.bundle import Manifest
+
+_MOST_METRICS = 3
+"""JSON and CSV have them all."""
+
+
+def status(status: Status) -> str:
+    lines = [f"{marked(status.study, status.simulated)}: {status.stage or 'not declared yet'}"]
+    if status.stage:
+        runs, openings = count(status.runs, "run"), count(status.openings, "opening")
+        lines.append(f"  {runs} accepted; the target has {openings}")
+    for number, round_ in enumerate(status.rounds, 1):
+        seeds = count(round_.seeds, "seed")
+        lines.append(f"  Round {number}: {round_.leader or 'nobody'} leads at {seeds}")
+    for run in status.running:
+        lines.append(
+            f"  Running: {run.name}" + ("" if run.step is None else f", at step {run.step}")
+        )
+    if status.gates and status.digests:
+        lines += [f"\nLocked: {status.winner}, seed {status.seed}", gates.lines(status.gates)]
+        lines += [f"  sha256.{part:<10} {digest}" for part, digest in status.digests.items()]
+    if status.target is not None:
+        table = results.result(status.target, status.source_test or {}, bool(status.post_selection))
+        lines += [marked("\nTarget result", status.simulated), table.text()]
+    if status.caveats:
+        lines += ["", *(f"Note: {caveat}" for caveat in status.caveats)]
+    return "\n".join(lines)
+
+
+def ranking(view: StudyView, number: int | None) -> str:
+    from oneread.reporting.views import certainty
+
+    round_ = results.round_of(view.state, number)
+    if round_ is None:
+        return "No round is complete yet."
+    heading = f"Round {round_.number}, seeds 0 to {round_.seeds - 1}"
+    lines = [
+        f"{marked(heading, view.status.simulated)}; a lower composite is better",
+        view.ranking(number).only(*results.RANK_COLUMNS, "win_share", *_metrics(view)).text(),
+    ]
+    if round_.standings:
+        lines.append(certainty.sentence(view.state, round_))
+    ranked = {standing.candidate for standing in round_.standings}
+    if unranked := [name for name in round_.pool if name not in ranked]:
+        lines.append(f"Unranked, with too few valid seeds: {', '.join(unranked)}")
+    if (left_out := results.left_out(view.state, round_)).rows:
+        lines.append(f"Left out:\n{left_out.text()}")
+    return "\n".join(lines)
+
+
+def comparison(view: StudyView, name: str, every_metric: bool = False) -> str:
+    from oneread.reporting.views import comparisons
+
+    parts = comparisons.headline(view.state, view.comparison(name), every_metric)
+    return "\n".join(
+        marked(f"{name}, on {on}", view.status.simulated) + f"\n{table.text()}\n"
+        for on, table in parts.items()
+    )
+
+
+def runs(view: StudyView, table: Table, every_column: bool) -> str:
+    if view.state.declared and not every_column:
+        table = table.only(*results.RUN_COLUMNS[:-1], *_metrics(view), "reason")
+    text = table.text() if table.rows else "No accepted result matches."
+    return f"{text}\nNote: the data is simulated." if view.status.simulated else text
+
+
+def ledger(table: Table, with_routine: bool) -> tuple[str, int]:
+    """The text, and how many entries it leaves out."""
+    rows = [
+        row | {"at": row["at"][:19].replace("T", " ")}
+        for row in table.rows
+        if with_routine or row["kind"] not in timeline.ROUTINE
+    ]
+    shown = Table(rows, ["seq", "at", "user", "kind", "summary"])
+    return shown.text() if rows else "Nothing is on the record.", len(table.rows) - len(rows)
+
+
+def release(manifest: "Manifest") -> str:
+    lines = [gates.lines(manifest.gates), "What no program can check:"]
+    for name, attestation in manifest.attestations.items():
+        word = "attested" if attestation.attested else "NOT attested"
+        lines.append(f"  {name} ({word}): {attestation.statement}")
+    return "\n".join(lines)
+
+
+def _metrics(view: StudyView) -> list[str]:
+    return list(view.state.declaration.score.weights)[:_MOST_METRICS]

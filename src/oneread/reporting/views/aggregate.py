@@ -1,0 +1,169 @@
+"""Result tables under the reproducibility contract's rules."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from oneread.errors import InputError
+from oneread.platform.words import nearest
+from oneread.protocol.declaration import SEARCH, Cell
+from oneread.protocol.score import mean_sd
+from oneread.protocol.state import State
+from oneread.reporting.table import Table, spread
+from oneread.reporting.views import results
+
+MACRO = "macro"
+APART = ("cohort", "evaluator")
+"""Columns whose values are never pooled, whether or not they were asked for."""
+LABEL = "label"
+FLAGS = {"post_selection": "post-selection", "pilot": "pilot"}
+
+Rows = Sequence[dict[str, Any]]
+Key = tuple[Any, ...]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    value: str
+    by: Sequence[str]
+    train_seed: str
+    eval_seed: str | None = None
+    macro: str | None = None
+    unit: str | None = None
+    """A column that tells the rows of one evaluation seed apart, such as the episode."""
+
+    @property
+    def keys(self) -> list[str]:
+        macro = [self.macro] if self.macro else []
+        return list(dict.fromkeys([*self.by, *macro]))
+
+    @property
+    def seeds(self) -> list[str]:
+        return [name for name in (self.train_seed, self.eval_seed, self.unit) if name]
+
+
+def aggregate(rows: Rows, recipe: Recipe) -> Table:
+    """Units are averaged within an evaluation seed and those within a checkpoint; then come the
+    mean and sample SD across training seeds."""
+    if clash := {"mean", "sd", "n"} & set(recipe.keys):
+        raise InputError(f"The table has a column `{clash.pop()}` of its own. Rename yours.")
+    added = [name for name in APART if len({row.get(name) for row in rows}) > 1]
+    if any(row.get(LABEL) for row in rows):
+        added.append(LABEL)
+    columns = [*recipe.keys, *(name for name in added if name not in recipe.keys)]
+    cells: dict[Key, dict[Key, float | None]] = defaultdict(dict)
+    for row in rows:
+        cell = cells[tuple(row.get(name) for name in columns)]
+        if (place := tuple(row[name] for name in recipe.seeds)) in cell:
+            same = ", ".join(f"{name} {row.get(name)}" for name in columns + recipe.seeds)
+            raise InputError(
+                f"Two results have {same}, and pooling them would hide what tells them apart.\n"
+                "Add that column to `--by`, or name it with `--eval-seed` or `--unit`."
+            )
+        cell[place] = row.get(recipe.value)
+    by_seed = {key: _per_training_seed(cell) for key, cell in cells.items()}
+    if recipe.macro:
+        by_seed = _with_macros(by_seed, columns.index(recipe.macro))
+    table = []
+    for key, seeds in by_seed.items():
+        mean, sd = mean_sd(list(seeds.values())) if seeds else (None, None)
+        table.append(
+            dict(zip(columns, key, strict=True)) | {"mean": mean, "sd": sd, "n": len(seeds)}
+        )
+    # What is labelled stands after the controlled results, never among them.
+    return Table(sorted(table, key=lambda row: bool(row.get(LABEL))), [*columns, "mean", "sd", "n"])
+
+
+def _per_training_seed(cell: dict[Key, float | None]) -> dict[Any, float]:
+    level = {place: value for place, value in cell.items() if value is not None}
+    while level and len(next(iter(level))) > 1:
+        groups: dict[Key, list[float]] = defaultdict(list)
+        for place, value in level.items():
+            groups[place[:-1]].append(value)
+        level = {place: mean_sd(values)[0] for place, values in groups.items()}
+    return {place[0]: value for place, value in level.items()}
+
+
+def _with_macros(cells: dict[Key, dict[Any, float]], at: int) -> dict[Key, dict[Any, float]]:
+    """A macro needs every task, so a training seed that lacks one is left out of it."""
+    tasks = list(dict.fromkeys(key[at] for key in cells))
+    if MACRO in tasks:
+        raise InputError(f"The data already has rows named `{MACRO}`. Remove them.")
+    found: dict[Key, dict[Any, float]] = {}
+    for before, after in dict.fromkeys((key[:at], key[at + 1 :]) for key in cells):
+        per_task = {
+            (*before, task, *after): cells.get((*before, task, *after), {}) for task in tasks
+        }
+        first, *_ = seeds = list(per_task.values())
+        whole = [seed for seed in first if all(seed in task for task in seeds)]
+        macro = {seed: mean_sd([task[seed] for task in seeds])[0] for seed in whole}
+        found |= per_task | {(*before, MACRO, *after): macro}
+    return found
+
+
+def readable(table: Table, value: str, digits: int | None = None) -> Table:
+    """With `mean ± SD` in one column, and one number of decimals down it where that is sensible."""
+    largest = max((abs(row["mean"] or 0) for row in table.rows), default=0)
+    common = 2 if largest >= 10 else 3 if largest >= 1 else 4
+
+    def decimals(mean: float | None, sd: float | None) -> int | None:
+        """None leaves it to the row's own figures."""
+        if digits is not None:
+            return digits
+        lost = 0 < abs(mean or 0) < 10 ** (1 - common) or 0 < (sd or 0) < 10**-common / 2
+        return common if 0.01 <= largest < 1e6 and not lost else None
+
+    heading = f"{value} (mean ± SD)"
+    rows = [
+        row
+        | {heading: spread(row["mean"], row["sd"], decimals(row["mean"], row["sd"]))}
+        | {LABEL: row.get(LABEL) or ""}
+        for row in table.rows
+    ]
+    return Table(rows, [*table.columns[:-3], heading, "n"])
+
+
+def from_state(state: State) -> Table:
+    """Every result of a study, a row for each model and evaluator."""
+    rows = []
+    groups = {SEARCH: SEARCH} | {c.group: c.name for c in state.all_comparisons}
+    for group, cohort in groups.items():
+        late = cohort in state.comparisons and cohort not in state.before_lock
+        for result, run in zip(state.accepted(group), results.runs(state, group).rows, strict=True):
+            place = _result(cohort, "validation", result.cell, result.digests, late)
+            rows.append(place | (result.metrics if run["valid"] else {}))
+    for key, read in state.evaluations.items():
+        version = state.versions[key]
+        cohort = groups[version.cell.group]
+        rows.append(
+            _result(cohort, "target", version.cell, version.digests, read.post_selection)
+            | read.metrics
+        )
+    return Table.of(rows)
+
+
+def _result(
+    cohort: str, evaluator: str, cell: Cell, parts: dict[str, str], late: bool
+) -> dict[str, Any]:
+    row = {"cohort": cohort, "evaluator": evaluator, "candidate": cell.candidate, "seed": cell.seed}
+    return row | {
+        LABEL: FLAGS["post_selection"] if late else None,
+        "sha256.checkpoint": parts["checkpoint"],
+    }
+
+
+def of_study(state: State, value: str | None, by: Sequence[str] = ()) -> tuple[Table, str]:
+    """By default, the score's first metric for each candidate and arm."""
+    results = from_state(state)
+    value = value or next(iter(state.declaration.score.weights))
+    for name in (value, *by):
+        if results.rows and name not in results.columns:
+            raise InputError(f"The results have no `{name}`. {nearest(name, results.columns)}")
+    reported = {(row["cohort"], row["evaluator"]) for row in results.rows if value in row}
+    rows = [
+        row | {value: row[value] if abs(row.get(value, float("nan"))) < float("inf") else None}
+        for row in results.rows
+        if (row["cohort"], row["evaluator"]) in reported
+    ]
+    return aggregate(rows, Recipe(value, by or ["cohort", "evaluator", "candidate"], "seed")), value

@@ -1,0 +1,62 @@
+"""The identity that the reproducibility contract asks of every result."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from oneread.platform import digests
+from oneread.protocol.events import Accepted, Evaluated
+from oneread.protocol.state import State, arm_of
+from oneread.reporting.table import Table
+
+DECLARED = (
+    *("dataset", "split", "objective", "loss_weights", "architecture", "parameter_sharing"),
+    *("optimizer", "learning_rate", "batch_size", "precision", "epoch"),
+    *("inference_interface", "planner", "evaluation_seed", "episodes"),
+)
+"""What only the task, or else the study file, can know. `n/a` says that one does not apply."""
+_METRIC = "metric:"
+
+
+def of(
+    state: State, trained: Accepted, read: Evaluated | None, given: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Of a cell's validation result or, with `read`, of its result on the target."""
+    declaration, cell, result = state.declaration, trained.cell, read or trained
+    files = declaration.target if read else declaration.source
+    declared = {**given, **state.configs[arm_of(cell)].identity}
+    declared |= {"dataset": given["dataset"]} if "dataset" in given else {}
+    metrics = trained.metrics | result.metrics
+    code = state.versions[read.version].digests["code"] if read else trained.digests["code"]
+    known = {
+        "cohort": cell.group,
+        "candidate": cell.candidate,
+        "on": "target" if read else "validation",
+        "task": declaration.entry,
+        "dataset_revision": files.digest,
+        "subset_digest": digests.of_json([files.listing, declaration.data]),
+        "training_seed": cell.seed,
+        "checkpoint_sha256": trained.digests["checkpoint"],
+        "evaluator_version": f"code {code}" + (f", {read.evaluator}" if read else ""),
+        "git_revision": result.commit or "not in git",
+        "git_dirty": "n/a" if result.dirty is None else result.dirty,
+        "environment_digest": result.environment,
+    }
+    return known | {name: _filled(declared.get(name), metrics) for name in DECLARED}
+
+
+def _filled(value: Any, metrics: dict[str, float]) -> Any:
+    """`metric:NAME` stands for something that differs from run to run, such as the best epoch."""
+    if isinstance(value, str) and value.startswith(_METRIC):
+        number = metrics.get(value.removeprefix(_METRIC))
+        return "n/a" if number is None else int(number) if number.is_integer() else number
+    if isinstance(value, dict):
+        return ", ".join(f"{key} {_filled(item, metrics)}" for key, item in value.items())
+    return value
+
+
+def table(state: State, given: Mapping[str, Any]) -> Table:
+    """A row for each result. A field that nobody declared is None."""
+    rows = [of(state, result, None, given) for result in state.all_accepted()]
+    for key, read in state.evaluations.items():
+        rows.append(of(state, state.results[state.versions[key].cell.key], read, given))
+    return Table.of(rows)

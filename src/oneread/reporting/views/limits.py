@@ -1,0 +1,46 @@
+"""What a study's result does not show."""
+
+from collections.abc import Iterator
+
+from oneread.platform.words import count, some
+from oneread.protocol.events import ReadFile
+from oneread.protocol.openings import TargetHistory
+from oneread.protocol.state import State
+from oneread.reporting.views import certainty, comparisons, planning, results
+
+
+def of(state: State, past: TargetHistory, read: ReadFile) -> Iterator[str]:
+    if state.declaration.simulated:
+        yield "Anything about a real machine: source and target are both simulated."
+    if state.result is None:
+        yield "How the model does on the target, which has no recorded result."
+    else:
+        yield "The spread of the target figure over seeds: it is one checkpoint, read once."
+        units = len(comparisons.units(state.result, read)) or past.seal.sessions
+        if units and units < 30:
+            yield (
+                f"Small differences on the target: with {count(units, 'unit')}, a paired sign-flip "
+                f"test cannot go below p = {0.5**units:.2g}, and bootstrap intervals run narrow."
+            )
+        if state.result.post_selection:
+            yield "A blind result: the target had been seen before this read."
+    yield "That the result carries over to other data: there is one source and one target."
+    if state.rounds and (last := state.rounds[-1]).standings:
+        share = certainty.win_shares(last, state.declaration.top)[last.standings[0].candidate]
+        if share < 0.95:
+            yield f"That {last.leader} is truly the best: it wins {share:.0%} of seed resamples."
+        if len(state.rounds) == 1 or last.leader in results.identical_seeds(state):
+            yield "That the leader is stable: seeds were not added, or made no difference."
+        yield "Unbiased validation figures for the winner, which was chosen on them."
+    if not any(comparisons.on_target(state, c) for c in state.comparisons.values()):
+        yield "That the model beats any trained baseline on the target: none was read there."
+    arms = [arm for comparison in state.comparisons.values() for arm in comparison.arms]
+    if in_house := [arm.name for arm in arms if "in-house" in str(arm.identity)]:
+        yield f"How the published methods do: {some(in_house, 10)} are in-house approximations."
+    if planning.topic(state) in state.published:
+        yield "That the planners control a real machine: the episodes are simulated."
+    yield "State of the art. A search among declared candidates cannot establish that."
+    yield (
+        "That the metrics are true, or that nobody saw the target outside this workspace. They are "
+        "what the task reported; the record makes them reproducible."
+    )

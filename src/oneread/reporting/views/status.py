@@ -1,0 +1,73 @@
+"""Where a study stands, what qualifies its result, and what comes next."""
+
+from oneread.platform.values import Value
+from oneread.protocol import events
+from oneread.protocol.openings import TargetHistory, pending_opening
+from oneread.protocol.outcome import Running
+from oneread.protocol.rules.rule import objection
+from oneread.protocol.state import State
+from oneread.reporting.views import caveats
+
+
+class RoundSummary(Value):
+    seeds: int
+    leader: str | None
+
+
+class Status(Value):
+    study: str
+    stage: str | None = None
+    """None until the study is declared."""
+    winner: str | None = None
+    seed: int | None = None
+    runs: int = 0
+    rounds: list[RoundSummary] = []  # noqa: RUF012
+    openings: int = 0
+    target: dict[str, float] | None = None
+    source_test: dict[str, float] | None = None
+    post_selection: bool | None = None
+    simulated: bool = False
+    digests: dict[str, str] | None = None
+    gates: list[events.Verdict] = []  # noqa: RUF012
+    caveats: list[str] = []  # noqa: RUF012
+    running: list[Running] = []  # noqa: RUF012
+    tracking_uri: str | None = None
+    next: str = "search"
+    """The command that takes the study on."""
+
+
+def of(state: State, past: TargetHistory | None, running: list[Running], uri: str | None) -> Status:
+    if state.declared is None or past is None:
+        return Status(study=state.study)
+    result = state.result
+    version = state.lock.version if state.lock else None
+    settled = state.finalists and not objection(state.rule, state.rounds)
+    if version is None and state.finalists and settled:
+        version = state.finalists[0]
+    return Status(
+        study=state.study,
+        stage=state.stage,
+        winner=version.cell.candidate if version else None,
+        seed=version.cell.seed if version else None,
+        runs=len(state.accepted()),
+        rounds=[RoundSummary(seeds=r.seeds, leader=r.leader) for r in state.rounds],
+        openings=len(past.openings),
+        target=result.metrics if result else None,
+        source_test=result.source_test if result else None,
+        post_selection=result.post_selection if result else None,
+        simulated=state.declaration.simulated,
+        digests=version.digests if version else None,
+        gates=state.lock.verdicts if state.lock else [],
+        caveats=caveats.of(state, past),
+        running=running,
+        tracking_uri=uri,
+        next=_next(state, bool(settled)),
+    )
+
+
+def _next(state: State, settled: bool) -> str:
+    if state.lock:
+        return "report" if state.result and not pending_opening(state, None) else "evaluate"
+    if state.finalists is None:
+        return "search"
+    return "lock" if settled else "amend"

@@ -1,0 +1,99 @@
+"""The ledger in words."""
+
+from collections.abc import Iterable
+
+from oneread.platform import digests
+from oneread.platform.words import count, marked, some
+from oneread.protocol import events
+from oneread.protocol.entry import Entry
+from oneread.protocol.openings import TargetHistory
+from oneread.protocol.state import State
+from oneread.reporting.table import Table, show
+
+ROUTINE = (events.Accepted.kind, events.Published.kind)
+
+
+def entries(state: State, past: TargetHistory | None) -> list[Entry]:
+    """The study's own entries, and whatever touched its target."""
+    others = [past.sealed, *past.looks, *past.openings] if past else []
+    return sorted({e.seq: e for e in state.entries + others}.values(), key=lambda e: e.seq)
+
+
+def table(ledger: Iterable[Entry]) -> Table:
+    columns = ["seq", "at", "user", "host", "study", "kind", "summary", "hash"]
+    rows = [
+        dict(
+            zip(
+                columns, (e.seq, e.at, e.user, e.host, e.study, e.kind, say(e), e.hash), strict=True
+            )
+        )
+        for e in ledger
+    ]
+    return Table(rows, columns)
+
+
+def say(entry: Entry) -> str:
+    match event := entry.event:
+        case events.Sealed():
+            name = f" as {event.name}" if event.name else ""
+            return f"{count(event.target.count, 'file')}{name}, sha256 {event.target.digest[:12]}"
+        case events.Looked():
+            return f"{event.how}: {event.text}"
+        case events.Amended():
+            return f"{event.reason} ({some(event.changes)})"
+        case events.Declared(declaration=d):
+            code = digests.of_listing(d.code)
+            return (
+                f"{count(len(d.candidates), 'candidate')}; code {code[:12]}, source "
+                f"{d.source.digest[:12]}, target {d.target.digest[:12]}"
+            )
+        case events.Accepted():
+            return f"{event.cell.group}: {event.cell}" + (
+                f", invalid: {event.invalid}" if event.invalid else ""
+            )
+        case events.Gated():
+            return (
+                _failures(event.verdicts)
+                or f"the task's {count(len(event.verdicts), 'check')} passed"
+            )
+        case events.Ranked(round=r):
+            pool = count(len(r.pool), "candidate")
+            return (
+                f"round {r.number}: {r.leader or 'nobody'} leads {pool} at {count(r.seeds, 'seed')}"
+            )
+        case events.Refusal():
+            return f"{event.action}: {_failures(event.verdicts) or event.reason.splitlines()[0]}"
+        case events.Registered():
+            return some(f"v{v.number} {v.cell}" for v in event.versions) or "no finalist"
+        case events.Locked(version=v):
+            override = f", by override: {event.override}" if event.override else ""
+            return f"v{v.number} {v.cell}, checkpoint {v.digests['checkpoint'][:12]}{override}"
+        case events.Compared(comparison=c):
+            return f"{c.name}: {some(arm.name for arm in c.arms)} on {count(c.seeds, 'seed')}"
+        case events.Concluded():
+            models = count(len(event.versions), "model")
+            return f"{event.name}: validation verdict fixed, {models} locked"
+        case events.Opened():
+            declared = f", declared: {event.declaration}" if event.declaration else ""
+            return f"opening {event.number}, for {count(len(event.versions), 'model')}{declared}"
+        case events.Resumed():
+            declared = f", declared: {event.declaration}" if event.declaration else ""
+            return f"another attempt at the opening in entry {event.opening}{declared}"
+        case events.Evaluated():
+            figures = some((f"{name} {show(value)}" for name, value in event.metrics.items()), 3)
+            return marked(f"{event.version}: {figures}", post_selection=event.post_selection)
+        case events.Relabelled():
+            return f"{some(event.versions)}: post-selection, as an earlier read has been declared"
+        case events.Published():
+            return event.title
+        case events.Pruned():
+            return (
+                f"the checkpoints of {count(len(event.runs), 'run')} outside the final were deleted"
+            )
+        case events.Released():
+            return "anonymously" if event.anonymous else "under the authors' names"
+    return "the target's sessions were fingerprinted"
+
+
+def _failures(verdicts: list[events.Verdict]) -> str:
+    return "; ".join(f"{v.gate}: {v.detail}" for v in verdicts if not v.passed)

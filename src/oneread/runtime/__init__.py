@@ -1,0 +1,1 @@
+"""Running task code: the runners, the workers, and Dask."""

@@ -1,0 +1,87 @@
+"""The receipt beside a study. Kept in git, it exposes a ledger that was cut short or replaced."""
+
+from pathlib import Path
+
+from pydantic import ConfigDict, ValidationError
+
+from oneread.errors import InputError
+from oneread.platform.disk import write_atomically
+from oneread.platform.values import Value
+from oneread.protocol.entry import Link
+from oneread.protocol.state import State
+
+SUFFIX = ".lock.json"
+
+
+class OpeningLink(Link):
+    at: str
+
+
+class Receipt(Value):
+    model_config = ConfigDict(extra="ignore", ser_json_inf_nan="null")
+
+    format: int = 1
+    study: str
+    stage: str | None
+    candidate: str | None = None
+    seed: int | None = None
+    version: int | None = None
+    digests: dict[str, str] | None = None
+    target: str
+    openings: list[OpeningLink]
+    result: dict[str, float | None] | None = None
+    post_selection: bool | None = None
+    ledger_head: Link
+
+
+def path(folder: Path, study: str) -> Path:
+    return folder / f"{study}{SUFFIX}"
+
+
+def read(folder: Path, study: str) -> Receipt | None:
+    file = path(folder, study)
+    try:
+        return Receipt.model_validate_json(file.read_bytes().removeprefix(b"\xef\xbb\xbf"))
+    except FileNotFoundError:
+        return None
+    except ValidationError:
+        raise InputError(f"{file} is not a readable receipt. Restore it from git.") from None
+
+
+def write(folder: Path, state: State, head: Link) -> None:
+    """Openings that an older receipt names are carried along, whatever became of their ledger."""
+    old = read(folder, state.study)
+    recorded = (opening.entry for opening in state.openings.values())
+    openings = {opening.hash: opening for opening in (old.openings if old else [])}
+    openings |= {e.hash: OpeningLink(seq=e.seq, hash=e.hash, at=e.at) for e in recorded}
+    version, result = state.lock and state.lock.version, state.result
+    new = Receipt(
+        study=state.study,
+        stage=state.stage,
+        candidate=version.cell.candidate if version else None,
+        seed=version.cell.seed if version else None,
+        version=version.number if version else None,
+        digests=version.digests if version else None,
+        target=state.declaration.target.digest,
+        openings=list(openings.values()),
+        result=dict(result.metrics) if result else None,
+        post_selection=result.post_selection if result else None,
+        ledger_head=head,
+    )
+    write_atomically(path(folder, state.study), new.model_dump_json(indent=2) + "\n")
+
+
+def openings_of(folder: Path, study: str, target: str) -> list[tuple[Path, OpeningLink]]:
+    """What receipts in `folder` know of this study's openings, or this target's by any name."""
+    found = []
+    for file in sorted(folder.glob(f"*{SUFFIX}")):
+        name = file.name.removesuffix(SUFFIX)
+        try:
+            receipt = read(folder, name)
+        except InputError:
+            if name == study:
+                raise
+            continue  # other tools write files with this ending too
+        if receipt and (name == study or receipt.target == target):
+            found += [(file, opening) for opening in receipt.openings]
+    return found

@@ -1,0 +1,78 @@
+"""What every request passes first: login, rights, size, and who the ledger will name."""
+
+import base64
+import re
+from collections.abc import Mapping
+from urllib.parse import unquote
+
+from anyio import to_thread
+from starlette.datastructures import Headers
+from starlette.responses import JSONResponse
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from oneread.protocol.entry import Actor
+from oneread.registry.ledger.transaction import ACTOR
+from oneread.registry.mlflow import logins
+from oneread.tracking_server import limits, wire
+
+_API = r"/(ajax-)?api/\d\.0"
+PUBLIC = re.compile(rf"/health|/favicon\.ico|/static-files/.*|{_API}/mlflow/server-info")
+# These run tools, jobs or outbound calls on the machine that holds the vault's key.
+CLOSED = re.compile(rf"/gateway/.*|{_API}/(jobs|mlflow/assistant|mlflow/gateway-proxy)(/.*)?")
+# MLflow sends some reads by POST. Its GraphQL schema has no writes.
+READS = re.compile(
+    rf"/graphql|{_API}/mlflow/(users/update-password|experiments/search-datasets"
+    r"|(experiments|runs|logged-models|traces|datasets)/search|registered-models/get-latest-versions)"
+)
+
+
+class RequestGuard:
+    def __init__(self, app: ASGIApp, rights: Mapping[str, str], authenticate: bool) -> None:
+        """`rights` says, by path, what each of oneread's own routes needs."""
+        self._app, self._rights, self._authenticate = app, rights, authenticate
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await send({"type": "websocket.close"})
+        method, path, headers = scope["method"], scope["path"], Headers(scope=scope)
+        user = unquote(headers.get(wire.USER_HEADER, "an MLflow client"))[:200]
+        host = unquote(headers.get(wire.HOST_HEADER, "")) or (scope.get("client") or ["?"])[0]
+        limit, refusal = limits.for_request(method, path), None
+        if self._authenticate and not (PUBLIC.fullmatch(path) and method in ("GET", "HEAD")):
+            user, password = _login(headers)
+            held = await to_thread.run_sync(logins.rights, user, password) if user else set()
+            reads = method in ("GET", "HEAD", "OPTIONS") or READS.fullmatch(path)
+            needed = self._rights.get(path, "read" if reads else "write")
+            if not held:
+                how = "The user or password is wrong: check" if user else "Log in: set"
+                refusal = 401, f"{how} MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD."
+            elif needed not in held:
+                refusal = 403, f"{user} lacks the right to {needed} on this server. Ask its admin."
+        if refusal is None and CLOSED.fullmatch(re.sub("/+", "/", path)):
+            refusal = 404, "oneread's server does not run MLflow's assistant, gateway or jobs."
+        if refusal is None and int(headers.get("content-length", 0)) > limit:
+            refusal = 413, limits.message(limit)
+        if refusal:
+            return await _refuse(*refusal)(scope, receive, send)
+        token = ACTOR.set(Actor(user=user, host=host[:200], authenticated=self._authenticate))
+        try:
+            return await self._app(scope, limits.counted(receive, limit), send)
+        finally:
+            ACTOR.reset(token)
+
+
+def _login(headers: Headers) -> tuple[str, str]:
+    scheme, _, encoded = headers.get("authorization", "").partition(" ")
+    try:
+        user, _, password = base64.b64decode(encoded).decode("ascii").partition(":")
+    except ValueError:
+        return "", ""
+    return (user, password) if scheme.lower() == "basic" and user.isprintable() else ("", "")
+
+
+def _refuse(status: int, message: str) -> JSONResponse:
+    """In a form that both MLflow's client and oneread's understand."""
+    code = {401: "UNAUTHENTICATED", 403: "PERMISSION_DENIED"}.get(status, "BAD_REQUEST")
+    kind = "Refused" if status == 403 else "InputError"
+    challenge = {"WWW-Authenticate": 'Basic realm="mlflow"'} if status == 401 else None
+    return JSONResponse({"error": kind, "error_code": code, "message": message}, status, challenge)

@@ -1,0 +1,80 @@
+"""The verbs that act on a workspace or a release, and need no study."""
+
+import contextlib
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Literal
+
+from oneread.errors import InputError
+from oneread.registry.mlflow import preset_view
+from oneread.reporting.render.progress import Progress
+from oneread.reporting.table import Table
+from oneread.steps import reading, sealing
+from oneread.steps.session import Place, Session, exists, locate
+from oneread.steps.verifying import Verified, verify_release
+
+
+def studies(workspace: str | None) -> Table:
+    return reading.studies(locate(workspace, Path.cwd()))
+
+
+def seal(
+    workspace: str | None,
+    name: str,
+    files: Sequence[str],
+    prior_reads: Sequence[str],
+    openers: Sequence[str],
+) -> tuple[Place, sealing.Sealing]:
+    """Seal a target without parsing it."""
+    place = locate(workspace, Path.cwd())
+    with contextlib.closing(Session("", None, place, Progress())) as session:
+        return place, sealing.seal_named(session, name, files, prior_reads, openers)
+
+
+def serve(
+    workspace: str | Path | None,
+    host: str,
+    port: int,
+    on_ready: Callable[[str], None],
+    database: str | None = None,
+    bucket: str | None = None,
+    authenticate: bool = False,
+    hostnames: Sequence[str] = (),
+) -> None:
+    from oneread.tracking_server import app
+
+    if isinstance(place := locate(workspace, Path.cwd()), str):
+        raise InputError(
+            f"{place} is a server already. Name the folder to serve with `--workspace`."
+        )
+    app.serve(place, host, port, on_ready, database, bucket, authenticate, hostnames)
+
+
+def put_user(
+    workspace: str | None,
+    name: str,
+    role: Literal["reader", "writer"],
+    password: Callable[[], str | None],
+) -> None:
+    """`password` is asked for only once the workspace is known to be a server."""
+    from oneread.tracking_server.client import Server
+    from oneread.tracking_server.users import Users
+
+    if not isinstance(url := locate(workspace, Path.cwd()), str):
+        raise InputError("Only a server has users. Set ONEREAD_WORKSPACE to its URL.")
+    Server(url, Progress().say).call(Users.put, name, role, password())
+
+
+def ui_path(session: Session) -> str:
+    """Where MLflow's UI shows the session's study, below the server's address."""
+    state = session.state()
+    if not exists(session.place):
+        state.require_declared()
+    return preset_view.path(state.experiment) if state.declared else "/"
+
+
+def verify_if_release(folder: Path, key: Path | None) -> Verified | None:
+    """None if the folder is not a release."""
+    from oneread.reporting.release import bundle
+
+    return verify_release(folder, key) if bundle.is_release(folder) else None
