@@ -5,7 +5,7 @@ from pathlib import Path
 from pydantic import ConfigDict, ValidationError
 
 from oneread.errors import InputError
-from oneread.platform.disk import write_atomically
+from oneread.platform import durable
 from oneread.platform.values import Value
 from oneread.protocol.entry import Link
 from oneread.protocol.state import State
@@ -68,7 +68,7 @@ def write(folder: Path, state: State, head: Link) -> None:
         post_selection=result.post_selection if result else None,
         ledger_head=head,
     )
-    write_atomically(path(folder, state.study), new.model_dump_json(indent=2) + "\n")
+    durable.write(path(folder, state.study), f"{new.model_dump_json(indent=2)}\n".encode())
 
 
 def openings_of(folder: Path, study: str, target: str) -> list[tuple[Path, OpeningLink]]:

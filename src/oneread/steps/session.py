@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 
 from oneread.errors import InputError
+from oneread.platform import durable
 from oneread.platform.study_file import StudyFile
 from oneread.protocol.events import Looked
 from oneread.protocol.openings import TargetHistory
@@ -77,7 +78,7 @@ class Session:
         """For caches and unfinished cells. None of it is part of the record."""
         home = self.place if isinstance(self.place, Path) else self.file.folder / ".oneread"
         if not home.exists():
-            home.mkdir(parents=True, exist_ok=True)
+            durable.make_folder(home)
             (home / ".gitignore").write_text("*\n")
         return home / "local"
 

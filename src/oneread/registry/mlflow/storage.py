@@ -9,6 +9,7 @@ import sqlalchemy as sa
 from filelock import BaseFileLock, FileLock
 
 from oneread.errors import InputError
+from oneread.platform import durable
 from oneread.registry.files import FolderFiles
 from oneread.registry.ledger import schema
 from oneread.registry.ledger.transaction import Ledger
@@ -34,11 +35,13 @@ class Storage:
         artifacts = folder / "artifacts"
         self.files = BucketFiles(bucket) if bucket else FolderFiles(artifacts)
         self.url = sa.make_url(database) if database else _sqlite(folder / DATABASE)
-        self.engine = _engine(self.url)
+        # A build of SQLite may default to a mode in which a power cut undoes the last commits.
+        self.engine = _engine(self.url, "synchronous = FULL")
         self.ledger = Ledger(folder, self.engine, self.files, view.update)
         if self._revision() != schema.REVISION:
             self._migrate()
-        artifacts.mkdir(parents=True, exist_ok=True)
+        if not artifacts.is_dir():
+            durable.make_folder(artifacts)
         with self.engine.connect() as connection:
             installed = triggers.are_installed(connection)
         if not installed:
@@ -79,7 +82,7 @@ class Storage:
                 f"The workspace {self.folder} has format {found}, from a newer oneread; this one "
                 f"knows formats up to {schema.REVISION}.\nUpgrade oneread. Nothing was changed."
             )
-        self.folder.mkdir(parents=True, exist_ok=True)
+        durable.make_folder(self.folder)
         if not any(self.folder.iterdir()):
             (self.folder / ".gitignore").write_text("*\n")
         with FileLock(self.folder / "migration.lock"):
@@ -97,7 +100,7 @@ class Storage:
             with engine.connect() as connection:
                 connection.exec_driver_sql("PRAGMA journal_mode = WAL")
             engine.dispose()
-            draft.replace(self.folder / DATABASE)
+            durable.replace(draft, self.folder / DATABASE)
 
 
 def _upgrade(engine: sa.Engine) -> None:

@@ -5,7 +5,6 @@ Everything is streamed. `age -d -i key.txt DIGEST.age` decrypts one without oner
 
 import hashlib
 import io
-import os
 import secrets
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -15,7 +14,7 @@ import pyrage
 from filelock import FileLock
 
 from oneread.errors import InputError, VerificationError
-from oneread.platform import digests, disk
+from oneread.platform import digests, disk, durable
 from oneread.platform.disk import inside
 from oneread.platform.fileset import FileSet
 from oneread.platform.inventory import Inventory
@@ -42,15 +41,13 @@ class Vault:
         try:
             with draft.open("wb") as file:
                 _Pipe(file.write, iter(chunks), splitter.write).run(pyrage.encrypt_io, recipient)
-                file.flush()
-                os.fsync(file.fileno())  # the user may delete the plain files next
             if problems := splitter.finish():
                 raise InputError(
                     f"The target changed while it was being sealed: {some(problems)}.\n"
                     "Wait until nothing writes to it, and run the same command again."
                 )
             cipher = disk.file_digest(draft)
-            draft.replace(self.path(cipher))
+            durable.replace(draft, self.path(cipher))  # the plain files may be deleted next
         finally:
             draft.unlink(missing_ok=True)
         return cipher, str(recipient)
@@ -77,16 +74,11 @@ class Vault:
 
     def _identity(self, create: bool = False) -> pyrage.x25519.Identity:
         if create:
-            self.folder.mkdir(mode=0o700, exist_ok=True)
+            durable.make_folder(self.folder, 0o700)
             with FileLock(self.folder / "key.lock"):
                 if not self._key.exists():
-                    draft = self._key.with_suffix(".part")
-                    with draft.open("w") as file:
-                        draft.chmod(0o600)
-                        file.write(f"{pyrage.x25519.Identity.generate()}\n")
-                        file.flush()
-                        os.fsync(file.fileno())
-                    draft.replace(self._key)
+                    key = f"{pyrage.x25519.Identity.generate()}\n"
+                    durable.write(self._key, key.encode(), 0o600)
         return pyrage.x25519.Identity.from_str(self._key.read_text().strip())
 
 
