@@ -60,7 +60,7 @@ def test_the_command_records_the_rule_shows_no_value_and_never_overwrites(tmp_pa
 @pytest.mark.parametrize(
     ("rule", "text", "message"),
     [
-        ({"column": "sight", "values": ["S1"]}, TABLE, "Did you mean `site`"),
+        ({"column": "sight", "values": ["S1"]}, TABLE, "Choose from: site, day, y"),
         ({"column": "site", "values": ["S9"]}, TABLE, "No row has `S9`"),
         ({"time": "day", "after": "2030-01-01"}, TABLE, "leaves the target without rows"),
         (
@@ -107,8 +107,104 @@ def test_parquet_keeps_equal_rows_together_and_explains_what_it_cannot_cut(tmp_p
     assert list(pd.read_parquet(tmp_path / "t.target.parquet").id.value_counts()) == [2, 2]
     with pytest.raises(InputError, match="line 2: `gap` is empty"):
         split(path, Rule(share=0.4, group="gap"), tmp_path)
-    with pytest.raises(InputError, match="Did you mean `gap`"):
+    with pytest.raises(InputError, match="Choose from: id, gap, pixels"):
         split(path, Rule(share=0.4, group="gab"), tmp_path)
     path.write_bytes(path.read_bytes()[:-9])
-    with pytest.raises(InputError, match="cut short or damaged"):
+    with pytest.raises(InputError, match="truncated or damaged"):
         split(path, Rule(share=0.4), tmp_path)
+
+
+def parts(folder, content, rule, **options):
+    """The lines of the source and of the target."""
+    (folder / "t.csv").write_bytes(content.encode() if isinstance(content, str) else content)
+    note = split(folder / "t.csv", rule, folder, **options)
+    sides = ("source", "target")
+    return [(folder / note[side]["file"]).read_text("utf-8").splitlines() for side in sides]
+
+
+@pytest.mark.parametrize(
+    "row", ["{0},2,{0}", "{0}.5;{0};x{0}", "{0} 7 {0}", "x{0},,{0}", "2024-01-0{0},a,b", "a,b,c{0}"]
+)
+def test_a_file_without_a_header_needs_names_and_has_each_row_on_one_side(tmp_path, row):
+    rows = [row.format(n) for n in range(1, 7)]
+    with pytest.raises(InputError, match=r"no header.*`--names"):
+        parts(tmp_path, "\n".join(rows), Rule(share=0.4))
+    source, target = parts(tmp_path, "\n".join(rows), Rule(share=0.4), names=["p", "q", "r"])
+    assert source[0] == target[0] == ("p;q;r" if ";" in row else "p,q,r")
+    assert sorted(source[1:] + target[1:]) == [line.replace(" ", ",") for line in rows]
+    assert len(target[1:]) == 2
+
+
+def test_a_header_of_numbers_can_be_confirmed(tmp_path):
+    sides = parts(tmp_path, "400,410\n1,2\n3,4\n", Rule(share=0.5), has_header=True)
+    assert sorted(sides) == [["400,410", "1,2"], ["400,410", "3,4"]]
+
+
+@pytest.mark.parametrize(
+    ("title", "lines"),
+    [
+        ("", ["name,label", "Total,cat", "#x,dog", "n/a,n/a"]),
+        ("", ["text", "hello big world", "good small morning", "so long now"]),
+        ("", ["id,2019,2020", "1,5,6", "2,7,8"]),
+        ("", ["id,tags", "1,a; b", "2,c; d", "3,e; f"]),
+        ("Export, final\n", ["a;b;c", "1,5;2;3", "2,5;3;4", "3,5;4;5"]),
+    ],
+)
+def test_every_row_below_the_header_is_kept_as_it_is(tmp_path, title, lines):
+    source, target = parts(tmp_path, title + "\n".join(lines), Rule(share=0.4))
+    assert source[0] == target[0] == lines[0]
+    assert sorted(source[1:] + target[1:]) == sorted(lines[1:])
+
+
+@pytest.mark.parametrize(("title", "separator"), [("", " "), ("unit\n", ","), ("By unit\n", ",")])
+def test_groups_are_found_between_spaces_or_under_a_title(tmp_path, title, separator):
+    text = "unit cycle temp\n1 1 20\n1 2 21\n2 1 22\n2 2 23\n".replace(" ", separator)
+    sides = parts(tmp_path, title + text, Rule(share=0.5, group="unit"))
+    assert sorted(sides) == [
+        ["unit,cycle,temp", "1,1,20", "1,2,21"],
+        ["unit,cycle,temp", "2,1,22", "2,2,23"],
+    ]
+
+
+@pytest.mark.parametrize(
+    "days",
+    [
+        ["13/05/2024", "13/06/2024", "14/06/2024"],
+        ["05/13/2024", "06/13/2024", "06/01/2024"],
+        ["01.05.2024", "01.06.2024", "02.06.2024"],
+        ["20240531", "20240601T000000", "2024-W23-1"],
+    ],
+)
+def test_dates_are_compared_in_the_order_that_they_show(tmp_path, days):
+    sides = parts(tmp_path, "\n".join(["day", *days]), Rule(time="day", after="2024-06-01"))
+    assert sides == [["day", days[0]], ["day", *days[1:]]]
+
+
+@pytest.mark.parametrize(("flag", "held"), [("--day-first", "01/07"), ("--month-first", "07/01")])
+def test_a_doubtful_order_of_day_and_month_is_asked_for(tmp_path, flag, held):
+    (tmp_path / "t.csv").write_text("day,y\n01/07/2024,1\n07/01/2024,1\n")
+    command = ["split", "t.csv", "--time", "day", "--after", "2024-06-01"]
+    error = cli(tmp_path, *command, code=2).stderr
+    assert "line 2" in error and flag in error and "01/07" not in error
+    cli(tmp_path, *command, flag)
+    assert (tmp_path / "t.target.csv").read_text() == f"day,y\n{held}/2024,1\n"
+
+
+def test_an_unreadable_number_is_not_quoted(tmp_path):
+    with pytest.raises(InputError, match="line 3, column 'y': the value is not"):
+        parts(tmp_path, "x,y\n1,2\n1,777 kg\n", Rule(time="y", after="5"))
+
+
+def test_text_that_does_not_decode_names_the_option(tmp_path):
+    content, rule = "site,y\n東京、,1\nb,2\n".encode("cp932"), Rule(column="site", values=["b"])
+    for wrong in (None, "utf-8"):
+        with pytest.raises(InputError, match="`--encoding`"):
+            parts(tmp_path, content, rule, encoding=wrong)
+    with pytest.raises(InputError, match="'utf-9' is not an encoding"):
+        parts(tmp_path, content, rule, encoding="utf-9")
+    assert parts(tmp_path, content, rule, encoding="cp932")[0] == ["site,y", "東京、,1"]
+
+
+def test_an_accent_far_down_decides_the_encoding(tmp_path):
+    content = ("site,y\n" + f"a,{'1' * 999}\n" * 400 + "Zürich,2\n").encode("cp1252")
+    assert parts(tmp_path, content, Rule(column="y", values=["2"]))[1] == ["site,y", "Zürich,2"]

@@ -1,5 +1,8 @@
 import csv
 import json
+import os
+import subprocess
+import sys
 
 import pytest
 
@@ -78,7 +81,7 @@ def test_a_table_as_people_save_it_gives_the_clean_result(tmp_path, saved):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (CLEAN + 'm,x,2,0,"1,234"', "line 8, column `score`: '1,234'"),
+        (CLEAN + 'm,x,2,0,"1,234"', "line 8, column 'score': '1,234'"),
         (CLEAN + "m,x,0,0,3", "Two results have model m, task x, seed 0, eval 0"),
         (CLEAN + "M,x,2,0,3", "both `m` and `M`"),
         (CLEAN + "m.,x,2,0,3", "line 8: `model` has both"),
@@ -88,10 +91,12 @@ def test_a_table_as_people_save_it_gives_the_clean_result(tmp_path, saved):
         ("model,task,seed,eval,score\nm,1,0,0,1\nm,2,0,0,3\nm,Mittel,0,0,2", "`task` is `Mittel`"),
         (CLEAN + "m,Avg.,0,0,3", "line 8: `task` is `Avg.`"),
         ("model,task,seed,eval,score,pilot\nm,x,0,0,1,FALSCH", "line 2: `pilot` is `FALSCH`"),
-        (CLEAN + "m,x,2", "line 8 has 3 cells"),
-        (CLEAN.replace("score", "scor"), "Did you mean `scor`"),
-        ("", "holds no table"),
-        (b"PK\x03\x04\0\0", "not a text file"),
+        (CLEAN + "m,x,2", "line 8: 3 cells"),
+        (CLEAN.replace("score", "scor"), "Did you mean 'scor'"),
+        ("", "the file is empty"),
+        (b"PK\x03\x04\0\0", "an archive"),
+        (b"model,task\n\x81,1", "`--encoding`"),
+        (CLEAN.replace("né", "n\0"), "a binary file"),
     ],
 )
 def test_an_unclear_table_is_explained(tmp_path, text, message):
@@ -140,3 +145,23 @@ def test_a_large_row_does_not_round_the_small_ones_to_zero(tmp_path):
 def test_a_task_may_have_a_number_for_its_name(tmp_path):
     rows = table(tmp_path, "model,task,seed,eval,score\nm,2048,0,0,1\nm,pong,0,0,3").rows
     assert {row["task"]: row["mean"] for row in rows} == {"2048": 1, "pong": 3, "macro": 2}
+
+
+@pytest.mark.parametrize("cells", [("1,250.5", "1,260.75"), ("1.250,5", "1.260,75")])
+def test_thousands_separators_are_read(tmp_path, cells):
+    text = 'model,seed,score\nm,0,"{}"\nm,1,"{}"\n'.format(*cells)
+    [row] = table(tmp_path, text, Recipe("score", ["model"], "seed")).rows
+    assert (row["mean"], row["sd"]) == (1255.625, pytest.approx(7.248, abs=1e-3))
+
+
+def test_a_named_encoding_comes_out_as_utf_8_under_the_c_locale(tmp_path):
+    (tmp_path / "r.csv").write_text("model,seed,score\nGaußř,0,1\n", "cp1250")
+    options = "table r.csv --value score --by model --train-seed seed --csv --encoding cp1250"
+    done = subprocess.run(
+        [sys.executable, "-m", "oneread", *options.split()],
+        cwd=tmp_path,
+        env=os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"},
+        capture_output=True,
+        check=True,
+    )
+    assert done.stdout.decode().splitlines()[1].startswith("Gaußř,1")

@@ -81,3 +81,25 @@ def test_dates_and_clock_times_in_two_columns_are_one_time(tmp_path, form):
     data, facts = drafted(tmp_path, LOG.drop(columns="time").assign(**parts))
     assert (data["date"], data["time"], data["rate"]) == ("Datum", "Uhr", 1)
     assert sum(part["sessions"] for part in facts["splits"].values()) == 5
+
+
+@pytest.mark.parametrize("columns", [["timestamp", "T"], ["T", "timestamp"]])
+def test_a_column_named_t_that_goes_up_and_down_is_a_sensor(tmp_path, columns):
+    table = LOG.assign(timestamp=STAMPS, T=LOG["temp"])[[*columns, "current", "feed"]]
+    data, _ = drafted(tmp_path, table)
+    assert (data["time"], data["sensors"]) == ("timestamp", ["T", "current"])
+
+
+def test_clock_times_with_dots_go_with_their_dates(tmp_path):
+    stamps = pd.date_range("2024-03-13 18:00", periods=800, freq="h")
+    parts = {"Date": stamps.strftime("%d/%m/%Y"), "Time": stamps.strftime("%H.%M.%S")}
+    data, facts = drafted(tmp_path, LOG.drop(columns="time").assign(**parts), sep=";")
+    assert (data["date"], data["time"], data["rate"]) == ("Date", "Time", pytest.approx(1 / 3600))
+    assert "averaged_rows" not in facts["reading"]
+
+
+def test_a_named_encoding_goes_into_the_draft(tmp_path):
+    LOG.rename(columns={"current": "ток"}).to_csv(tmp_path / "log.csv", encoding="cp1251")
+    data = yaml.safe_load(training.draft(tmp_path / "log.csv", "cp1251"))["data"]
+    assert (data["sensors"][0], data["encoding"]) == ("ток", "cp1251")
+    assert logs.check(tmp_path, data).facts["reading"]["rows_read"] == 800

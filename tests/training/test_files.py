@@ -9,7 +9,9 @@ import openpyxl
 import pytest
 
 from oneread.task import InputError
-from oneread.training.data import rows, tables
+from oneread.training.data import rows
+from oneread.training.tabular import chunks
+from oneread.training.tabular import text as text_file
 from tests.training import logs
 from tests.training.logs import DATA
 
@@ -71,7 +73,7 @@ VARIANTS = {
     "no last line end": TEXT.rstrip(),
     "bom": TEXT.encode("utf-8-sig"),
     "utf-16": TEXT.encode("utf-16"),
-    "utf-16 without a mark": TEXT.encode("utf-16-be"),
+    "utf-32": TEXT.encode("utf-32"),
     "code page": joined("Prüfstand 3, 20 °C", TEXT).encode("cp1252"),
     "separator hint": "sep=;\n" + GERMAN,
     "title": joined("Export of current, 2024", "", "feed,high", TEXT),
@@ -97,7 +99,7 @@ VARIANTS = {
 
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_a_variant_gives_the_clean_readings(tmp_path, variant, monkeypatch):
-    monkeypatch.setattr(tables, "CHUNK_CELLS", 60)
+    monkeypatch.setattr(chunks, "CHUNK_CELLS", 60)
     log = read(tmp_path, VARIANTS[variant])
     [session] = log.sessions
     assert (np.hstack([session.sensors, session.actions]) == CLEAN.to_numpy(np.float32)).all()
@@ -105,11 +107,24 @@ def test_a_variant_gives_the_clean_readings(tmp_path, variant, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("name", "encoding"), [("Öl", "cp1252"), ("ток", "cp1251"), ("ř", "cp1250")]
+    ("name", "encoding"),
+    [("ток", "cp1251"), ("ř", "cp1250"), ("送り", "cp932"), ("f", "utf-16-be")],
 )
-def test_the_declared_names_settle_the_code_page(tmp_path, name, encoding):
-    log = read(tmp_path, TEXT.replace("feed", name).encode(encoding), actions=[name])
+def test_another_encoding_is_asked_for_by_name(tmp_path, name, encoding):
+    content = TEXT.replace("feed", name).encode(encoding)
+    with pytest.raises(InputError, match="`encoding` under `data:`"):
+        read(tmp_path, content, actions=[name])
+    log = read(tmp_path, content, actions=[name], encoding=encoding)
     assert log.sessions[0].actions[0, 0] == np.float32(CLEAN["feed"][0])
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-32", "cp1252"])
+def test_the_end_of_the_sample_may_fall_anywhere(tmp_path, monkeypatch, encoding):
+    content = CLEAN.rename(columns={"feed": "Öl"}).assign(note="€€").to_csv().encode(encoding)
+    for size in range(200, 280, 4):
+        monkeypatch.setattr(text_file, "_SAMPLE", size)
+        log = read(tmp_path, content, actions=["Öl"])
+        assert log.sessions[0].actions[-1, 0] == np.float32(CLEAN["feed"][39])
 
 
 def test_skipped_rows_are_counted(tmp_path):

@@ -6,9 +6,9 @@ import yaml
 from oneread import training
 from oneread.task import InputError
 from oneread.training import simulator
-from oneread.training.data.origin import Origin
 from oneread.training.data.rows import read_rows
 from oneread.training.data.spec import parse_spec
+from oneread.training.tabular.origin import Origin
 from tests.training import logs
 from tests.training.logs import DATA, TIMED
 

@@ -5,7 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from oneread.task import InputError
-from oneread.training.data import grid, tables
+from oneread.training.data import grid
+from oneread.training.tabular import chunks
 from tests.training import logs
 
 CLEAN = logs.recording(rows=40)
@@ -52,7 +53,7 @@ TIMES = {
 
 @pytest.mark.parametrize("form", TIMES)
 def test_a_form_of_time_gives_the_clean_grid(tmp_path, form, monkeypatch):
-    monkeypatch.setattr(tables, "CHUNK_CELLS", 70)
+    monkeypatch.setattr(chunks, "CHUNK_CELLS", 70)
     assert_clean(read(tmp_path, CLEAN.assign(time=TIMES[form])))
 
 

@@ -117,6 +117,8 @@ def main() -> None:
         signal.signal(number, _interrupt)
     for stream in (sys.stdout, sys.stderr):  # a terminal that lacks ✓ must not crash on it
         stream.reconfigure(errors="replace")  # type: ignore[union-attr]
+    if not sys.stdout.isatty():  # what goes to a file or a program is UTF-8 under any locale
+        sys.stdout.reconfigure(encoding="utf-8", errors="replace")  # type: ignore[union-attr]
     try:
         with explained():
             app(prog_name="oneread")

@@ -162,9 +162,9 @@ def table(
     workspace: Workspace = None,
     as_json: Json = False,
     as_csv: Csv = False,
+    encoding: Annotated[str | None, Option(metavar="NAME", help="Of the file, as cp1250.")] = None,
 ) -> None:
     """Tabulate results as mean ± sample SD across training seeds."""
-    from oneread.reporting import results_file
     from oneread.reporting.views import aggregate
 
     path, keys = Path(source), [name.strip() for name in by.split(",") if name.strip()]
@@ -175,8 +175,10 @@ def table(
     ):
         if not (value and train_seed):
             raise InputError("A table from a file needs `--value COL` and `--train-seed COL`.")
+        from oneread.reporting import results_file
+
         recipe = aggregate.Recipe(value, keys, train_seed, eval_seed, macro, unit)
-        rows = results_file.read(path, recipe)
+        rows = results_file.read(path, recipe, encoding)
         if empty := sum(row[value] is None for row in rows):
             output.note(f"Left out, having no `{value}`: {empty:,} of {len(rows):,} rows.")
         result = aggregate.aggregate(rows, recipe)

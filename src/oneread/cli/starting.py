@@ -41,20 +41,23 @@ def init(
     log: Annotated[
         Path | None, Option("--from", metavar="FILE", help="Draft `data:` from this machine log.")
     ] = None,
+    encoding: Annotated[str | None, Option(metavar="NAME", help="Of the log, as cp1250.")] = None,
 ) -> None:
     """Write a study that runs as it is."""
     from oneread.cli import templates
 
     if log and template != "forecast":
         raise InputError("`--from` drafts the data of a forecast study. Leave out `--template`.")
-    templates.write(folder, template, log=log)
+    if encoding and not log:
+        raise InputError("`--encoding` is that of the file given with `--from`. Add the file.")
+    templates.write(folder, template, log=log, encoding=encoding)
     simulated = ", with simulated data" if template == "forecast" and not log else ""
     output.show(f"Wrote {folder / 'study.yaml'}{simulated}")
     output.next_step("check" if log else "run", str(folder), None)
 
 
 def split(
-    file: Annotated[Path, Argument(help="A CSV, TSV or Parquet table.")],
+    file: Annotated[Path, Argument(help="A CSV, TSV, Parquet or xlsx table.")],
     column: Annotated[
         str | None, Option(metavar="COL", help="Hold out by this column's value.")
     ] = None,
@@ -68,13 +71,26 @@ def split(
     seed: Annotated[int | None, Option(help="For --share. Default: 0.")] = None,
     out: Annotated[Path | None, Option(help="Default: the file's folder.")] = None,
     as_json: Json = False,
+    encoding: Annotated[str | None, Option(metavar="NAME", help="Of the file, as cp1250.")] = None,
+    names: Annotated[str, Option(metavar="COL,…", help="For a file without a header.")] = "",
+    header: Annotated[
+        bool, Option("--header", help="The first row is a header, though it looks like data.")
+    ] = False,
+    day_first: Annotated[
+        bool | None, Option("--day-first/--month-first", help="For dates like 01/02/2024.")
+    ] = None,
 ) -> None:
     """Cut one table into a source and a target, and record the rule."""
     from oneread.platform import splitting
 
     folder = out or file.parent
     note = splitting.split(
-        file, splitting.Rule(column, value, time, after, group, share, seed), folder
+        file,
+        splitting.Rule(column, value, time, after, group, share, seed, day_first),
+        folder,
+        encoding=encoding,
+        names=[name.strip() for name in names.split(",")] if names else [],
+        has_header=header,
     )
     if as_json:
         return output.show_json(note)

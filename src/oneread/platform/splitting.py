@@ -1,20 +1,22 @@
 """Cutting one table into a source and a target, by a rule that is written down beside them."""
 
-import csv
-import io
 import json
-from collections.abc import Callable
-from dataclasses import asdict, dataclass
-from datetime import datetime
-from itertools import compress
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import pyarrow as pa
+
 from oneread.errors import InputError
-from oneread.platform import csv_file, digests, disk
-from oneread.platform.csv_file import Sheet
+from oneread.platform import digests, disk
 from oneread.platform.disk import write_atomically
 from oneread.platform.words import folded
+from oneread.training.tabular.dates import parse_stamps
+from oneread.training.tabular.header import Wanted, is_text
+from oneread.training.tabular.origin import Origin
+from oneread.training.tabular.table import MISSING, Table, read_table
 
 
 @dataclass(frozen=True)
@@ -29,11 +31,13 @@ class Rule:
     group: str | None = None
     share: float | None = None
     seed: int | None = None
+    day_first: bool | None = None
 
     def __post_init__(self) -> None:
         given = {name for name, value in asdict(self).items() if value not in (None, [])}
         shared = "share" in given and given <= {"share", "group", "seed"}
-        if not shared and given not in ({"column", "values"}, {"time", "after"}):
+        timed = given - {"day_first"} == {"time", "after"}
+        if not (shared or timed or given == {"column", "values"}):
             raise InputError(
                 "Give one rule: `--column COL --value V`, `--time COL --after T`, or "
                 "`--share 0.2` with or without `--group COL` and `--seed N`."
@@ -42,15 +46,39 @@ class Rule:
             raise InputError(f"`--share` is a fraction between 0 and 1, not {self.share}.")
 
 
-def split(path: Path, rule: Rule, folder: Path) -> dict[str, Any]:
-    """Write NAME.source.EXT, NAME.target.EXT and NAME.split.json; return the last one's content."""
-    sheet, extension, part = _read(path, rule.column or rule.time or rule.group)
+def split(
+    path: Path,
+    rule: Rule,
+    folder: Path,
+    *,
+    encoding: str | None = None,
+    names: Sequence[str] = (),
+    has_header: bool = False,
+) -> dict[str, Any]:
+    """Write NAME.source.EXT, NAME.target.EXT and NAME.split.json; return the last one's content.
+
+    `names` are the columns of a file without a header. `has_header` settles a doubtful first row.
+    """
+    if names and has_header:
+        raise InputError("`--names` is for a file without a header. Leave out `--header`.")
+    column = rule.column or rule.time or rule.group
+    wanted = Wanted([column] if column else [], is_log=False, header=names, encoding=encoding)
+    table = read_table(Origin(path, str(path)), wanted)
+    # A hint may quote the header, but from here on a cell may be the target's.
+    table = replace(table, origin=replace(table.origin, secret=True))
+    if names and table.parquet is not None:
+        raise table.origin.error("Parquet has its own column names. Leave out `--names`.")
+    if table.records and not (column or names or has_header) and _header_is_a_row(table):
+        raise table.origin.error(
+            "it seems to have no header, and its first row would be copied to both sides. Name "
+            "the columns with `--names A,B,C`, or pass `--header` if that row does name them."
+        )
     held = (
-        _by_value(sheet, rule)
+        _by_value(table, rule)
         if rule.column
-        else _by_time(sheet, rule)
+        else _by_time(table, rule)
         if rule.time
-        else _by_share(sheet, rule)
+        else _by_share(table, rule)
     )
     if all(held) or not any(held):
         side = "source" if all(held) else "target"
@@ -64,8 +92,8 @@ def split(path: Path, rule: Rule, folder: Path) -> dict[str, Any]:
         note["rule"]["seed"] = rule.seed or 0
     files = {}
     for side, kept in [("source", [not flag for flag in held]), ("target", held)]:
-        name = f"{stem}.{side}.{extension}"
-        files[name] = part(kept)
+        name = f"{stem}.{side}.{table.extension}"
+        files[name] = table.to_bytes(kept)
         note[side] = {"file": name, "sha256": digests.of_bytes(files[name]), "rows": sum(kept)}
     files[f"{stem}.split.json"] = (json.dumps(note, indent=2) + "\n").encode()
     for name, content in files.items():
@@ -80,36 +108,24 @@ def split(path: Path, rule: Rule, folder: Path) -> dict[str, Any]:
     return note
 
 
-def _read(path: Path, column: str | None) -> tuple[Sheet, str, Callable[[list[bool]], bytes]]:
-    """The cells, the parts' extension, and a function that writes the flagged rows."""
-    if _is_parquet(path):
-        from oneread.platform.parquet_file import ParquetFile  # a CSV need not wait for pyarrow
-
-        file = ParquetFile(path)
-        return file.sheet(column), "parquet", file.part
-    sheet = csv_file.read(path, [column] if column else [])
-
-    def part(kept: list[bool]) -> bytes:
-        buffer = io.StringIO()
-        writer = csv.writer(buffer, delimiter=sheet.delimiter, lineterminator="\n")
-        writer.writerows([sheet.header, *compress(sheet.rows, kept)])
-        return buffer.getvalue().encode()
-
-    return sheet, "tsv" if sheet.delimiter == "\t" else "csv", part
+def _header_is_a_row(table: Table) -> bool:
+    """A word above numbers is a name. Without one, a number is data, and so are words that recur
+    in most columns."""
+    numbers = recurring = 0
+    for at, name in enumerate(table.header):
+        cells = [record[at].strip() for record in table.records[:1000]]
+        given = [cell for cell in cells if cell.lower() not in MISSING]
+        is_word = is_text([name]) and name.lower() not in (*MISSING, "?") and name not in cells
+        if is_word and given and not any(is_text([cell]) for cell in given):
+            return False
+        numbers += not is_text([name])
+        recurring += name in given
+    return numbers > 0 or recurring > len(table.header) / 2
 
 
-def _is_parquet(path: Path) -> bool:
-    """`PAR1` could be a column's name too, but no text goes on with the first page's 0x15."""
-    try:
-        with path.open("rb") as file:
-            return file.read(5) == b"PAR1\x15"
-    except OSError:
-        return False
-
-
-def _by_value(sheet: Sheet, rule: Rule) -> list[bool]:
+def _by_value(table: Table, rule: Rule) -> list[bool]:
     assert rule.column and rule.values
-    cells, wanted = list(map(_label, sheet.texts(rule.column))), set(map(_label, rule.values))
+    cells, wanted = list(map(_label, table.texts(rule.column))), set(map(_label, rule.values))
     if absent := [value for value in rule.values if _label(value) not in set(cells)]:
         raise InputError(
             f"No row has `{absent[0]}` in the column `{rule.column}`. Check the spelling."
@@ -117,34 +133,54 @@ def _by_value(sheet: Sheet, rule: Rule) -> list[bool]:
     return [cell in wanted for cell in cells]
 
 
-def _by_time(sheet: Sheet, rule: Rule) -> list[bool]:
+def _by_time(table: Table, rule: Rule) -> list[bool]:
     assert rule.time and rule.after
-    times: list[Any]
     try:
-        start: Any = float(rule.after)
-        times = sheet.numbers(rule.time, secret=True)
+        start = float(rule.after)
     except ValueError:
-        start, times = _moment(rule.after), list(map(_moment, sheet.texts(rule.time)))
-    if start is None:
-        raise InputError(f"`--after {rule.after}` is neither a number nor a date like 2024-03-31.")
-    for time, line in zip(times, sheet.lines, strict=True):
-        if time is None or (isinstance(time, datetime) and bool(time.tzinfo) != bool(start.tzinfo)):
-            raise InputError(
-                f"{sheet.path}, line {line}: `{rule.time}` cannot be compared with {rule.after}.\n"
-                "Write times as numbers or as YYYY-MM-DD [HH:MM:SS], all with a zone or all "
-                "without."
-            )
-    return [time >= start for time in times]
+        return _by_date(table, rule.time, rule.after, rule.day_first)
+    times = np.array(table.numbers(rule.time), float)
+    if np.isnan(times).any():
+        line = table.lines[np.isnan(times).argmax()]
+        raise table.origin.error("the time is missing. Fill it in.", line, rule.time)
+    return list(map(bool, times >= start))
 
 
-def _by_share(sheet: Sheet, rule: Rule) -> list[bool]:
+def _by_date(table: Table, column: str, after: str, day_first: bool | None) -> list[bool]:
+    start, stamps = (parse_stamps(pa.array(t), day_first) for t in ([after], table.texts(column)))
+    if not start.dated[0] or np.isnan([*start.seconds.values()]).all():
+        raise InputError(f"`--after {after}` is neither a number nor a date like 2024-03-31.")
+    comparable = stamps.dated & (stamps.zoned == start.zoned[0])
+    outcomes, first_faults = [], []
+    for order, seconds in stamps.seconds.items():
+        if (faults := np.isnan(seconds - start.seconds[order]) | ~comparable).any():
+            first_faults.append(faults.argmax())
+        else:
+            outcomes.append(seconds >= start.seconds[order][0])
+    if not outcomes:
+        raise table.origin.error(
+            f"the time cannot be compared with {after}. Write all times as dates like 2024-03-31 "
+            "18:00, all with a zone or all without.",
+            table.lines[max(first_faults)],
+            column,
+        )
+    if (differs := outcomes[0] != outcomes[-1]).any():
+        raise table.origin.error(
+            "the dates can be read in two orders. Pass `--day-first` or `--month-first`.",
+            table.lines[differs.argmax()],
+            column,
+        )
+    return list(map(bool, outcomes[0]))
+
+
+def _by_share(table: Table, rule: Rule) -> list[bool]:
     """Groups are ordered by a seeded hash, so the order of the rows and the Python do not matter.
     Without a group column, equal rows go together."""
     assert rule.share
-    names = sheet.texts(rule.group) if rule.group else ["\t".join(row) for row in sheet.rows]
+    names = table.texts(rule.group) if rule.group else ["\t".join(row) for row in table.rows()]
     if "" in names:
-        line = sheet.lines[names.index("")]
-        raise InputError(f"{sheet.path}, line {line}: `{rule.group}` is empty. Give it a group.")
+        line = table.lines[names.index("")]
+        raise table.origin.error(f"`{rule.group}` is empty. Give it a group.", line)
     labels = list(map(_label, names))
     groups = sorted(set(labels), key=lambda label: digests.of_bytes(f"{rule.seed or 0}/{label}"))
     held = set(groups[: max(1, round(rule.share * len(groups)))])
@@ -154,10 +190,3 @@ def _by_share(sheet: Sheet, rule: Rule) -> list[bool]:
 def _label(text: str) -> str:
     """`Site A` and `site a`, or `7` and `7.0`, must not end up on different sides."""
     return folded(text).removesuffix(".0")
-
-
-def _moment(text: str) -> datetime | None:
-    try:
-        return datetime.fromisoformat(text.replace("/", "-"))
-    except ValueError:
-        return None

@@ -9,8 +9,8 @@ import yaml
 from pydantic import BaseModel, ValidationError
 
 from oneread.errors import InputError
-from oneread.platform.encoding import decode
 from oneread.platform.words import nearest
+from oneread.training.tabular.encoding import detect
 
 MAX_BYTES = 2_000_000
 MAX_DEPTH = 32
@@ -75,10 +75,10 @@ def read(path: Path) -> Document:
 def parse(raw: bytes, path: Path) -> Document:
     if len(raw) > MAX_BYTES:
         raise _error(path, None, f"larger than the limit of {MAX_BYTES:,} bytes. Is it YAML?")
-    if (text := decode(raw)) is None:
-        raise _error(path, None, "holds binary data. Save it as UTF-8 text.")
+    if (decoded := detect(raw)) is None:
+        raise _error(path, None, "is binary, or in another encoding. Save it as UTF-8 text.")
     # Spaces pasted from a web page or a word processor.
-    text = re.sub(r"(?m)(^|(?<=:))[ \xa0]+", lambda run: " " * len(run[0]), text)
+    text = re.sub(r"(?m)(^|(?<=:))[ \xa0]+", lambda run: " " * len(run[0]), str(decoded))
     text = re.sub(r"(?m)(?<![ \t\xa0])[ \t\xa0]+(?=[\r\n]|\Z)", "", text)
     builder = _Builder(Document(path))
     try:

@@ -88,11 +88,11 @@ def odd_units(source: Dataset, target: Dataset) -> list[str]:
     return sides.odd_units(source, target)
 
 
-def draft(file: Path) -> str:
+def draft(file: Path, encoding: str | None = None) -> str:
     """A commented `data:` block for files like this one, as YAML."""
     from .data import drafting
 
-    return drafting.draft(file)
+    return drafting.draft(file, encoding)
 
 
 def train(trial: Trial) -> dict[str, float]:

@@ -11,13 +11,13 @@ from oneread.task import Audit, Dataset, InputError
 from .audit_report import render
 from .data.log import read_log
 from .data.normalizer import Normalizer
-from .data.origin import Tally
 from .data.sessions import Session
 from .data.spec import DataSpec, parse_spec
 from .data.splits import Splits, split_sessions
 from .data.windows import Windows
 from .metrics import Errors
 from .references import REFERENCES
+from .tabular.origin import Tally
 
 MOSTLY = 0.5
 FAR_SHIFT = 1.0

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from .data.origin import Tally
 from .data.spec import DataSpec
+from .tabular.origin import Tally
 
 
 def render(facts: dict[str, Any], spec: DataSpec) -> str:

@@ -15,18 +15,18 @@ from oneread.task import InputError, Prediction
 from .config import parse_config
 from .data.drafting import clock_column
 from .data.grid import hold
-from .data.header import Wanted
 from .data.normalizer import from_z
-from .data.origin import Origin, in_words
 from .data.rows import read_rows, wanted_columns
 from .data.sessions import Session, cut_sessions
 from .data.spec import DataSpec, EveryRows, Layout, Reading, SideName, parse_spec
-from .data.tables import read_chunks
 from .data.windows import Windows
 from .forecaster import forecast, restore
 from .metrics import Z_90
 from .model.runtime import reproducible
 from .outputs import plot_forecast
+from .tabular.chunks import read_chunks
+from .tabular.header import Wanted
+from .tabular.origin import Origin, in_words
 
 
 def predict(prediction: Prediction) -> pd.DataFrame:
@@ -97,11 +97,11 @@ def _read_file(
 def _lacks(origin: Origin, reading: Reading) -> Iterator[str]:
     """Without its time, a file that is newest first or at another rate would be misread."""
     wanted, time = wanted_columns(reading), reading.layout.time
-    present = _columns(origin, wanted, reading)
+    present = _columns(origin, wanted)
     if absent := [name for name in wanted.optional if name not in present]:
         yield f"It lacks the columns {', '.join(absent)}."
     if time in absent:
-        if other := clock_column(Origin(origin.path, origin.name)):
+        if other := clock_column(Origin(origin.path, origin.name), reading.layout.encoding):
             raise origin.error(
                 f"no column {time!r}, and {other!r} looks like a time. Rename it to {time!r}, or "
                 "remove it if the rows are in order and one step apart."
@@ -116,21 +116,22 @@ def _best_reading(origin: Origin, spec: DataSpec, plain: bool) -> Reading:
 
     def found(own: Reading) -> int:
         useful = {*spec.sensors, *spec.actions, own.layout.time}
-        return len(useful & _columns(origin, wanted_columns(own), own))
+        return len(useful & _columns(origin, wanted_columns(own)))
 
     reading = max(readings, key=found)
     # A renamed column's `scale` goes with its old name. The study's name implies the study's unit.
     rename = reading.layout.rename
-    old = _columns(origin, Wanted(optional=list(rename)), reading) if rename else set()
+    old_names = replace(wanted_columns(reading), optional=list(rename), rename={})
+    old = _columns(origin, old_names) if rename else set()
     unscaled = set(rename.values()) - {rename[name] for name in old}
     scale = {name: by for name, by in reading.layout.scale.items() if name not in unscaled}
     return reading.model_copy(update={"layout": reading.layout.model_copy(update={"scale": scale})})
 
 
-def _columns(origin: Origin, wanted: Wanted, reading: Reading) -> set[str]:
+def _columns(origin: Origin, wanted: Wanted) -> set[str]:
     """Those of the wanted columns that the file has. Its faults are left to the real read."""
     uncounted = Origin(origin.path, origin.name)
-    with suppress(InputError), closing(read_chunks(uncounted, wanted, reading.layout)) as chunks:
+    with suppress(InputError), closing(read_chunks(uncounted, wanted)) as chunks:
         for chunk in chunks:
             return set(chunk.columns)
     return set()

@@ -1,19 +1,13 @@
 """The base of every typed setting, and the step from raw dicts to it."""
 
-from collections.abc import Iterable, Mapping
-from difflib import get_close_matches
+from collections.abc import Mapping
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from oneread.task import InputError
 
-
-def nearest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str:
-    """A sentence that suggests the closest known word, or nothing if none is close."""
-    by_case = {name.casefold(): name for name in known}
-    matches = get_close_matches(word.casefold(), by_case, n=1, cutoff=cutoff)
-    return f" Did you mean {by_case[matches[0]]!r}?" if matches else ""
+from .tabular.names import nearest
 
 
 class Settings(BaseModel):

@@ -14,7 +14,13 @@ from oneread.errors import InputError
 _HERE = Path(__file__).parent
 
 
-def write(folder: Path, template: str, name: str | None = None, log: Path | None = None) -> None:
+def write(
+    folder: Path,
+    template: str,
+    name: str | None = None,
+    log: Path | None = None,
+    encoding: str | None = None,
+) -> None:
     """The study file comes last, so that its presence means that the rest is there."""
     written = [
         "study.yaml",
@@ -24,7 +30,7 @@ def write(folder: Path, template: str, name: str | None = None, log: Path | None
     if folder.is_file() or any((folder / part).exists() for part in written):
         raise InputError(f"{folder} already has {' or '.join(written)}. Name another folder.")
     name = name or re.sub(r"\W+", "-", folder.resolve().name).strip("-")[:100] or "study"
-    body = _custom(folder) if template == "custom" else _forecast(folder, name, log)
+    body = _custom(folder) if template == "custom" else _forecast(folder, name, log, encoding)
     (folder / "study.yaml").write_text(f"name: {_text(name)}\n{body}", encoding="utf-8")
 
 
@@ -39,7 +45,7 @@ def _custom(folder: Path) -> str:
     return (_HERE / "custom.yaml").read_text()
 
 
-def _forecast(folder: Path, name: str, log: Path | None) -> str:
+def _forecast(folder: Path, name: str, log: Path | None, encoding: str | None) -> str:
     if not all(map(find_spec, ["torch", "safetensors"])):
         raise InputError(
             "The `forecast` task needs torch. Install oneread with its extra: `pip install "
@@ -49,7 +55,7 @@ def _forecast(folder: Path, name: str, log: Path | None) -> str:
     from oneread.training import simulator
 
     if log:
-        data = training.draft(log)
+        data = training.draft(log, encoding)
         paths = (
             f"source: {_text(os.path.relpath(log, folder))}  # widen this to a folder or a glob\n"
             f"target: sealed:{name}-target  # `oneread seal` it, or put its path here\n"

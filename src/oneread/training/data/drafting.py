@@ -15,14 +15,14 @@ import yaml
 from oneread.task import InputError
 
 from ..arrays import Floats
-from .header import Wanted
-from .names import fold
-from .numbers import Numbers, as_text
-from .origin import Origin
+from ..tabular.chunks import Chunk, read_chunks
+from ..tabular.header import Wanted
+from ..tabular.names import fold
+from ..tabular.numbers import Numbers, as_text
+from ..tabular.origin import Origin
 from .rows import Labels, read_rows, wanted_columns
 from .sessions import cut_sessions
 from .spec import Layout, parse_spec
-from .tables import Chunk, read_chunks
 from .times import Times, half_of_stamp, with_date
 
 SAMPLE_CHUNKS = 30
@@ -35,26 +35,29 @@ _ACTION = re.compile(
 _SESSION = re.compile(r"(session|run|experiment|trial|batch|job|recording)(_?(id|no|name|number))?")
 
 
-def draft(file: Path) -> str:
+def draft(file: Path, encoding: str | None) -> str:
     origin = Origin(file, file.name)
+    named = [f"encoding: {_text(encoding)}"] if encoding else []
+    lines = _preset_lines(origin, encoding) or _lines(origin, encoding)
+    return "data:\n" + "".join(f"  {line}\n" for line in (*lines, *named))
+
+
+def _preset_lines(origin: Origin, encoding: str | None) -> list[str]:
     for preset in ("thws", "joanneum"):
-        reading = parse_spec({"source": {"preset": preset}}).reading("source")
-        with (
-            suppress(InputError),
-            closing(read_chunks(origin, wanted_columns(reading), Layout())) as chunks,
-        ):
-            next(chunks, None)
-            return (
-                "data:\n"
-                f"  # The file has the columns of the preset {preset}, which names the channels.\n"
-                f"  source: {{preset: {preset}}}\n"
-                f"  target: {{preset: {preset}}}  # change this if its layout differs\n"
-            )
-    return "data:\n" + "".join(f"  {line}\n" for line in _lines(origin))
+        with suppress(InputError):
+            spec = parse_spec({"source": {"preset": preset, "encoding": encoding}})
+            with closing(read_chunks(origin, wanted_columns(spec.reading("source")))) as chunks:
+                next(chunks, None)
+            return [
+                f"# The file has the columns of the preset {preset}, which names the channels.",
+                f"source: {{preset: {preset}}}",
+                f"target: {{preset: {preset}}}  # change this if its layout differs",
+            ]
+    return []
 
 
-def _lines(origin: Origin) -> Iterator[str]:
-    sample, complete = _sample(origin)
+def _lines(origin: Origin, encoding: str | None) -> Iterator[str]:
+    sample, complete = _sample(origin, encoding)
     date = _join_date(sample)
     time, seconds, notes = _time(origin, sample)
     notes += [f"date: {_text(date)}"] if date else []
@@ -69,7 +72,8 @@ def _lines(origin: Origin) -> Iterator[str]:
     for name, column in sample.columns.items():
         values = numbers.attempt(column)
         if name not in (time, session):
-            if _is_signal(values) and not (_TIME.fullmatch(fold(name)) or fold(name) == "date"):
+            named_as_time = _TIME.fullmatch(fold(name)) or fold(name) == "date"
+            if _is_signal(values) and not (named_as_time and _runs_one_way(values)):
                 channels[name] = values
             else:
                 skipped.append(name)
@@ -85,6 +89,7 @@ def _lines(origin: Origin) -> Iterator[str]:
         why = "a guess: the column that changes least often"
     sensors = [name for name in channels if name not in actions]
     data: dict[str, Any] = {"sensors": sensors[:MAX_SENSORS], "actions": actions}
+    data["encoding"] = encoding
 
     yield f"# Drafted from {_text(origin.name)}. Check each guess, then run `oneread check`."
     yield "sensors:  # what is forecast"
@@ -112,18 +117,18 @@ def _lines(origin: Origin) -> Iterator[str]:
     yield "split: {val: 0.17, test: 0.16, seed: 0}  # shares of the sessions, or lists of names"
 
 
-def clock_column(origin: Origin) -> str | None:
+def clock_column(origin: Origin, encoding: str | None) -> str | None:
     """The column that a draft would take for the time."""
     with suppress(InputError):
-        sample, _ = _sample(origin)
+        sample, _ = _sample(origin, encoding)
         _join_date(sample)
         return _time(origin, sample)[0]
     return None
 
 
-def _sample(origin: Origin) -> tuple[Chunk, bool]:
+def _sample(origin: Origin, encoding: str | None) -> tuple[Chunk, bool]:
     """The top of the file, and whether that is all of it."""
-    with closing(read_chunks(origin, Wanted(others=True), Layout())) as stream:
+    with closing(read_chunks(origin, Wanted(others=True, encoding=encoding))) as stream:
         chunks = list(islice(stream, SAMPLE_CHUNKS))
     if not chunks:
         raise origin.error("there is a header but no rows. Choose another file.")
@@ -171,6 +176,8 @@ def _time(origin: Origin, sample: Chunk) -> tuple[str | None, Floats | None, lis
                     numbers.settle(sample, sample.columns)
                 times.add(sample)
                 seconds = times.finish(sample.lines)
+                if fold(name) == "t" and not _runs_one_way(seconds):
+                    break  # a temperature
                 if len(np.unique(seconds[np.isfinite(seconds)])) <= max(1, len(seconds) / 2000):
                     break
                 notes = ["day_first: true  # a guess: the dates fit either order"] * bool(day_first)
@@ -178,6 +185,12 @@ def _time(origin: Origin, sample: Chunk) -> tuple[str | None, Floats | None, lis
                     notes.append("duplicates: average  # many rows share a time")
                 return name, seconds, notes + ["time_unit: 0.001  # from its name"] * bool(unit)
     return None, None, []
+
+
+def _runs_one_way(values: Floats) -> bool:
+    """As a clock does, which may restart now and then."""
+    steps = np.diff(values[np.isfinite(values)])
+    return bool(min((steps > 0).sum(), (steps < 0).sum()) <= np.count_nonzero(steps) / 20)
 
 
 def _is_signal(values: Floats) -> bool:

@@ -16,7 +16,7 @@ from filelock import FileLock
 
 from oneread.task import InputError
 
-from .origin import Origin, Tally, in_words
+from ..tabular.origin import Origin, Tally, in_words
 from .rows import read_rows
 from .sessions import Session, cut_sessions
 from .spec import Reading
@@ -101,7 +101,8 @@ def _why_nothing(origins: list[Origin], counts: dict[str, int], reading: Reading
 @cache
 def _reader_digest() -> str:
     """Studies share a cache, and each may run its own version of the reader."""
-    sources = sorted(Path(__file__).parent.glob("*.py"))
+    here = Path(__file__).parent
+    sources = sorted([*here.glob("*.py"), *here.with_name("tabular").glob("*.py")])
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
 
 

@@ -10,12 +10,12 @@ import numpy as np
 import pyarrow.compute as pc
 
 from ..arrays import Flags, Floats, Growing, Ints
-from .header import Wanted
-from .names import label
-from .numbers import Numbers, as_text
-from .origin import Origin, Tally
+from ..tabular.chunks import Chunk, read_chunks
+from ..tabular.header import Wanted
+from ..tabular.names import label
+from ..tabular.numbers import Numbers, as_text
+from ..tabular.origin import Origin, Tally
 from .spec import Layout, Reading
-from .tables import Chunk, read_chunks
 from .times import Times, with_date
 
 MAX_CELLS = 1_000_000_000
@@ -72,6 +72,9 @@ def wanted_columns(reading: Reading) -> Wanted:
         optional=[name for name in names if name in layout.optional],
         rename=layout.rename,
         others=reading.sketch_others,
+        encoding=layout.encoding,
+        separator=layout.separator,
+        sheet=layout.sheet,
     )
 
 
@@ -87,7 +90,7 @@ def read_rows(origin: Origin, reading: Reading) -> Rows:
     lines, kept = Growing(np.uint32), Growing(bool)
     cells = other_cells = 0
     wanted = wanted_columns(reading)
-    for whole in read_chunks(origin, wanted, layout):
+    for whole in read_chunks(origin, wanted):
         passes = _passes(whole, layout)
         origin.count(Tally.rows_read, len(passes))
         origin.count(Tally.filtered_rows, int((~passes).sum()))

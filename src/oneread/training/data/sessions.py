@@ -9,8 +9,8 @@ from itertools import pairwise
 import numpy as np
 
 from ..arrays import Flags, Floats, Ints
+from ..tabular.origin import Origin, Tally
 from . import grid
-from .origin import Origin, Tally
 from .rows import Rows
 from .sketch import sketch, whole
 from .spec import EveryRows, FileName, Layout, Reading, UsualSteps

@@ -1,6 +1,5 @@
 """A study's `data:` block, typed."""
 
-import codecs
 import datetime
 import re
 from collections.abc import Mapping
@@ -15,8 +14,9 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 from oneread.task import InputError
 
 from ..masks import MaskKind
-from ..settings import Settings, nearest, parse
-from .names import fold
+from ..settings import Settings, parse
+from ..tabular.encoding import standard_name
+from ..tabular.names import fold, nearest
 
 MAX_CHANNELS = 1_000
 MAX_STEPS = 10_000
@@ -98,11 +98,7 @@ class Layout(Settings):
     @field_validator("encoding")
     @classmethod
     def _known_encoding(cls, encoding: str | None) -> str | None:
-        try:
-            "a".encode(encoding or "ascii")
-        except LookupError:
-            raise ValueError(f"{encoding!r} is not an encoding such as utf-8 or cp1252.") from None
-        return encoding and codecs.lookup(encoding).name
+        return encoding and standard_name(encoding)
 
 
 class Side(Layout):

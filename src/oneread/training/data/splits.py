@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 from oneread.task import InputError
 
-from ..settings import nearest
-from .names import label
+from ..tabular.names import label, nearest
 from .sessions import Session
 from .spec import Split
 

@@ -1,7 +1,6 @@
 """A time column as seconds, from counters, epochs, ISO stamps, local dates or clock times."""
 
 import re
-from collections import Counter
 from typing import Any, Literal
 
 import numpy as np
@@ -10,24 +9,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..arrays import Flags, Floats, Growing, Ints
-from .numbers import Numbers, as_text, is_numeric
-from .origin import Origin
+from ..tabular.chunks import Chunk
+from ..tabular.dates import DAY, parse_format, parse_stamps
+from ..tabular.numbers import Numbers, as_text, is_numeric, matches
+from ..tabular.origin import Origin
 from .spec import Layout
-from .tables import Chunk
 
-DAY = 86_400.0
 _MIDNIGHT = r"[ T]00:00(:00(\.0+)?)?$"
 """What follows a date that was stored as a timestamp."""
-
-_STAMP = (
-    r"(?i)^(?:[a-z]+,? )??"
-    r"(?:(?P<a>\d{1,4}|[a-z]{3,9})(?P<mark>[-/. ]) ?(?P<b>\d{1,2}|[a-z]{3,9})"
-    r"[-/., ] ?(?P<c>\d{1,4}))?"
-    r"[T_, ]*"
-    r"(?:(?P<hour>\d{1,3}):(?P<minute>\d\d)(?::(?P<second>\d\d?(?:[.,]\d+)?))? ?(?P<half>[ap]m)?)?"
-    r" ?(?P<utc>z|utc|gmt)? ?(?:(?P<sign>[+-])(?P<zh>\d\d):?(?P<zm>\d\d)?)?$"
-)
-_MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _NUMBER = re.compile(r"\s*[+-]?[\d.,]+([eE][+-]?\d+)?\s*")
 
 
@@ -56,6 +45,7 @@ class Times:
     def add(self, chunk: Chunk) -> None:
         column = chunk.columns[self.name]
         zoned = np.zeros(len(column), bool)
+        seconds: Floats
         if self.is_counter(column):
             seconds = self.numbers.read(column, chunk.lines, self.name)
         elif pa.types.is_timestamp(column.type) or pa.types.is_duration(column.type):
@@ -145,49 +135,21 @@ class Times:
         return seconds
 
     def _formatted(self, cells: Any, lines: Ints, pattern: str) -> Floats:
-        text = pd.Series(cells.to_pylist()).str.strip()
         try:
-            stamps = pd.to_datetime(text, format=pattern, errors="coerce", utc=True)
+            seconds = parse_format(pc.utf8_trim_whitespace(cells), pattern)
         except (ValueError, re.error):
             raise self.origin.error(f"`time_format` {pattern!r} is no strftime pattern.") from None
-        seconds = (stamps - pd.Timestamp(0, tz="UTC")).dt.total_seconds().to_numpy(float)
         if (bad := np.isnan(seconds) & self._has_digits(cells)).any():
             raise self._unreadable(cells, lines, bad)
         return seconds
 
     def _stamps(self, cells: Any, lines: Ints) -> None:
-        cells = pc.utf8_trim(pc.replace_substring_regex(cells, "[\\s\u00a0\u202f]+", " "), " '")
-        parts = pc.extract_regex(cells, _STAMP)
-
-        def text(name: str) -> Any:
-            return pc.utf8_lower(pc.fill_null(pc.struct_field(parts, name), ""))
-
-        def has(name: str, value: str | None = None) -> Flags:
-            same = np.asarray(pc.equal(text(name), value or ""), dtype=bool)
-            return same if value else ~same
-
-        def number(name: str) -> Floats:
-            digits = pc.replace_substring(pc.utf8_lpad(text(name), 1, "0"), ",", ".")
-            return np.asarray(pc.cast(digits, pa.float64()))
-
-        dated, hour, minute, second = has("a"), number("hour"), number("minute"), number("second")
-        self.dated |= bool(dated.any())
-        hour = np.where(has("half"), hour % 12 + 12 * has("half", "pm"), hour)
-        offset = (number("zh") * 60 + number("zm")) * np.where(has("sign", "-"), -60, 60)
-        clock = hour * 3600 + minute * 60 + second - offset
-        fits = (
-            (minute < 60) & (second < 61) & ((dated & (hour <= 24)) if self.dated else has("hour"))
-        )
-        clock = np.where(fits, clock, np.nan)
-        self.zoned.add(has("utc") | has("sign"))
-
-        dates = pc.binary_join_element_wise(*map(text, ("a", "b", "c", "mark")), "|")
-        dates = pc.dictionary_encode(dates)
+        stamps = parse_stamps(cells, self.layout.day_first)
+        self.dated |= bool(stamps.dated.any())
+        self.zoned.add(stamps.zoned)
         expected = self._has_digits(cells)
         for day_first in list(self.readings):
-            dots = self.layout.day_first is None
-            days = [_day(date, day_first, dots) for date in dates.dictionary.to_pylist()]
-            seconds = clock + np.array(days)[np.asarray(dates.indices)] * DAY
+            seconds = np.where(stamps.dated == self.dated, stamps.seconds[day_first], np.nan)
             if not (bad := np.isnan(seconds) & expected).any():
                 self.readings[day_first].add(np.where(expected, seconds, np.nan))
             elif len(self.readings) > 1:
@@ -197,8 +159,8 @@ class Times:
 
     def _has_digits(self, cells: Any) -> Flags:
         markers = pa.array(list(self.numbers.markers), pa.string())
-        marked = np.asarray(pc.is_in(pc.utf8_lower(cells), markers), dtype=bool)
-        return np.asarray(np.asarray(pc.match_substring_regex(cells, r"\d")) & ~marked, dtype=bool)
+        marked = np.asarray(pc.is_in(pc.utf8_lower(pc.utf8_trim_whitespace(cells)), markers), bool)
+        return np.asarray(matches(cells, r"\d") & ~marked)
 
     def _unreadable(self, cells: Any, lines: Ints, bad: Flags) -> Exception:
         at = int(bad.argmax())
@@ -212,38 +174,22 @@ class Times:
 
 def half_of_stamp(column: Any) -> Literal["date", "clock"] | None:
     """Whether most of a column's first cells are dates alone, or clock times alone."""
-    cells = [cell.strip() for cell in as_text(column[:100]).to_pylist()]
-    stamps = [re.match(_STAMP, re.sub(_MIDNIGHT, "", cell)) for cell in cells]
-    halves = Counter((bool(stamp["a"]), bool(stamp["hour"])) for stamp in stamps if stamp)
-    if halves[True, False] > len(cells) / 2:
+    cells = pc.replace_substring_regex(as_text(column[:100]), _MIDNIGHT, "")
+    any_day = pa.repeat("1/1/2000", len(cells))
+    alone, joined = parse_stamps(cells), parse_stamps(with_date(any_day, cells))
+    dates = np.isfinite(np.fmax(*alone.seconds.values())) & ~matches(cells, r":|\dT\d")
+    if dates.sum() > len(cells) / 2:
         return "date"
-    return "clock" if halves[False, True] > len(cells) / 2 else None
+    return "clock" if np.isfinite(joined.seconds[True]).sum() > len(cells) / 2 else None
 
 
 def with_date(dates: Any, clock: Any) -> Any:
     """One column of stamps from two. A row that lacks either part has no time."""
-    days, clock = pc.replace_substring_regex(as_text(dates), _MIDNIGHT, ""), as_text(clock)
+    days = pc.replace_substring_regex(as_text(dates), _MIDNIGHT, "")
+    # Only beside a date is 18.00.00 known to be a clock time.
+    clock = pc.replace_substring_regex(as_text(clock), r"^(\d\d?)\.(\d\d)\.(\d\d)", r"\1:\2:\3")
     whole = pc.and_(*(pc.match_substring_regex(part, r"\d") for part in (days, clock)))
     return pc.if_else(whole, pc.binary_join_element_wise(days, clock, " "), "")
-
-
-def _day(date: str, day_first: bool, dots_mean_day_first: bool) -> float:
-    """Days since 1970 of `a|b|c|separator`: 0 for no date, NaN for an impossible one."""
-    a, b, c, mark = date.split("|")
-    if not a:
-        return 0.0
-    if a.isdigit() and len(a) == 4:
-        year, month, day = a, b, c
-    elif b.isalpha() or (a.isdigit() and (day_first or (mark == "." and dots_mean_day_first))):
-        day, month, year = a, b, c
-    else:
-        month, day, year = a, b, c
-    try:
-        number = int(month) if month.isdigit() else _MONTHS.index(month[:3]) + 1
-        stamp = np.datetime64(f"{int(year) + 2000 * (len(year) < 3):04}-{number:02}-{int(day):02}")
-    except ValueError:
-        return np.nan
-    return float(stamp.astype(np.int64))
 
 
 def _past_midnight(clock: Floats) -> Floats:

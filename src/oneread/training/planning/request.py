@@ -17,7 +17,7 @@ from ..forecaster import encode, tensor
 from ..metrics import Z_90
 from ..model.runtime import reproducible
 from ..prediction import last_window, read_sessions
-from ..settings import nearest
+from ..tabular.names import nearest
 from .solvers import Problem, imagine, solve, world_model
 
 Limits = Mapping[str, tuple[float, float]]

@@ -1,12 +1,19 @@
 """The file being read: how errors name it, and the count of what was dropped or filled."""
 
+import gzip
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
+from typing import IO, cast
 
 from oneread.task import InputError
+
+NAME_THE_ENCODING = (
+    "name its encoding, such as cp1250 or utf-16-le, with `--encoding` or, for a study, with "
+    "`encoding` under `data:`."
+)
 
 
 class Tally(StrEnum):
@@ -43,6 +50,12 @@ class Origin:
     secret: bool = False
     """True for the target, whose values no error may show."""
     counts: Counter[str] = field(default_factory=Counter)
+
+    def open(self) -> IO[bytes]:
+        """The file's content, unzipped if it is gzip under any name."""
+        with self.path.open("rb") as file:
+            zipped = file.read(2) == b"\x1f\x8b"
+        return cast(IO[bytes], gzip.open(self.path)) if zipped else self.path.open("rb")
 
     def count(self, what: Tally, number: int = 1) -> None:
         if number:

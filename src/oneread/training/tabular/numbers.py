@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
-from ..arrays import Flags, Floats, Ints
+from .chunks import Chunk
 from .origin import Origin, Tally
-from .tables import Chunk
 
 _SPACING = "[\\s\u00a0\u202f\u2009\u200b]"
 _EXPONENT = "([eE][+-]?[0-9]+)?"
@@ -31,8 +31,18 @@ def _tidy(cells: Any) -> Any:
     return pc.replace_substring(pc.utf8_trim(cells, " '\"\x00\x1a"), "\u2212", "-")
 
 
-def _fit(cells: Any, pattern: str) -> Flags:
+def matches(cells: Any, pattern: str) -> NDArray[np.bool_]:
     return np.asarray(pc.match_substring_regex(cells, pattern), dtype=bool)
+
+
+def parse_numbers(cells: Any, mark: str) -> NDArray[np.float64]:
+    """NaN where a cell is no number under this decimal mark."""
+    cells = _tidy(cells)
+    fits = matches(cells, _form(mark))
+    digits = pc.replace_substring_regex(cells.filter(fits), f"[^0-9eE{mark}+-]", "")
+    values = np.full(len(cells), np.nan)
+    values[fits] = np.asarray(pc.cast(pc.replace_substring(digits, ",", "."), pa.float64()))
+    return values
 
 
 def as_text(column: Any) -> Any:
@@ -63,12 +73,12 @@ class Numbers:
         if not texts:
             return
         cells = _tidy(pa.concat_arrays([as_text(chunk.columns[name]) for name in texts]))
-        point, comma = _fit(cells, _form(".")), _fit(cells, _form(","))
+        point, comma = matches(cells, _form(".")), matches(cells, _form(","))
         votes = {".": int((point & ~comma).sum()), ",": int((comma & ~point).sum())}
         if any(votes.values()):
             self.decimal = max(votes, key=votes.__getitem__)
         # 1.234 is a decimal everywhere but among semicolons, which decimal commas call for.
-        elif (either := point & _fit(cells, "[.,]" if chunk.separator == ";" else ",")).any():
+        elif (either := point & matches(cells, "[.,]" if chunk.separator == ";" else ",")).any():
             column, row = divmod(int(either.argmax()), len(chunk.lines))
             raise self.origin.error(
                 f"{self.origin.show(cells[int(either.argmax())].as_py())} could have a decimal "
@@ -76,10 +86,10 @@ class Numbers:
                 int(chunk.lines[row]),
                 texts[column],
             )
-        elif (point & _fit(cells, "[.]")).any():
+        elif (point & matches(cells, "[.]")).any():
             self.decimal = "."
 
-    def read(self, column: Any, lines: Ints, name: str) -> Floats:
+    def read(self, column: Any, lines: NDArray[np.integer[Any]], name: str) -> NDArray[np.float64]:
         """float64, with NaN for each absent reading, all of them counted."""
         values, empty, unreadable = self._convert(column)
         if unreadable is not None:
@@ -95,13 +105,13 @@ class Numbers:
         self.origin.count(Tally.word_cells, int(absent.sum()) - empty)
         return np.where(absent, np.nan, values)
 
-    def attempt(self, column: Any) -> Floats:
+    def attempt(self, column: Any) -> NDArray[np.float64]:
         """For a column that may hold anything: all NaN if some cell is neither a number nor a
         word. Counts nothing."""
         values, _, unreadable = self._convert(column)
         return values if unreadable is None else np.full(len(column), np.nan)
 
-    def _convert(self, column: Any) -> tuple[Floats, int, int | None]:
+    def _convert(self, column: Any) -> tuple[NDArray[np.float64], int, int | None]:
         """The values, the number of empty cells, and the first unreadable cell's position."""
         if is_numeric(column):
             return np.asarray(pc.cast(column, pa.float64(), safe=False)), column.null_count, None
@@ -111,14 +121,10 @@ class Numbers:
                 return np.asarray(pc.cast(cells, pa.float64())), 0, None
             except pa.ArrowInvalid:
                 pass
-        cells = _tidy(cells)
-        fits = _fit(cells, _form(mark))
-        digits = pc.replace_substring_regex(cells.filter(fits), f"[^0-9eE{mark}+-]", "")
-        values = np.full(len(cells), np.nan)
-        values[fits] = np.asarray(pc.cast(pc.replace_substring(digits, ",", "."), pa.float64()))
-        rest = np.flatnonzero(~fits)
+        values = parse_numbers(cells, mark)
+        rest = np.flatnonzero(np.isnan(values))
         empty = 0
-        for at, cell in zip(rest.tolist(), cells.take(rest).to_pylist(), strict=True):
+        for at, cell in zip(rest.tolist(), _tidy(cells.take(rest)).to_pylist(), strict=True):
             if not (cell.casefold() in self.markers or _WORD.fullmatch(cell)):
                 return values, empty, at
             values[at] = _TRUTH.get(cell.casefold(), np.nan)

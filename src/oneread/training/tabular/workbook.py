@@ -1,16 +1,16 @@
-"""The sheet of a workbook that holds the log, as rows of text."""
+"""The sheet of a workbook that holds the table, as rows of text."""
 
 import re
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import islice
 from typing import IO
 
 from python_calamine import CalamineWorkbook
 
-from ..settings import nearest
+from .header import HEADER_ROWS, Row, Wanted
+from .names import nearest
 from .origin import Origin
-from .text import HEADER_ROWS, Row
 
 MAX_SHEET_CELLS = 30_000_000
 """Rows times columns: the library holds a sheet's whole rectangle in memory, empty or not."""
@@ -20,10 +20,9 @@ MAX_UNZIPPED = 1 << 30
 _CELL = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]+)(\d+)"[^>]*(?<!/)>')
 
 
-def sheet_rows(
-    file: IO[bytes], origin: Origin, score: Callable[[list[str]], float], name: str | None
-) -> Iterator[Row]:
-    """Of the sheet `name`, or else the one with a top row that scores best as a header."""
+def sheet_rows(file: IO[bytes], origin: Origin, wanted: Wanted) -> Iterator[Row]:
+    """Of the named sheet, or else the one whose header fits best."""
+    name = wanted.sheet
     if zipfile.is_zipfile(file):
         _check_size(file, origin)
     file.seek(0)
@@ -36,14 +35,15 @@ def sheet_rows(
         for number, cells in enumerate(sheet.iter_rows() if sheet.height else (), 1):
             yield number, [str(cell) for cell in cells]
 
-    scores = {
-        title: max((score(cells) for _, cells in islice(rows(title), HEADER_ROWS)), default=0)
+    fits = {
+        title: wanted.find_header(list(islice(rows(title), HEADER_ROWS))).fit
         for title in ([name] if name else book.sheet_names)
     }
-    best = [title for title, found in scores.items() if found == max(scores.values())]
-    if len(best) > 1 and scores[best[0]]:
+    best = [title for title, fit in fits.items() if fit == max(fits.values())]
+    if len(best) > 1 and (fits[best[0]].share_of_names if wanted.names else any(fits[best[0]])):
         raise origin.error(
-            f"the sheets {best[0]!r} and {best[1]!r} both have the columns. Choose with `sheet`."
+            f"the sheets {best[0]!r} and {best[1]!r} both have the columns. "
+            "Save one by itself or, in a study, choose with `sheet`."
         )
     return rows(best[0])
 

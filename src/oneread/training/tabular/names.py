@@ -2,6 +2,8 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
+from difflib import get_close_matches
 
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u00ad"))
 _WHOLE_NUMBER = re.compile(r"(-?\d+)[.,]0+")
@@ -17,6 +19,13 @@ def fold(name: str) -> str:
 def without_unit(name: str) -> str:
     """`Current [A]` as `Current`."""
     return _UNIT.sub("", name)
+
+
+def nearest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str:
+    """A sentence that suggests the closest known word, or nothing if none is close."""
+    by_case = {name.casefold(): name for name in known}
+    matches = get_close_matches(word.casefold(), by_case, n=1, cutoff=cutoff)
+    return f" Did you mean {by_case[matches[0]]!r}?" if matches else ""
 
 
 def label(cell: str) -> str:
