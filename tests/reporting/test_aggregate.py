@@ -7,9 +7,9 @@ import sys
 import pytest
 
 from oneread import InputError
-from oneread.reporting import results_file
 from oneread.reporting.table import Table
 from oneread.reporting.views.aggregate import Recipe, aggregate, readable
+from oneread.steps import results_file
 from tests.support.lab import cli, shared_data
 
 RECIPE = Recipe("score", ["model"], "seed", "eval", "task")

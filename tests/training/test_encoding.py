@@ -1,6 +1,6 @@
 import pytest
 
-from oneread.training.tabular.encoding import detect
+from oneread.training.tabular.encoding import FOR_LOGS, FOR_TABLES, detect
 
 ACCENTS = bytes(range(128, 256)).decode("cp1252", "ignore")
 
@@ -13,8 +13,9 @@ ACCENTS = bytes(range(128, 256)).decode("cp1252", "ignore")
 )
 def test_a_single_accent_is_never_taken_for_another(form, encoding):
     texts = [form.format(accent) for accent in ACCENTS]
-    assert [str(detect(text.encode(encoding))) for text in texts] == texts
+    for allowed in (FOR_TABLES, FOR_LOGS):
+        assert [str(detect(text.encode(encoding), allowed)) for text in texts] == texts
 
 
 def test_bytes_in_none_of_the_encodings_are_not_guessed_at():
-    assert detect("Ťuk".encode("cp1250")) is None
+    assert detect("Ťuk".encode("cp1250"), FOR_TABLES) is None

@@ -75,6 +75,7 @@ VARIANTS = {
     "utf-16": TEXT.encode("utf-16"),
     "utf-32": TEXT.encode("utf-32"),
     "code page": joined("Prüfstand 3, 20 °C", TEXT).encode("cp1252"),
+    "a byte that cp1252 lacks": b"# \x81\x9d\n" + TEXT.encode(),
     "separator hint": "sep=;\n" + GERMAN,
     "title": joined("Export of current, 2024", "", "feed,high", TEXT),
     "units row": joined(HEADER, "A,N m,°C,1/min", *LINES),
@@ -125,6 +126,13 @@ def test_the_end_of_the_sample_may_fall_anywhere(tmp_path, monkeypatch, encoding
         monkeypatch.setattr(text_file, "_SAMPLE", size)
         log = read(tmp_path, content, actions=["Öl"])
         assert log.sessions[0].actions[-1, 0] == np.float32(CLEAN["feed"][39])
+
+
+def test_utf8_with_a_mark_and_a_stray_byte_is_asked_for_by_name(tmp_path):
+    content = TEXT.encode("utf-8-sig") + b"# \xe9\n"
+    with pytest.raises(InputError, match="`encoding` under `data:`"):
+        read(tmp_path, content)
+    assert read(tmp_path, content, encoding="utf-8").counts["rows_read"] == 40
 
 
 def test_skipped_rows_are_counted(tmp_path):

@@ -175,13 +175,10 @@ def table(
     ):
         if not (value and train_seed):
             raise InputError("A table from a file needs `--value COL` and `--train-seed COL`.")
-        from oneread.reporting import results_file
+        from oneread import table_files
 
         recipe = aggregate.Recipe(value, keys, train_seed, eval_seed, macro, unit)
-        rows = results_file.read(path, recipe, encoding)
-        if empty := sum(row[value] is None for row in rows):
-            output.note(f"Left out, having no `{value}`: {empty:,} of {len(rows):,} rows.")
-        result = aggregate.aggregate(rows, recipe)
+        result = table_files.tabulate(path, recipe, encoding, output.note)
     else:
         with open_study(source, workspace).view() as view:
             result, value = aggregate.of_study(view.state, value, keys)

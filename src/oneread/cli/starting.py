@@ -81,12 +81,12 @@ def split(
     ] = None,
 ) -> None:
     """Cut one table into a source and a target, and record the rule."""
-    from oneread.platform import splitting
+    from oneread import table_files
 
     folder = out or file.parent
-    note = splitting.split(
+    note = table_files.split(
         file,
-        splitting.Rule(column, value, time, after, group, share, seed, day_first),
+        table_files.Rule(column, value, time, after, group, share, seed, day_first),
         folder,
         encoding=encoding,
         names=[name.strip() for name in names.split(",")] if names else [],

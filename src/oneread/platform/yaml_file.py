@@ -6,16 +6,17 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import yaml
+from charset_normalizer import from_bytes
 from pydantic import BaseModel, ValidationError
 
 from oneread.errors import InputError
 from oneread.platform.words import nearest
-from oneread.training.tabular.encoding import detect
 
 MAX_BYTES = 2_000_000
 MAX_DEPTH = 32
 MAX_VALUES = 500_000  # counted with every alias expanded
 
+_ENCODINGS = ["utf_32", "utf_16", "utf_8", "cp1252"]
 _CORE = "tag:yaml.org,2002:"
 _INT = re.compile(r"[-+]?(0|[1-9][0-9_]*)")
 _FLOAT = re.compile(r"[-+]?((\d[\d_]*\.\d*|\.\d+)([eE][-+]?\d+)?|\d+[eE][-+]?\d+)")
@@ -75,7 +76,11 @@ def read(path: Path) -> Document:
 def parse(raw: bytes, path: Path) -> Document:
     if len(raw) > MAX_BYTES:
         raise _error(path, None, f"larger than the limit of {MAX_BYTES:,} bytes. Is it YAML?")
-    if (decoded := detect(raw)) is None:
+    # With no chunk to judge for plausibility, the first of the encodings that decodes wins.
+    decoded = from_bytes(
+        raw, cp_isolation=_ENCODINGS, steps=1, chunk_size=0, preemptive_behaviour=False
+    ).best()
+    if decoded is None:
         raise _error(path, None, "is binary, or in another encoding. Save it as UTF-8 text.")
     # Spaces pasted from a web page or a word processor.
     text = re.sub(r"(?m)(^|(?<=:))[ \xa0]+", lambda run: " " * len(run[0]), str(decoded))

@@ -168,6 +168,6 @@ class Wanted:
             hint = f" Choose from: {', '.join(header[:20])}."
         elif not hint:
             hint = " Check the name, and that the file has a header."
-        if not "".join(spelt).isascii():
+        if not "".join([*spelt, *header]).isascii():
             hint += f" If the file has it, {NAME_THE_ENCODING}"
         return origin.error(f"no column {listing}.{hint}", line)

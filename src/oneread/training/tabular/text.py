@@ -8,7 +8,7 @@ from contextlib import suppress
 from itertools import islice
 from typing import Any
 
-from .encoding import detect, standard_name
+from .encoding import FOR_LOGS, FOR_TABLES, detect, standard_name
 from .header import HEADER_ROWS, Fit, Row, Wanted
 from .origin import NAME_THE_ENCODING, Origin
 
@@ -55,7 +55,8 @@ class TextFile:
             sample = file.read(_SAMPLE if self.is_log else -1)
             rest = file.readline(MAX_LINE)
         # Whole lines, padded to whole UTF-32 units, so that the sample cuts no character in two.
-        if (match := detect(sample + rest + bytes(-len(rest) % 4))) is None:
+        sample += rest + bytes(-len(rest) % 4)
+        if (match := detect(sample, FOR_LOGS if self.is_log else FOR_TABLES)) is None:
             raise self._not_text()
         return match.encoding
 

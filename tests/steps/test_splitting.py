@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from oneread import InputError
-from oneread.platform.splitting import Rule, split
+from oneread.steps.splitting import Rule, split
 from tests.support.lab import cli
 
 TABLE = "site,day,y\n" + "".join(f"S{n % 5},2024-01-{n + 1:02},{n}77\n" for n in range(20))
@@ -135,6 +135,43 @@ def test_a_file_without_a_header_needs_names_and_has_each_row_on_one_side(tmp_pa
     assert len(target[1:]) == 2
 
 
+@pytest.mark.parametrize(
+    ("header", "row", "rows"),
+    [
+        ("name,2019,2020", "n{0},{0}.5,1.5", 4),
+        ("name,2019,2020", "n{0},{0},7", 4),
+        ("name,1990,2000", "n{0},5000{0},6000{0}", 30),
+        ("0,1,2", "{0}.0,0.5,x", 4),
+        (",0,1,2", "{0},0.{0},0.5,1.5", 4),
+        ("0,1,2", "10{0},200,300", 30),
+        ("text,label", "word{0}s,yes", 30),
+        ("file", "img{0}.png", 30),
+    ],
+)
+def test_a_header_that_is_unlike_the_data_needs_no_option(tmp_path, header, row, rows):
+    lines = [row.format(n) for n in range(rows)]
+    source, target = parts(tmp_path, "\n".join([header, *lines]), Rule(share=0.4))
+    assert source[0] == target[0] == header
+    assert sorted(source[1:] + target[1:]) == sorted(lines)
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["red,apple", "green,pear", "blue,plum"],
+        [f"{a}{b},{b}{a}" for a in "abcdef" for b in "ghijkl"],
+        [f"{a} {b},{b}" for a in "abcdef" for b in "ghijkl"],
+        ["ada,2019,2020", "lin,2001,2015", "kim,1999,2003"],
+        [f"{n},{n + 1},{n + 2}" for n in range(30)],
+        ["0,1", "0.1,0.995", "0.2,0.98"],
+    ],
+)
+def test_a_first_row_that_could_be_data_is_refused(tmp_path, lines):
+    with pytest.raises(InputError, match=r"may have no header.*`--header`.*`--names"):
+        parts(tmp_path, "\n".join(lines), Rule(share=0.4))
+    assert [path.name for path in tmp_path.iterdir()] == ["t.csv"]
+
+
 def test_a_header_of_numbers_can_be_confirmed(tmp_path):
     sides = parts(tmp_path, "400,410\n1,2\n3,4\n", Rule(share=0.5), has_header=True)
     assert sorted(sides) == [["400,410", "1,2"], ["400,410", "3,4"]]
@@ -151,7 +188,7 @@ def test_a_header_of_numbers_can_be_confirmed(tmp_path):
     ],
 )
 def test_every_row_below_the_header_is_kept_as_it_is(tmp_path, title, lines):
-    source, target = parts(tmp_path, title + "\n".join(lines), Rule(share=0.4))
+    source, target = parts(tmp_path, title + "\n".join(lines), Rule(share=0.4), has_header=True)
     assert source[0] == target[0] == lines[0]
     assert sorted(source[1:] + target[1:]) == sorted(lines[1:])
 

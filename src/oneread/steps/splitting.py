@@ -14,9 +14,10 @@ from oneread.platform import digests, disk
 from oneread.platform.disk import write_atomically
 from oneread.platform.words import folded
 from oneread.training.tabular.dates import parse_stamps
-from oneread.training.tabular.header import Wanted, is_text
+from oneread.training.tabular.first_row import is_surely_header
+from oneread.training.tabular.header import Wanted
 from oneread.training.tabular.origin import Origin
-from oneread.training.tabular.table import MISSING, Table, read_table
+from oneread.training.tabular.table import Table, read_table
 
 
 @dataclass(frozen=True)
@@ -68,10 +69,11 @@ def split(
     table = replace(table, origin=replace(table.origin, secret=True))
     if names and table.parquet is not None:
         raise table.origin.error("Parquet has its own column names. Leave out `--names`.")
-    if table.records and not (column or names or has_header) and _header_is_a_row(table):
+    is_settled = column or names or has_header or table.parquet is not None
+    if not (is_settled or is_surely_header(table.header, table.records)):
         raise table.origin.error(
-            "it seems to have no header, and its first row would be copied to both sides. Name "
-            "the columns with `--names A,B,C`, or pass `--header` if that row does name them."
+            "it may have no header, and its first row would be copied to both sides. Pass "
+            "`--header` if that row names the columns, or name them with `--names A,B,C`."
         )
     held = (
         _by_value(table, rule)
@@ -106,21 +108,6 @@ def split(
     for name, content in files.items():
         write_atomically(folder / name, content)
     return note
-
-
-def _header_is_a_row(table: Table) -> bool:
-    """A word above numbers is a name. Without one, a number is data, and so are words that recur
-    in most columns."""
-    numbers = recurring = 0
-    for at, name in enumerate(table.header):
-        cells = [record[at].strip() for record in table.records[:1000]]
-        given = [cell for cell in cells if cell.lower() not in MISSING]
-        is_word = is_text([name]) and name.lower() not in (*MISSING, "?") and name not in cells
-        if is_word and given and not any(is_text([cell]) for cell in given):
-            return False
-        numbers += not is_text([name])
-        recurring += name in given
-    return numbers > 0 or recurring > len(table.header) / 2
 
 
 def _by_value(table: Table, rule: Rule) -> list[bool]:

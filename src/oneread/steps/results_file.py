@@ -2,12 +2,13 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 from oneread.platform.words import folded
-from oneread.reporting.views.aggregate import APART, FLAGS, LABEL, Recipe, Rows
+from oneread.reporting.table import Table as Summary
+from oneread.reporting.views.aggregate import APART, FLAGS, LABEL, Recipe, Rows, aggregate
 from oneread.training.tabular.header import Wanted
 from oneread.training.tabular.origin import Origin
 from oneread.training.tabular.table import MISSING, Table, read_table
@@ -15,6 +16,15 @@ from oneread.training.tabular.table import MISSING, Table, read_table
 _YES = ("1", "1.0", "true", "t", "yes", "y", "x")
 _NO = ("0", "0.0", "false", "f", "no", "n", *MISSING)
 _SUMMARIES = ("all", "average", "avg", "mean", "median", "overall", "sd", "std", "sum", "total")
+
+
+def tabulate(
+    path: Path, recipe: Recipe, encoding: str | None, say: Callable[[str], None]
+) -> Summary:
+    rows = read(path, recipe, encoding)
+    if empty := sum(row[recipe.value] is None for row in rows):
+        say(f"Left out, having no `{recipe.value}`: {empty:,} of {len(rows):,} rows.")
+    return aggregate(rows, recipe)
 
 
 def read(path: Path, recipe: Recipe, encoding: str | None = None) -> Rows:
