@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from oneread.errors import InputError
+from oneread.errors import InputError, Refused
 from oneread.platform.disk import explained
 from oneread.platform.study_file import StudyFile
 from oneread.platform.values import listed
@@ -27,6 +27,7 @@ from oneread.steps import (
     reading,
     receipt,
     sealing,
+    unsealing,
     verifying,
 )
 from oneread.steps.session import Session, locate
@@ -119,12 +120,17 @@ class Study:
         comparison: str | None = None,
         skip: Sequence[str] = (),
         device: str | None = None,
+        accept: int | None = None,
     ) -> Status:
-        """Read the target with the Locked model, once. Asked again, return what was recorded."""
-        request = Request(comparison=comparison, skip=listed(skip), declaration=declare)
+        """Read the target with the Locked model, once. Asked again, return what was recorded.
+        `accept` is the entry that a refusal named, after others changed the study on a server."""
+        request = Request(
+            comparison=comparison, skip=listed(skip), declaration=declare, accept=accept
+        )
         with self.session() as session:
             evaluating.evaluate(session, request, device)
-            self._retain(session)
+            with contextlib.suppress(Refused):  # an opener need not be an editor
+                self._retain(session)
             return reading.view(session).status
 
     def run(
@@ -158,7 +164,7 @@ class Study:
             draft, locked = drafting.draft(session, upgrade=keep_results), session.state().lock
             with session.holding("amend") as lease, Pool(draft.setup) as pool:
                 changes = declaring.declare(session, lease, draft, pool, reason, keep_results)
-            if changes and locked:
+            if locked and not session.state().lock:
                 self._progress.say(f"The lock on {locked.version.cell} is withdrawn.")
             if changes and receipt.read(session.file.folder, session.name):
                 session.write_receipt()
@@ -170,12 +176,22 @@ class Study:
         files: Sequence[Where],
         prior_reads: Sequence[str] = (),
         openers: Sequence[str] = (),
+        move: bool = False,
     ) -> sealing.Sealing:
-        """Seal a target ahead of time, for `target: sealed:NAME`, with this study's parser."""
+        """Seal a target ahead of time, for `target: sealed:NAME`, with this study's parser.
+        `move` deletes the plain files once the sealed ones have been read back."""
         with self.session() as session:
             return sealing.seal_named(
-                session, name, listed(files), listed(prior_reads), listed(openers)
+                session, name, listed(files), listed(prior_reads), listed(openers), move
             )
+
+    def unseal(
+        self, name: str | None = None, out: Where | None = None, reason: str | None = None
+    ) -> unsealing.Unsealing:
+        """Write a sealed target, by default this study's, to `out` or back to where it was.
+        That is an opening, and makes every later result on the target post-selection."""
+        with self.session() as session:
+            return unsealing.unseal(session, name, Path(out) if out else None, reason)
 
     def verify(self) -> verifying.Verified:
         """Check the chain, every digest and MLflow's view; raise VerificationError on a fault."""

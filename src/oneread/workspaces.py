@@ -9,7 +9,7 @@ from oneread.errors import InputError
 from oneread.registry.mlflow import preset_view
 from oneread.reporting.render.progress import Progress
 from oneread.reporting.table import Table
-from oneread.steps import reading, sealing
+from oneread.steps import reading, sealing, unsealing
 from oneread.steps.session import Place, Session, exists, locate
 from oneread.steps.verifying import Verified, verify_release
 
@@ -24,11 +24,20 @@ def seal(
     files: Sequence[str],
     prior_reads: Sequence[str],
     openers: Sequence[str],
+    move: bool = False,
 ) -> tuple[Place, sealing.Sealing]:
     """Seal a target without parsing it."""
     place = locate(workspace, Path.cwd())
     with contextlib.closing(Session("", None, place, Progress())) as session:
-        return place, sealing.seal_named(session, name, files, prior_reads, openers)
+        return place, sealing.seal_named(session, name, files, prior_reads, openers, move)
+
+
+def unseal(
+    workspace: str | None, name: str, out: Path | None, reason: str | None
+) -> unsealing.Unsealing:
+    place = locate(workspace, Path.cwd())
+    with contextlib.closing(Session("", None, place, Progress())) as session:
+        return unsealing.unseal(session, name, out, reason)
 
 
 def serve(

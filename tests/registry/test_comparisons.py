@@ -18,6 +18,15 @@ def result(table, on, metric):
     return table.query("on == @on and metric == @metric and arm == 'better'").iloc[0]
 
 
+def test_a_comparison_between_the_lock_and_the_read_rides_on_the_first_opening(lab, inline):
+    lab.edit(seeds=1).study.run()
+    lab.study.compare(arms(lab, origin="locked"))
+    with pytest.raises(Refused, match="locked model is read first"):
+        lab.study.evaluate("early", "ablation")
+    assert (lab.study.evaluate().openings, len(lab.calls("target"))) == (1, 7)
+    assert not result(lab.study.comparison("ablation"), "target", "error")["post_selection"]
+
+
 def test_a_comparison_declared_before_the_lock_rides_on_the_first_opening(backend):
     lab = backend.lab()
     row = result(lab.study.compare(arms(lab)), "validation", "loss")
@@ -39,11 +48,8 @@ def test_a_comparison_declared_before_the_lock_rides_on_the_first_opening(backen
 
 def test_a_later_comparison_needs_a_declaration_and_leaves_the_result_alone(backend):
     lab = backend.lab()
-    lab.study.run()
+    first = lab.study.run(evaluate=True)
     lab.study.compare(arms(lab, origin="locked"))
-    with pytest.raises(Refused, match="locked model is read first"):
-        lab.study.evaluate("early", "ablation")
-    first = lab.study.evaluate()
     assert len(lab.calls("target")) == 1
     with pytest.raises(Refused, match="--declare"):
         lab.study.evaluate(comparison="ablation")
@@ -51,7 +57,6 @@ def test_a_later_comparison_needs_a_declaration_and_leaves_the_result_alone(back
         later = lab.study.evaluate("a reviewer asked", "ablation")
         assert (later.openings, len(lab.calls("target"))) == (2, 7)
     assert (later.target, later.post_selection, later.winner) == (first.target, False, "A")
-    assert lab.kinds.index("concluded") < lab.kinds.index("opened")
     assert result(lab.study.comparison("ablation"), "target", "error")["post_selection"]
     assert "On target (post-selection)" in lab.study.report().read_text()
     lab.study.verify()

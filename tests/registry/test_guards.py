@@ -13,12 +13,14 @@ import pytest
 import requests
 from mlflow import MlflowClient
 from mlflow.entities import Dataset, DatasetInput, Metric, Param, RunTag
+from mlflow.entities.model_registry import ModelVersionTag, RegisteredModelTag
 from mlflow.exceptions import MlflowException
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
 from oneread import OnereadError, VerificationError
 from oneread.registry import plugins
-from oneread.registry.mlflow import artifacts, guards, stores
+from oneread.registry.mlflow import artifacts, guards, stores, tables
+from oneread.runtime import jobs
 from tests.support.lab import everywhere
 
 LOGS_A_MODEL = """
@@ -99,6 +101,12 @@ DATABASE = {
     "delete a run's hash tag": lambda s: s.c.delete_tag(s.run, "sha256.config"),
     "delete the version": lambda s: s.c.delete_model_version(s.name, "1"),
     "delete the model": lambda s: s.c.delete_registered_model(s.name),
+    "hide the model": lambda s: s.c._get_registry_client().store.set_registered_model_tag(
+        s.name, RegisteredModelTag("mlflow.prompt.is_prompt", "true")
+    ),
+    "hide the version": lambda s: s.c._get_registry_client().store.set_model_version_tag(
+        s.name, "1", ModelVersionTag("mlflow.prompt.is_prompt", "true")
+    ),
     "rename the model": lambda s: s.c.rename_registered_model(s.name, f"{s.name}-2"),
     "legacy stage": lambda s: s.c.transition_model_version_stage(s.name, "2", "Production", True),
     "delete the run, then gc": gc,
@@ -280,6 +288,49 @@ def test_the_alias_promotes_through_the_gates(backend):
     with pytest.raises(MlflowException, match="Refused by oneread"):
         client.set_registered_model_alias(lab.name, "locked", "1")
     assert list(client.get_registered_model(lab.name).aliases) == ["target-evaluated"]
+
+
+def test_verify_finds_a_model_that_was_hidden_past_the_guards(lab, inline):
+    lab.edit(seeds=1).study.search()
+    with lab.study.session() as session, session.registry.ledger.storage.ledger.writing() as tx:
+        row = {"name": lab.name, "key": "mlflow.prompt.is_prompt", "value": "true"}
+        tx.connection.execute(tables.model_tags.insert(), row)
+    assert lab.mlflow().search_registered_models() == []
+    with pytest.raises(VerificationError, match="is_prompt hides it"):
+        lab.study.verify()
+    lab.mlflow()._get_registry_client().store.delete_registered_model_tag(lab.name, row["key"])
+    lab.study.verify()
+
+
+def test_a_running_cell_keeps_its_name_and_its_place(backend, monkeypatch):
+    lab, refused = backend.lab(seeds=1), []
+    url = backend.storage.url.render_as_string(hide_password=False)
+    monkeypatch.setattr("time.sleep", lambda _: None)  # MLflow retries some refusals, slowly
+    train = jobs.Train.run
+
+    def meddling(job, task):
+        client, plain, run = lab.mlflow(), MlflowClient(url, url), job.slot.run_id
+        for attempt in [
+            lambda: client.update_run(run, name="other"),
+            lambda: client.delete_run(run),
+            lambda: client.delete_tag(run, "mlflow.runName"),
+            lambda: client.delete_tag(run, "mlflow.parentRunId"),
+            lambda: plain.update_run(run, name="other"),
+            lambda: plain.delete_run(run),
+        ]:
+            with pytest.raises(MlflowException) as refusal:
+                attempt()
+            refused.append("oneread" in str(refusal.value))
+        # As a script does that names its own run.
+        client.log_batch(run, tags=[RunTag("mlflow.runName", "second")])
+        client.set_tag(run, "mlflow.runName", "mine")
+        return train(job, task)
+
+    monkeypatch.setattr(jobs.Train, "run", meddling)
+    lab.study.search(workers=1)
+    assert refused == [True] * 12
+    found = {run.info.run_name: run.data.tags["given_name"] for run in lab.mlflow_runs()}
+    assert found == {"A seed 0": "mine", "B seed 0": "mine"}
 
 
 def test_notes_and_the_users_own_tags_stay_editable(backend):

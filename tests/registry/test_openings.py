@@ -8,6 +8,7 @@ import pytest
 from oneread import InputError, Refused, Study, TaskError, VerificationError
 from oneread.protocol.openings import Request
 from oneread.registry.api import leases
+from oneread.reporting.render import text
 from oneread.steps import sealing
 from oneread.steps.session import Session
 from tests.support.lab import everywhere
@@ -144,7 +145,7 @@ def test_an_opening_counts_without_a_result_and_is_resumed_as_the_same_one(backe
     assert (lab.study.status().stage, lab.study.status().openings) == ("Locked", 1)
     (lab.folder / "break_target").unlink()
     status = lab.study.evaluate()
-    assert (status.openings, status.post_selection) == (1, False)
+    assert (status.openings, status.attempts, status.post_selection) == (1, 2, False)
     assert status.caveats == ["Opening 1 took 2 attempts."]
 
 
@@ -158,6 +159,63 @@ def test_an_amendment_after_a_failed_read_makes_the_next_one_post_selection(back
     with pytest.raises(Refused, match="--declare"):
         lab.study.run(evaluate=True)
     assert lab.study.evaluate(declare="the first read crashed").post_selection
+
+
+def with_one_target_file(lab):
+    """Mending it then leaves no file and no session in common with what was sealed."""
+    return lab.edit(target="target/x.txt", seeds=1), lab.folder / "target/x.txt"
+
+
+def test_a_target_that_is_mended_after_a_crashed_read_keeps_its_opening(backend):
+    lab, file = with_one_target_file(backend.lab())
+    (lab.folder / "break_target").touch()
+    with pytest.raises(TaskError):
+        lab.study.run(evaluate=True)
+    (lab.folder / "break_target").unlink()
+    file.write_text(file.read_text() + "mended\n")
+    with pytest.raises(Refused, match="now names other data"):
+        lab.study.evaluate()
+    lab.edit(score={"weights": {"loss": -1}}).study.amend("the target was broken")
+    with pytest.raises(Refused, match=r"(?s)one that this study had before.*--declare"):
+        lab.study.run(evaluate=True)
+    status = lab.study.evaluate(declare="the first read crashed")
+    assert (status.winner, status.openings, status.post_selection) == ("B", 2, True)
+    assert "The study's target was changed after opening 1, which still counts." in status.caveats
+
+
+def test_a_prior_read_follows_the_study_to_its_mended_target(lab, inline):
+    lab, file = with_one_target_file(lab)
+    lab.edit(prior_reads="a plot").study.search()
+    file.write_text(file.read_text() + "mended\n")
+    lab.edit(prior_reads=[]).study.amend("the target was broken")
+    status = lab.study.run(evaluate=True)
+    assert (status.openings, status.post_selection) == (1, True)
+    assert "Read before oneread: a plot." in status.caveats
+
+
+def test_the_result_is_not_repeated_for_other_data(lab, inline):
+    lab, file = with_one_target_file(lab)
+    result = lab.study.run(evaluate=True).target
+    with pytest.raises(Refused, match=r"(?s)now names other data.*another `name:`"):
+        lab.edit(target="target/y.txt").study.evaluate()
+    assert lab.edit(target=str(shutil.copy(file, lab.folder))).study.evaluate().target == result
+    file.write_text("other rows")
+    with pytest.raises(Refused, match="now names other data"):
+        lab.edit(target="target/x.txt").study.evaluate()
+    file.unlink()
+    assert lab.study.evaluate().target == result
+
+
+def test_a_lock_without_a_checkpoint_and_a_score_equal_to_the_targets_are_caveats(lab, inline):
+    (lab.folder / "task.py").write_text(
+        "def train(trial):\n    return {'loss': trial.config['loss'] / 3, 'flag': 0}\n"
+        "def evaluate(evaluation):\n    return {'error': 1 / 3, 'misses': 0}\n"
+    )
+    status = lab.edit(seeds=1).study.run(evaluate=True)
+    assert status.gates[1].detail == "config, code; no checkpoint is locked"
+    assert "sha256.checkpoint none" in text.status(status)
+    assert "so no checkpoint is locked" in status.caveats[-2]
+    assert "score `loss` equals its `error` on the target (0.333333)" in status.caveats[-1]
 
 
 @everywhere

@@ -1,26 +1,40 @@
 """Any order of operations, with a crash at any write, keeps the record's promises."""
 
 import contextlib
+import copy
 import itertools
 import shutil
 from collections import Counter
+from pathlib import Path
 
 import pytest
 import sqlalchemy as sa
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    invariant,
+    rule,
+    run_state_machine_as_test,
+)
 from mlflow.exceptions import MlflowException
 
-from oneread import Refused
+from oneread import Refused, TaskError
 from oneread.protocol import events
 from oneread.registry.files import FolderFiles
+from oneread.registry.mlflow import storage
 from oneread.registry.target.vault import Vault
 from oneread.reporting.render import plots
-from oneread.steps import receipt
+from oneread.steps import reading, receipt, verifying
 from tests.support.lab import SEESAW, TWO, Lab
 
-SMALL = {"candidates": TWO, "seeds": {"discovery": 1, "confirm": 2, "step": 1, "max": 3}}
+pytestmark = pytest.mark.slow
+SMALL = {
+    "candidates": TWO,
+    "seeds": {"discovery": 1, "confirm": 2, "step": 1, "max": 3},
+    "target": "target/x.txt",  # one file, so that a change leaves nothing in common
+}
 
 
 class Crash(BaseException):
@@ -42,7 +56,7 @@ class Crasher:
         """Whether the operation crashed."""
         self.fuse = fuse
         try:
-            with contextlib.suppress(Crash, Refused, MlflowException):
+            with contextlib.suppress(Crash, Refused, TaskError, MlflowException):
                 operation()
             return self.fuse is not None and self.fuse < 0
         finally:
@@ -83,13 +97,21 @@ def crasher(monkeypatch, inline):
         wrap(owner, name)
     monkeypatch.setattr(plots, "round_png", lambda *_: b"")  # drawing would take most of the time
     monkeypatch.setattr("oneread.registry.api.leases._RENEW_SECONDS", 3600)
+    # A crash here is no power cut, so nothing needs to reach the disk.
+    monkeypatch.setattr("os.fsync", lambda _: None)
+    engine = storage._engine
+    monkeypatch.setattr(storage, "_engine", lambda url, *_: engine(url, "synchronous = OFF"))
     sa.event.listen(sa.Engine, "commit", commit)
     yield made
     sa.event.remove(sa.Engine, "commit", commit)
 
 
 def assert_promises(lab):
-    state, locked, attempts = lab.state, False, 0
+    """Returns the study's state."""
+    with lab.study.session() as session:
+        state, locked, attempts = session.state(), False, 0
+        if state.declared:
+            verifying.verify(session)
     for entry in state.entries:
         if isinstance(entry.event, events.Declared | events.Locked):
             locked = isinstance(entry.event, events.Locked)
@@ -101,8 +123,7 @@ def assert_promises(lab):
     assert len(lab.calls("target")) <= attempts
     results = Counter(e.event.cell.key for e in state.entries if e.kind == "accepted")
     assert set(results.values()) <= {1}
-    if state.declared:
-        lab.study.verify()
+    return state
 
 
 def test_a_crash_at_each_write_of_the_protocol_resumes(tmp_path, empty_workspace, crasher):
@@ -127,14 +148,34 @@ def test_a_crash_at_each_write_of_the_protocol_resumes(tmp_path, empty_workspace
 def test_no_order_of_operations_and_crashes_breaks_a_promise(tmp_path, empty_workspace, crasher):
     numbers, reached = itertools.count(), set()
     fuses = st.none() | st.integers(0, 12) | st.integers(0, 40)
+    start = Lab(tmp_path / "new", **SMALL)
+    shutil.copytree(empty_workspace, start.folder / ".oneread")
+    (start.folder / "c.yaml").write_text(
+        "{name: c, from: A, seeds: 1, arms: {a: {}, b: {loss: 3}}}"
+    )
+    start.folder = shutil.copytree(start.folder, tmp_path / "locked")
+    start.study.run()
+    start.folder = shutil.copytree(start.folder, tmp_path / "crashed")
+    (start.folder / "break_target").touch()
+    crasher.run(start.study.evaluate, None)
+    (start.folder / "break_target").unlink()
 
     class Protocol(RuleBasedStateMachine):
-        def __init__(self):
-            super().__init__()
-            self.lab = Lab(tmp_path / str(next(numbers)), **SMALL)
-            shutil.copytree(empty_workspace, self.lab.folder / ".oneread")
-            self.file = self.lab.folder / "arms.yaml"
-            self.file.write_text("{name: c, from: A, seeds: 1, arms: {a: {}, b: {loss: 3}}}")
+        @initialize(stage=st.sampled_from(["crashed", "locked", "new"]))
+        def begin(self, stage):
+            self.lab = copy.deepcopy(start)
+            self.lab.folder = shutil.copytree(tmp_path / stage, tmp_path / str(next(numbers)))
+            self.sights = [(self.lab.state.declared_at, None)] if stage == "crashed" else []
+            """Each time that a target was seen: by which lock and comparison, or which copy."""
+            self.blind = None
+            """Whether, by the time of the result, nothing but its own lock had seen a target."""
+            self.openings = 0
+
+        def read(self, fuse, declare, comparison=None):
+            calls = len(self.lab.calls("target"))
+            crasher.run(lambda: self.lab.study.evaluate(declare, comparison), fuse)
+            if len(self.lab.calls("target")) > calls:
+                self.sights.append((self.lab.state.declared_at, comparison))
 
         @rule(fuse=fuses, verb=st.sampled_from(["search", "lock", "run"]))
         def advance(self, fuse, verb):
@@ -144,16 +185,38 @@ def test_no_order_of_operations_and_crashes_breaks_a_promise(tmp_path, empty_wor
         def override(self, fuse):
             crasher.run(lambda: self.lab.study.lock("because"), fuse)
 
-        @rule(fuse=fuses, declare=st.sampled_from([None, "again"]), run=st.booleans())
-        def evaluate(self, fuse, declare, run):
-            if run:
-                crasher.run(self.lab.study.run, None)
-            crasher.run(lambda: self.lab.study.evaluate(declare), fuse)
+        @rule(fuse=fuses, declare=st.sampled_from([None, "again"]), fails=st.booleans())
+        def evaluate(self, fuse, declare, fails):
+            if fails:
+                (self.lab.folder / "break_target").touch()
+            self.read(fuse, declare)
+            (self.lab.folder / "break_target").unlink(missing_ok=True)
 
         @rule(fuse=fuses, candidates=st.sampled_from([TWO, SEESAW, TWO | {"B": {"loss": 0}}]))
         def amend(self, fuse, candidates):
             self.lab.edit(candidates=candidates)
             crasher.run(lambda: self.lab.study.amend("because"), fuse)
+
+        @rule(fuse=fuses, name=st.sampled_from("xy"), declare=st.sampled_from([None, "mended"]))
+        def change_the_target_and_read_it(self, fuse, name, declare):
+            (self.lab.folder / f"target/{name}.txt").write_text(f"mended {next(numbers)}")
+            self.lab.edit(target=f"target/{name}.txt")
+            crasher.run(lambda: self.lab.study.amend("because"), fuse)
+            crasher.run(self.lab.study.run, None)
+            self.read(None, declare)
+
+        @rule(fuse=fuses)
+        def unseal(self, fuse):
+            out = tmp_path / f"unsealed{next(numbers)}"
+            crasher.run(lambda: self.lab.study.unseal(out=out), fuse)
+            if any(out.glob("*.txt")):
+                self.sights.append(out)
+
+        @rule(fuse=fuses)
+        def declare_a_prior_read(self, fuse):
+            self.lab.edit(prior_reads="a plot")
+            crasher.run(self.lab.study.search, fuse)
+            self.lab.edit(prior_reads=[])
 
         @rule(
             fuse=fuses,
@@ -169,19 +232,51 @@ def test_no_order_of_operations_and_crashes_breaks_a_promise(tmp_path, empty_wor
 
         @rule(fuse=fuses, read=st.booleans())
         def compare(self, fuse, read):
-            crasher.run(lambda: self.lab.study.compare(self.file), fuse)
+            crasher.run(lambda: self.lab.study.compare(self.lab.folder / "c.yaml"), fuse)
             if read and self.lab.state.comparisons:
-                crasher.run(lambda: self.lab.study.evaluate("late", "c"), fuse)
+                self.read(fuse, "late", "c")
 
         @rule(fuse=fuses)
         def seal(self, fuse):
-            crasher.run(lambda: self.lab.study.seal("t", [self.lab.folder / "target"]), fuse)
+            name = f"t{next(numbers)}"
+            crasher.run(lambda: self.lab.study.seal(name, [self.lab.folder / "target"]), fuse)
 
         @invariant()
         def promises_hold(self):
-            assert_promises(self.lab)
-            reached.update(entry.kind for entry in self.lab.state.entries)
+            state = assert_promises(self.lab)
+            with self.lab.study.session() as session:
+                status = reading.view(session).status
+                kinds = {entry.kind for entry in session.registry.ledger.entries(None, 0)}
+            assert status.attempts >= len(self.sights)
+            assert status.openings >= max(len(set(self.sights)), self.openings)
+            self.openings = status.openings
+            if state.result and self.blind is None:
+                self.blind = set(self.sights) == {(state.declared_at, None)}
+            if status.post_selection is False:
+                assert self.blind and "looked" not in kinds
+            reached.update(kinds, [f"post-selection: {status.post_selection}"])
+            if any(isinstance(sight, Path) for sight in self.sights):
+                reached.add("unsealed")
+            if len({opening.event.seal for opening in state.openings.values()}) > 1:
+                reached.add("two targets opened")
 
-    few = settings(max_examples=20, stateful_step_count=12, suppress_health_check=list(HealthCheck))
+    # The ways to a false first read that a short random walk is apt to miss.
+    for stage, steps in [
+        ("crashed", [("change_the_target_and_read_it", None, "x", say) for say in (None, "yes")]),
+        ("locked", [("unseal", None), ("change_the_target_and_read_it", None, "y", None)]),
+        ("crashed", [("evaluate", None, None, False), ("declare_a_prior_read", None)]),
+        (
+            "crashed",
+            [("compare", None, False), ("evaluate", None, None, False), ("compare", None, True)],
+        ),
+    ]:
+        (machine := Protocol()).begin(stage)
+        for name, *arguments in steps:
+            getattr(machine, name)(*arguments)
+            machine.promises_hold()
+    few = settings(max_examples=18, stateful_step_count=7, suppress_health_check=list(HealthCheck))
     run_state_machine_as_test(Protocol, settings=few)
-    assert {"amended", "refused", "locked", "concluded", "opened", "evaluated"} <= reached
+    assert {
+        *("amended", "refused", "locked", "concluded", "resumed", "looked", "unsealed"),
+        *("two targets opened", "post-selection: True", "post-selection: False"),
+    } <= reached

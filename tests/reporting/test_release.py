@@ -8,6 +8,7 @@ import pytest
 from oneread import InputError, Refused, VerificationError
 from oneread.platform import digests, disk
 from oneread.reporting.release import gates as release_gates
+from oneread.reporting.release.redaction import Redaction
 from oneread.reporting.views import identities
 from oneread.steps import releasing
 from oneread.steps.verifying import verify_release
@@ -164,7 +165,7 @@ FAULTS = [
 
 def test_each_gate_fails_for_its_own_fault(finished, tmp_path):
     with finished.study.session() as session:
-        clean = releasing.assemble(session, tmp_path / "clean", True, {}, {})
+        clean = releasing.assemble(session, tmp_path / "clean", True, {}, {}, Redaction())
     for number, (name, harm) in enumerate(FAULTS):
         gate = getattr(release_gates, name)
         assert gate(clean)[0] == []

@@ -39,6 +39,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "studies": reading.studies,
     "amend": running.amend,
     "seal": running.seal,
+    "unseal": running.unseal,
     "verify": running.verify,
     "compare": results.compare,
     "predict": results.predict,

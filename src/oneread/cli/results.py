@@ -222,7 +222,8 @@ def release(
     ] = None,
     key: Annotated[Path | None, Option(help="An elliptic-curve key. Default: a new one.")] = None,
     redact: Annotated[
-        list[str] | None, Option(metavar="FILE", help="Release your edited copy of a code file.")
+        list[str] | None,
+        Option(metavar="FILE|KEY", help="Release your edited code file, or hide a config value."),
     ] = None,
     workspace: Workspace = None,
     as_json: Json = False,

@@ -101,12 +101,16 @@ def evaluate(
         Option(metavar="NAME", help="Leave a comparison out of the first opening."),
     ] = None,
     device: Device = None,
+    accept: Annotated[
+        int | None,
+        Option(metavar="ENTRY", help="Accept others' changes, up to the entry a refusal named."),
+    ] = None,
     workspace: Workspace = None,
     as_json: Json = False,
 ) -> None:
     """Read the target with the Locked model, once."""
     opened = open_study(study, workspace)
-    status = opened.evaluate(declare, comparison, skip or (), device)
+    status = opened.evaluate(declare, comparison, skip or (), device, accept)
     if comparison and as_json:
         return output.show_json(
             status.model_dump() | {"comparison": opened.comparison(comparison).to_dict("records")}
@@ -148,17 +152,21 @@ def seal(
         list[str] | None, Option(metavar="TEXT", help="A look that was taken before oneread.")
     ] = None,
     allow: Annotated[list[str] | None, Option(metavar="USER", help="Who else may open it.")] = None,
+    move: Annotated[
+        bool, Option("--move", help="Delete the plain files once the vault gives them back.")
+    ] = False,
     workspace: Workspace = None,
     as_json: Json = False,
 ) -> None:
     """Encrypt a target into the workspace ahead of time."""
     from oneread import workspaces
 
+    looks, openers = prior_reads or (), allow or ()
     if study:
         opened = open_study(study, workspace)
-        place, sealed = opened.workspace, opened.seal(name, files, prior_reads or (), allow or ())
+        place, sealed = opened.workspace, opened.seal(name, files, looks, openers, move)
     else:
-        place, sealed = workspaces.seal(workspace, name, files, prior_reads or (), allow or ())
+        place, sealed = workspaces.seal(workspace, name, files, looks, openers, move)
     if as_json:
         return output.show_json(sealed.model_dump())
     parsed = (
@@ -172,9 +180,37 @@ def seal(
     )
     if sealed.openers:
         output.show(f"Besides you, it may be opened by {', '.join(sealed.openers)}.")
-    return output.note(
-        f"Next: set `target: sealed:{name}` in the study. Your own copy is untouched."
+    copy = "Your own copy is untouched."
+    if move:
+        output.show(f"Read back, and deleted {count(sealed.removed, 'plain file')}.")
+        copy = "Back up the workspace: only `oneread unseal` gives the files back."
+    return output.note(f"Next: set `target: sealed:{name}` in the study. {copy}")
+
+
+def unseal(
+    name: Annotated[
+        str | None, Argument(help="The name it was sealed as. Default: the study's target.")
+    ] = None,
+    study: Annotated[str | None, Option(help="Use this study's workspace and receipt.")] = None,
+    out: Annotated[Path | None, Option(help="Default: the folder it was sealed from.")] = None,
+    reason: Annotated[str | None, Option(metavar="TEXT", help="Why. Reports show it.")] = None,
+    workspace: Workspace = None,
+    as_json: Json = False,
+) -> None:
+    """Write a sealed target's files out. An opening: later results are post-selection."""
+    from oneread import workspaces
+
+    if study or name is None:
+        found = open_study(study or ".", workspace).unseal(name, out, reason)
+    else:
+        found = workspaces.unseal(workspace, name, out, reason)
+    if as_json:
+        return output.show_json(found.model_dump())
+    output.show(
+        f"Unsealed {count(found.files, 'file')} into {found.folder}\nsha256 {found.sha256}\n"
+        f"The target has {count(found.openings, 'opening')}, with this one."
     )
+    return output.note("Next: any read of it needs `--declare TEXT`, and is post-selection.")
 
 
 def verify(

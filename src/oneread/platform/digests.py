@@ -8,6 +8,8 @@ Listing = dict[str, str]
 """File digests by relative path, with forward slashes."""
 
 PARTS = ("config", "code", "normalizer", "checkpoint")
+NOTHING = hashlib.sha256().hexdigest()
+"""The digest of no file, and of an empty one."""
 
 
 def of_bytes(content: bytes | str) -> str:

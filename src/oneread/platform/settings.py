@@ -110,6 +110,7 @@ class Settings(Value):
     top: Count = 5
     prior_reads: Texts = Field(default_factory=list)
     openers: Texts = Field(default_factory=list)
+    editors: Texts = Field(default_factory=list)
     gate_seeds: Annotated[StrictInt, Field(ge=0, le=100)] = 3
     rehearse: Texts = Field(default_factory=list)
     retain: Literal["all", "finalists"] = "all"

@@ -115,6 +115,10 @@ class Declaration(Value):
         shared = [self.entry, self.data, self.trained_with, self.source.listing]
         return digests.of_json([candidate.config, *shared])
 
+    def subset(self, files: Files) -> str:
+        """The digest of the source or the target, with what `data` says of it."""
+        return digests.of_json([files.listing, self.data])
+
     def cell(self, candidate: Candidate, seed: int, group: str = SEARCH) -> Cell:
         inputs = self.inputs(candidate)
         return Cell(group=group, candidate=candidate.name, seed=seed, inputs=inputs)

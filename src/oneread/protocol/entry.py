@@ -1,6 +1,7 @@
 """An entry of the ledger: the text that is hashed, and the event that it holds."""
 
 import json
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
@@ -17,6 +18,8 @@ class Actor(Value):
     user: str
     host: str
     authenticated: bool = False
+    remote: bool = False
+    """Whether they act through a server."""
 
 
 class Link(Value):
@@ -89,6 +92,11 @@ class Entry(Value):
             )
         except (ValueError, KeyError, TypeError, AttributeError):
             return False
+
+
+def in_order(entries: Iterable[Entry]) -> list[Entry]:
+    """Each of them once."""
+    return sorted({entry.seq: entry for entry in entries}.values(), key=lambda entry: entry.seq)
 
 
 def chained(previous: str, content: str) -> str:

@@ -5,8 +5,8 @@ from typing import ClassVar
 
 from pydantic import Field
 
-from oneread.platform.digests import Listing
-from oneread.platform.values import Value
+from oneread.platform.digests import NOTHING, Listing
+from oneread.platform.values import Value, added
 from oneread.protocol.declaration import Cell, Comparison, Declaration, Files
 from oneread.protocol.score import Round, Row
 
@@ -45,6 +45,10 @@ class Version(Value):
     @property
     def key(self) -> str:
         return f"{self.model}/{self.number}"
+
+    @property
+    def has_checkpoint(self) -> bool:
+        return self.digests["checkpoint"] != NOTHING
 
 
 class Frozen(Event):
@@ -121,6 +125,15 @@ class Amended(Declared):
     kind = "amended"
 
 
+class EditorsNamed(Event):
+    """Who may run, amend and lock the study from here on. An empty list lets every writer."""
+
+    kind = "editors"
+    private = ("editors", "reason")
+    editors: list[str] = Field(default_factory=list)
+    reason: str | None = None
+
+
 class Accepted(Measured):
     kind = "accepted"
     private = ("invalid", "commit")
@@ -186,17 +199,23 @@ class Concluded(Event):
 
 
 class Opened(Event):
+    """In an entry that belongs to no study, the target was unsealed, and no model is named."""
+
     kind = "opened"
     private = ("declaration",)
     seal: int
     number: int
-    """1 for the first opening of this target by any study in the workspace."""
+    """1 for the first that counts: of this target by any study, or of any target by this study."""
     comparison: str | None
     """None for the opening that reads the study's locked model."""
     versions: dict[str, dict[str, str]]
     """The four digests of each model that may see the target, by `Version.key`."""
     attempt: str
     declaration: str | None = None
+    accepted: list[int] = added([])
+    """The entries, made by others, that the opener was shown and accepted."""
+    former_target_seen: bool = added(False)
+    """Whether a target that the study had before this one was read outside the workspace."""
 
 
 class Resumed(Event):

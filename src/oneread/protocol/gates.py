@@ -64,7 +64,12 @@ def digests_match(evidence: LockEvidence) -> tuple[bool, str]:
         for part in digests.PARTS
         if evidence.tags is not None and evidence.tags.get(f"sha256.{part}") != expected[part]
     ]
-    return not problems, "; ".join(problems) or ", ".join(digests.PARTS)
+    if problems:
+        return False, "; ".join(problems)
+    if not evidence.version.has_checkpoint:
+        present = ", ".join(part for part in digests.PARTS if expected[part] != digests.NOTHING)
+        return True, f"{present}; no checkpoint is locked"
+    return True, ", ".join(digests.PARTS)
 
 
 def changed_parts(

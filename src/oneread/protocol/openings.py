@@ -2,12 +2,17 @@
 
 from oneread.errors import InputError, Refused
 from oneread.platform.inventory import Inventory
-from oneread.platform.values import Value
+from oneread.platform.values import Value, added
 from oneread.platform.words import some
-from oneread.protocol import events
-from oneread.protocol.entry import Actor, Entry
+from oneread.protocol import acceptance, events
+from oneread.protocol.entry import Actor, Entry, in_order
 from oneread.protocol.events import Version
 from oneread.protocol.state import Opening, State
+
+INDEX = "manifests/entries.json"
+"""The file in which a release lists the ledger entries that it must show."""
+READS = ("before", "lost")
+"""The looks that make a result post-selection."""
 
 
 class Request(Value):
@@ -16,16 +21,25 @@ class Request(Value):
     skip: list[str] = []  # noqa: RUF012
     """Comparisons to leave out of the first opening."""
     declaration: str | None = None
+    accept: int | None = added(None)
+    """The last of the changes by others that the opener accepts, by its entry."""
+    in_folder: bool | None = added(None)
+    """Whether the opener's folder has the study as it is declared."""
 
 
 class TargetHistory(Value):
-    """What has happened to a target, under any name and by any study in the workspace."""
+    """What has happened to a target, under any name and by any study in the workspace.
+
+    A study's history also has what happened to its former targets before it gave them up.
+    """
 
     sealed: Entry
     openings: list[Entry]
     looks: list[Entry]
     openers: list[str] = []  # noqa: RUF012
     """Who may open it besides its sealer. For a named target, the latest sealing decides."""
+    resumptions: list[Entry] = added([])
+    """Every further attempt at the openings. Only a study's history has them."""
 
     @property
     def seal(self) -> events.Sealed:
@@ -37,7 +51,23 @@ class TargetHistory(Value):
         return [look for look in looks if isinstance(look, events.Looked) and look.how in how]
 
     def before(self, opening: Opening) -> list[Entry]:
-        return [entry for entry in self.openings if entry.seq < opening.entry.seq]
+        """What rules out a first read: earlier openings, and an unsealing at any time."""
+        return [e for e in self.openings if e.seq < opening.entry.seq or is_unsealing(e)]
+
+
+def entries_about(state: State, past: TargetHistory | None) -> list[Entry]:
+    """The study's own entries, and whatever touched its target."""
+    others = [past.sealed, *past.looks, *past.openings, *past.resumptions] if past else []
+    return in_order(state.entries + others)
+
+
+def index_of(entries: list[Entry]) -> bytes:
+    """The text of a release's `INDEX`. The entry that makes the release holds its digest."""
+    return f"{[entry.seq for entry in entries]}\n".encode()
+
+
+def is_unsealing(entry: Entry) -> bool:
+    return isinstance(entry.event, events.Opened) and not entry.study
 
 
 def pending_opening(state: State, comparison: str | None) -> Opening | None:
@@ -79,6 +109,7 @@ def admit(state: State, past: TargetHistory, request: Request, actor: Actor) -> 
     if pending is None:
         versions = _models(state, lock, request)
         require_declaration(past.openings, request.declaration)
+        acceptance.require_accepted(to_accept(state, request, actor), actor.user, request.accept)
         return versions
     if pending.entry.user != actor.user:
         raise Refused(
@@ -90,14 +121,27 @@ def admit(state: State, past: TargetHistory, request: Request, actor: Actor) -> 
     return [state.versions[key] for key in pending.event.versions if key not in pending.results]
 
 
+def to_accept(state: State, request: Request, actor: Actor) -> list[Entry]:
+    """In a folder, whoever can change the study can read the vault, so there is nothing to ask."""
+    if not actor.remote:
+        return []
+    return acceptance.unseen(state, actor.user, _comparisons(state, request), request.in_folder)
+
+
 def is_post_selection(past: TargetHistory, opening: Opening) -> bool:
-    return bool(past.before(opening) or opening.declaration or past.looked("before", "lost"))
+    seen = past.before(opening) or past.looked(*READS) or opening.event.former_target_seen
+    return bool(seen or opening.declaration)
+
+
+def is_opener(past: TargetHistory, actor: Actor) -> bool:
+    """Without authentication a name proves nothing, so only a list that was given is applied."""
+    checked = actor.authenticated or past.openers
+    return not checked or actor.user in [past.sealed.user, *past.openers]
 
 
 def require_opener(past: TargetHistory, actor: Actor) -> None:
-    """Without authentication a name proves nothing, so only a list that was given is applied."""
     allowed = [past.sealed.user, *past.openers]
-    if (actor.authenticated or past.openers) and actor.user not in allowed:
+    if not is_opener(past, actor):
         remedy = "Ask one of them to run the command in a copy of the study's folder"
         if past.seal.name:
             remedy += f", or {allowed[0]} to seal `{past.seal.name}` again with `--allow`"
@@ -107,14 +151,31 @@ def require_opener(past: TargetHistory, actor: Actor) -> None:
         )
 
 
+def require_right_to_note(past: TargetHistory, look: events.Looked, actor: Actor) -> None:
+    """Such a read relabels the results of every study on the target, for good."""
+    if look.how in READS and not is_opener(past, actor):
+        allowed = ", ".join([past.sealed.user, *past.openers])
+        raise Refused(
+            f"{actor.user} may not declare a prior read of this target: only {allowed} can.\n"
+            "Ask one of them to record it, or take it out of `prior_reads`."
+        )
+
+
 def require_declaration(earlier: list[Entry], declaration: str | None) -> None:
     if earlier and not declaration:
         first = earlier[0]
+        how = "with `oneread unseal`" if is_unsealing(first) else f"for the study `{first.study}`"
         raise Refused(
-            f"This target, or one that shares data with it, was opened by {first.user} on "
-            f"{first.at[:10]} for the study `{first.study}`.\nTo open it again, say why with "
+            "This target, one that shares data with it, or one that this study had before, was "
+            f"opened by {first.user} on {first.at[:10]} {how}.\nTo open it again, say why with "
             "`--declare TEXT`. The result will be labelled post-selection."
         )
+
+
+def _comparisons(state: State, request: Request) -> list[str]:
+    if request.comparison is None:
+        return [name for name in state.comparisons if name not in request.skip]
+    return [request.comparison]
 
 
 def _models(state: State, lock: events.Locked, request: Request) -> list[Version]:
@@ -122,12 +183,9 @@ def _models(state: State, lock: events.Locked, request: Request) -> list[Version
         raise InputError(
             f"No comparison is named {some(unknown)}. Declare it with `oneread compare STUDY FILE`."
         )
-    if request.comparison is None:
-        names = [n for n in state.comparisons if n in state.before_lock and n not in request.skip]
-    elif state.result is None:
+    if request.comparison is not None and state.result is None:
         raise Refused("The locked model is read first. Run `oneread evaluate` by itself.")
-    else:
-        names = [request.comparison]
+    names = _comparisons(state, request)
     if unfinished := [name for name in names if name not in state.concluded]:
         raise Refused(
             f"The comparison {some(unfinished)} has no validation verdict yet.\n"

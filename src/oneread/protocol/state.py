@@ -55,6 +55,7 @@ class State:
         self.evaluations: dict[str, Evaluated] = {}
         self.published: dict[str, events.Published] = {}
         self.pruned: set[str] = set()
+        self.editors: list[str] = []
         self._start_over()
         self.extend(entries)
 
@@ -122,6 +123,8 @@ class State:
                 self.published[event.topic] = event
             case events.Pruned():
                 self.pruned.update(event.runs)
+            case events.EditorsNamed():
+                self.editors = event.editors
 
     def _list_arms(self) -> None:
         declaration = self.declaration
@@ -152,6 +155,16 @@ class State:
     @property
     def experiment(self) -> int:
         return self.require_declared().experiment
+
+    @property
+    def seals(self) -> dict[int, int | None]:
+        """Every target that the study has had, with the entry in which it gave that one up."""
+        found: dict[int, int | None] = {}
+        for entry in self.entries:
+            if isinstance(entry.event, events.Declared):
+                found = {seal: until or entry.seq for seal, until in found.items()}
+                found[entry.event.declaration.seal] = None
+        return found
 
     @property
     def all_comparisons(self) -> list[Comparison]:

@@ -44,6 +44,7 @@ def check(session: Session, target_units: bool) -> Checked:
     warnings = [
         *audit.warnings,
         *directions.sign_warnings(draft.score.weights),
+        *draft.private_values(),
         *notices.of(session),
     ]
     if not draft.target.inventory.files:

@@ -24,6 +24,14 @@ def edits(session: Session, draft: Draft) -> list[str]:
     return changes(state.declaration, draft.revised(state.declaration, session))
 
 
+def is_in_folder(session: Session) -> bool:
+    """Whether the study's folder has the declared code, byte for byte, and declared settings."""
+    try:
+        return not edits(session, drafting.draft(session, upgrade=True))
+    except (InputError, Refused):
+        return False
+
+
 def tell_of_unused_edits(session: Session) -> None:
     """`lock` and `evaluate` go by the declaration, even if the task's file is gone."""
     try:
@@ -51,6 +59,7 @@ def declare(
 ) -> list[str]:
     """Declare the study unless it stands as declared, and return what changed."""
     state, registry, settings = session.state(), session.registry, session.file.settings
+    renamed = _name_editors(session, lease, reason)
     changed = edits(session, draft)
     if state.declared is None or changed:
         if state.committed:
@@ -63,6 +72,7 @@ def declare(
         candidates = pool.run(Resolve(draft.settings))
         gate = gate_of(session, hooks, pool)
         warn(session, [*pool.run(Check()).warnings, *directions.sign_warnings(draft.score.weights)])
+        warn(session, draft.private_values())
         source = draft.source.replace(sessions=pool.run(Fingerprint()))
         seal, plain, target = draft.target.seal, draft.target.plain, draft.target.inventory
         if plain:
@@ -93,4 +103,16 @@ def declare(
         )
         registry.declarations.declare(lease, declaration, code, source, settings.target, reason)
     sealing.note_file_prior_reads(session)
-    return changed
+    return changed + renamed
+
+
+def _name_editors(session: Session, lease: Lease, reason: str | None) -> list[str]:
+    """Only `amend` changes a list, so that an outdated folder cannot drop or restore a name."""
+    old, new = session.state().editors, session.file.settings.editors
+    if isinstance(session.place, str) and set(old) != set(new) and (reason or not old):
+        session.registry.declarations.name_editors(lease, new, reason)
+        before, after = (some(names, 20) or "every writer" for names in (old, new))
+        session.progress.say(f"From now on, the study may be edited by {after}.")
+        return [f"editors: {before} → {after}"]
+    warn(session, notices.of_editors(session))
+    return []

@@ -13,6 +13,7 @@ from oneread.platform.snapshot import Code
 from oneread.platform.words import count, some
 from oneread.protocol.declaration import GATE, Candidate, Comparison, Declaration, Files
 from oneread.protocol.openings import refuse_overlap
+from oneread.reporting.release import privacy
 from oneread.runtime.hooks import Hook, Resolve
 from oneread.runtime.pool import Pool
 from oneread.runtime.runner import Setup
@@ -36,6 +37,10 @@ class Draft:
     score: Score
     source: Inventory
     target: Target
+
+    def private_values(self) -> list[str]:
+        configs = [self.setup.data, *self.settings.values()]
+        return privacy.config_warnings(configs, str(self.setup.folder))
 
     def revised(self, old: Declaration, session: Session) -> Declaration:
         """`old` as the file has it now, as far as that can be said without running the task."""

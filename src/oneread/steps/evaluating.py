@@ -28,6 +28,8 @@ def evaluate(session: Session, request: Request, device: str | None) -> None:
                 f"{lost[0][1]}.\nUse the workspace that recorded it. If that is gone, say so with "
                 "`--declare TEXT`, and the result will be labelled post-selection."
             )
+        if isinstance(session.place, str):
+            request = request.replace(in_folder=declaring.is_in_folder(session))
         versions = registry.openings.permit(lease, request)
         _require_declared_target(session)
         declaring.tell_of_unused_edits(session)
@@ -69,18 +71,23 @@ def lost_openings(session: Session) -> list[tuple[Link, str]]:
 
 
 def _require_declared_target(session: Session) -> None:
-    """A read cannot be taken back, so it is not spent on a target that the file has dropped."""
-    declared = session.state().require_declared()
-    if session.file.settings.target != declared.target_paths:
-        named = drafting.find_target(session).inventory.files
-        if digests.of_listing(named) != declared.declaration.target.digest:
-            raise Refused(
-                "`target:` now names other data than the declared target.\n"
-                "Undo the edit, or record it with `oneread amend --reason TEXT` and lock again."
-            )
+    """No read is spent, and no result repeated, on a target that the study file has dropped."""
+    state = session.state()
+    named = drafting.find_target(session).inventory.files
+    if digests.of_listing(named) == state.declaration.target.digest:
+        return
+    remedy = "record it with `oneread amend --reason TEXT` and lock again"
+    if state.evaluations:
+        remedy = "read that data in a study under another `name:`, as this one has its result"
+    raise Refused(
+        f"`target:` now names other data than the declared target.\nUndo the edit, or {remedy}."
+    )
 
 
 def _repeat(session: Session) -> None:
+    if session.folder:
+        _require_declared_target(session)
+        declaring.tell_of_unused_edits(session)
     session.progress.say(
         "The target was read before. This is the recorded result; nothing is opened."
     )

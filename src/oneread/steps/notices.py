@@ -20,7 +20,20 @@ def of(session: Session) -> list[str]:
         found.append(
             f"`openers` has no effect, as {past.sealed.user} sealed the target with another list."
         )
-    return found + other_workspace(session)
+    return found + of_editors(session) + other_workspace(session)
+
+
+def of_editors(session: Session) -> list[str]:
+    state, listed = session.state(), session.file.settings.editors
+    if not isinstance(session.place, str):
+        return ["`editors` has no effect, as the workspace is not a server."] if listed else []
+    if not state.declared or set(listed) == set(state.editors):
+        return []
+    recorded = ", ".join(state.editors) or "every writer"
+    return [
+        f"`editors` is not as on the record, which lets {recorded} edit the study. "
+        "`oneread amend --reason TEXT` records the file's list."
+    ]
 
 
 def other_workspace(session: Session) -> list[str]:

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,9 +10,10 @@ from oneread.errors import InputError
 from oneread.platform.disk import explained
 from oneread.platform.study_file import StudyFile
 from oneread.platform.words import nearest
+from oneread.protocol.events import Frozen
 from oneread.reporting.render.progress import Progress
 from oneread.reporting.table import Table
-from oneread.reporting.views import status
+from oneread.reporting.views import attachments, status
 from oneread.reporting.views.study import StudyView
 from oneread.steps import notices
 from oneread.steps.session import Place, Session, connect, exists, locate
@@ -67,9 +69,15 @@ def view(session: Session, with_notices: bool = True) -> StudyView:
         past=past,
         status=found.replace(caveats=found.caveats + noticed),
         identity=session.file.settings.identity if session.folder else {},
-        read=lambda run, name: session.registry.ledger.file(state.experiment, run, name),
+        read=partial(read_file, session),
         notices=noticed,
     )
+
+
+def read_file(session: Session, run: Frozen, name: str) -> bytes:
+    ledger, experiment = session.registry.ledger, session.state().experiment
+    attachments.require_small(run, ledger.size(experiment, run.run_id, name))
+    return ledger.file(experiment, run, name)
 
 
 def curves(session: Session, chosen: "pd.DataFrame") -> "pd.DataFrame":

@@ -7,7 +7,7 @@ from pydantic import ConfigDict, ValidationError
 from oneread.errors import InputError
 from oneread.platform import durable
 from oneread.platform.values import Value
-from oneread.protocol.entry import Link
+from oneread.protocol.entry import Entry, Link
 from oneread.protocol.state import State
 
 SUFFIX = ".lock.json"
@@ -48,10 +48,10 @@ def read(folder: Path, study: str) -> Receipt | None:
         raise InputError(f"{file} is not a readable receipt. Restore it from git.") from None
 
 
-def write(folder: Path, state: State, head: Link) -> None:
+def write(folder: Path, state: State, head: Link, unsealings: list[Entry]) -> None:
     """Openings that an older receipt names are carried along, whatever became of their ledger."""
     old = read(folder, state.study)
-    recorded = (opening.entry for opening in state.openings.values())
+    recorded = [*unsealings, *(opening.entry for opening in state.openings.values())]
     openings = {opening.hash: opening for opening in (old.openings if old else [])}
     openings |= {e.hash: OpeningLink(seq=e.seq, hash=e.hash, at=e.at) for e in recorded}
     version, result = state.lock and state.lock.version, state.result

@@ -17,18 +17,20 @@ from oneread.platform.words import nearest, some
 from oneread.protocol import events, gates
 from oneread.protocol.declaration import SEARCH
 from oneread.protocol.entry import Entry
-from oneread.protocol.openings import TargetHistory
+from oneread.protocol.openings import INDEX, TargetHistory, entries_about, index_of
 from oneread.protocol.state import State
-from oneread.reporting.release import bundle, signing
+from oneread.registry.mlflow import runs
+from oneread.reporting.release import bundle, extract, privacy, redaction, signing
 from oneread.reporting.release import gates as release_gates
 from oneread.reporting.release.bundle import Attestation, Manifest
+from oneread.reporting.release.redaction import Redaction
 from oneread.reporting.render.report import render
-from oneread.reporting.views import identities, planning, status, timeline
+from oneread.reporting.views import attachments, identities, planning, status
 from oneread.reporting.views.study import StudyView
 from oneread.runtime.hooks import Imports
 from oneread.runtime.jobs import Evaluate
 from oneread.runtime.pool import Pool
-from oneread.steps import drafting, evaluator, sealing, verifying
+from oneread.steps import drafting, evaluator, reading, sealing, verifying
 from oneread.steps.session import Session
 
 _README = """# {study}
@@ -42,11 +44,16 @@ This folder is the record of one model selection and its held-out result. Start 
 attest. The target's data is not here.
 """
 _REDACTED = "\nThese were edited or added for release, and are not the code that ran: {files}.\n"
+_VALUES_REDACTED = (
+    "\nConfig values are replaced by `(redacted N)` throughout. `verify` names the files and "
+    "ledger entries that it therefore cannot hold to their digests.\n"
+)
 _CODE_IS_LOCKED = (
     " code/ is the snapshot that was locked: edit your own copy of a file, or add one to `code:`, "
-    "and release that with `--redact FILE`."
+    "and release that with `--redact FILE`. `--redact KEY` takes a config's value out of every "
+    "text file, though not out of a binary one."
 )
-_NEVER_SHOWN = ("host", "root", "target_paths", "openers")
+_NEVER_SHOWN = ("host", "root", "target_paths", "openers", "editors")
 
 
 def release(
@@ -70,7 +77,7 @@ def release(
         raise Refused(
             "Only a study with a target result is released. Run `oneread evaluate` first."
         )
-    edited = _edited_code(session, redact)
+    edited, values = _to_redact(session, redact)
     if key is None and signing.is_available():
         key = signing.new_key(session.local / "keys" / f"{secrets.token_hex(4)}.pem")
     public = signing.public_half(key) if key else None
@@ -83,7 +90,7 @@ def release(
             name: Attestation(statement=release_gates.ATTESTATIONS[name], attested=name in attest)
             for name in names
         }
-        assembled = assemble(session, folder, anonymous, attested, edited)
+        assembled = assemble(session, folder, anonymous, attested, edited, values)
         verdicts = release_gates.judge(assembled)
         if failed := {verdict.gate for verdict in verdicts if not verdict.passed}:
             remedy = "Mend what is marked."
@@ -92,14 +99,13 @@ def release(
             raise Refused(f"Nothing was released.\n{gates.lines(verdicts)}\n{remedy}")
         manifest = assembled.manifest.replace(gates=verdicts)
         write_files(folder, {bundle.MANIFEST: manifest.model_dump_json(indent=2).encode()})
-        (folder / bundle.LEDGER).unlink()
+        (folder / extract.FILE).unlink()
         ledger, listing = session.registry.ledger, disk.folder_digests(folder)
-        ledger.release(
-            session.name, events.Released(anonymous=anonymous, verdicts=verdicts, files=listing)
-        )
-        entries = timeline.entries(session.state(), session.history())
-        shown = [_withhold(anonymous, entry) for entry in entries]
-        write_files(folder, {bundle.LEDGER: bundle.extract(ledger.entries(None, 0), shown)})
+        released = events.Released(anonymous=anonymous, verdicts=verdicts, files=listing)
+        ledger.release(session.name, released)
+        made = next(e for e in reversed(session.state().entries) if e.event == released)
+        shown = [*assembled.entries, _withhold(anonymous, values, made)]
+        write_files(folder, {extract.FILE: extract.write(ledger.entries(None, 0), shown)})
         write_files(folder, {bundle.PUBLIC_KEY: public} if public else {})
         write_files(folder, {bundle.SUMS: digests.sha256sum(disk.folder_digests(folder)).encode()})
         if key:
@@ -114,28 +120,36 @@ def release(
     return manifest
 
 
-def _edited_code(session: Session, redact: Sequence[str]) -> dict[str, bytes]:
-    """The code files that are to be released as they are on disk now."""
-    settings, declared = session.file.settings, session.state().declaration.code
+def _to_redact(session: Session, redact: Sequence[str]) -> tuple[dict[str, bytes], Redaction]:
+    """The code files to release as they are on disk now, and the config values to take out."""
+    settings, state = session.file.settings, session.state()
+    declared = state.declaration.code
     try:
         present = snapshot.take(settings.task, settings.code, session.file.folder)
-    except InputError:
-        if redact:
-            raise
-        return {}
+    except InputError:  # a study can be released without its task's files
+        present = Code(entry=state.declaration.entry, files={})
     edited = [name for name, digest in present.listing.items() if declared.get(name) != digest]
-    names = [name if name in present.files else name.removeprefix("code/") for name in redact]
-    for name in names:
-        if name not in edited:
+    files: dict[str, bytes] = {}
+    values: list[str] = []
+    for given in redact:
+        name = given if given in present.files else given.removeprefix("code/")
+        if name in edited:
+            files[name] = present.files[name]
+        elif name in declared:
             raise InputError(
                 f"`--redact` releases your edited copy of {name}, and there is none. Edit it first."
-                if name in declared
-                else f"The task's code has no file `{name}`. {nearest(name, declared)}"
             )
-    kept = [name for name in edited if name in declared and name not in names]
+        elif named := redaction.values_named(state, given):
+            values += named
+        else:
+            raise InputError(
+                f"The task's code has no file `{name}`, and no config has that key or value. "
+                + nearest(name, [*declared, *redaction.keys(state)])
+            )
+    kept = [name for name in edited if name in declared and name not in files]
     if kept and not present.builtin:
         session.progress.say(f"Note: released as locked, without your edits since: {some(kept)}.")
-    return {name: present.files[name] for name in names}
+    return files, Redaction(values)
 
 
 def assemble(
@@ -144,6 +158,7 @@ def assemble(
     anonymous: bool,
     attested: dict[str, Attestation],
     edited: dict[str, bytes],
+    values: Redaction,
 ) -> release_gates.Assembled:
     """Write all of a release but its ledger and checksums, from entries as they will be shown."""
     registry, settings, whole, past = (
@@ -153,28 +168,33 @@ def assemble(
         session.history(),
     )
     assert past and whole.lock and whole.result
-    withhold = partial(_withhold, anonymous)
-    state = State(session.name, map(withhold, whole.entries))
+    entries = entries_about(whole, past)
+    by_seq = {e.seq: values.entry(_withhold(anonymous, values, e), whole) for e in entries}
+    public = list(by_seq.values())
+    state = State(session.name, (by_seq[entry.seq] for entry in whole.entries))
     shown = TargetHistory(
-        sealed=withhold(past.sealed),
-        openings=[*map(withhold, past.openings)],
-        looks=[*map(withhold, past.looks)],
+        sealed=by_seq[past.sealed.seq],
+        openings=[by_seq[entry.seq] for entry in past.openings],
+        looks=[by_seq[entry.seq] for entry in past.looks],
+        resumptions=[by_seq[entry.seq] for entry in past.resumptions],
     )
-    version, declaration = whole.lock.version, whole.declaration
+    version, declaration = whole.lock.version, state.declaration
+    given = values.apply(settings.identity)
     with Pool(drafting.model_setup(session)) as pool:
         model = evaluator.fetch(registry, version, pool)
         for part in ("code", "model"):
             (model / part).mkdir(exist_ok=True)
             shutil.copytree(model / part, folder / part)
-        write_files(folder, {bundle.LOCKED_CONFIG: (model / "config.json").read_bytes()})
+        config = (model / "config.json").read_bytes()
+    write_files(folder, {bundle.LOCKED_CONFIG: config})
     write_files(folder / "code", edited)
-    for run in bundle.with_files(state):
-        files = {name: registry.ledger.file(state.experiment, run, name) for name in run.files}
-        write_files(folder, {bundle.result_path(run, name): data for name, data in files.items()})
+    for run in bundle.with_files(whole):
+        _copy_results(session, run, folder / attachments.path(run, ""))
+    redacted_files = values.files(folder, sorted(folder.rglob("*")))
     read = bundle.reader(folder)
     texts = {name: table.csv() for name, table in bundle.derived(state, read).items()}
-    texts["manifests/identities.csv"] = identities.table(state, settings.identity).csv()
-    texts["configs/declaration.json"] = declaration.model_dump_json(indent=2)
+    texts["manifests/identities.csv"] = identities.table(state, given).csv()
+    texts["configs/declaration.json"] = declaration.model_dump_json(indent=2, exclude={"originals"})
     texts["configs/comparisons.json"] = json.dumps(
         [c.model_dump() for c in state.comparisons.values()], indent=2
     )
@@ -185,15 +205,22 @@ def assemble(
     manifest = _manifest(
         state, read, anonymous, {str(k): v for k, v in settings.licences.items()}, attested
     ).replace(redacted=list(edited))
+    if values.values:
+        texts["README.md"] += _VALUES_REDACTED
+        manifest = manifest.replace(
+            format=bundle.REDACTED_FORMAT,
+            redacted_files=redacted_files,
+            redacted_entries=extract.pins(public),
+        )
+    texts[INDEX] = index_of(entries).decode()
     texts[bundle.MANIFEST] = manifest.model_dump_json(indent=2)
     write_files(folder, {name: text.encode() for name, text in texts.items()})
-    view = StudyView(state, shown, status.of(state, shown, [], None), settings.identity, read)
+    view = StudyView(state, shown, status.of(state, shown, [], None), given, read)
     write_files(folder, render(view))
 
-    entries, home = timeline.entries(whole, past), session.file.folder
+    home = session.file.folder
     # The extract is scanned with the rest, and written again once the release is on the record.
-    scanned = bundle.extract(entries, [*map(withhold, entries)])
-    write_files(folder, {bundle.LEDGER: scanned})
+    write_files(folder, {extract.FILE: extract.write(entries, public)})
     git = [
         identity.git(home, "config", name) or ""
         for name in ("user.name", "user.email", "remote.origin.url")
@@ -202,6 +229,7 @@ def assemble(
         folder=folder,
         manifest=manifest,
         state=state,
+        entries=public,
         target=registry.declarations.inventory(declaration.target.inventory).marks,
         places=[
             str(home),
@@ -216,18 +244,33 @@ def assemble(
             *(entry.user for entry in entries),
             *past.seal.openers,
             *past.openers,
+            *whole.editors,
         ],
-        rehearse=partial(_rehearse, session, folder),
+        rehearse=partial(_rehearse, session, folder, config),
+        redacted=values.pattern,
     )
 
 
-def _withhold(anonymous: bool, entry: Entry) -> Entry:
+def _copy_results(session: Session, run: events.Frozen, folder: Path) -> None:
+    try:
+        for name in run.files:
+            write_files(folder, {name: reading.read_file(session, run, name)})
+    except attachments.TooLarge:  # streamed, where the others go through memory
+        location = runs.location(session.state().experiment, run.run_id)
+        session.registry.access.download(location, folder)
+        verifying.report(digests.differences(run.files, disk.folder_digests(folder)))
+
+
+def _withhold(anonymous: bool, values: Redaction, entry: Entry) -> Entry:
     """The ledger cannot be reworded, so free text that names a private place is withheld too."""
 
     def hide(name: str, value: object) -> bool:
-        return anonymous or name in _NEVER_SHOWN or release_gates.looks_private(str(value))
+        # A list of changes cuts long values short, so a part of one could go unnoticed.
+        if values.touches(value) or (values.values and name == "changes"):
+            return True
+        return anonymous or name in _NEVER_SHOWN or privacy.looks_private(str(value))
 
-    return bundle.withhold(entry, hide)
+    return extract.withhold(entry, hide)
 
 
 def _manifest(
@@ -258,17 +301,21 @@ def _manifest(
     )
 
 
-def _rehearse(session: Session, folder: Path) -> str:
+def _rehearse(session: Session, folder: Path, config: bytes) -> str:
+    """`config` is the locked one, since the code may need a value that is redacted."""
     setup = drafting.declared_setup(session)
     code = Code.stored(setup.code.entry, folder / "code")
     with Pool(replace(setup, code=code, folder=Path(os.devnull), local=None, clean=True)) as pool:
         shutil.copytree(folder / "model", pool.folder / "in/model")
-        shutil.copy(folder / bundle.LOCKED_CONFIG, pool.folder / "in/config.json")
+        (pool.folder / "in/config.json").write_bytes(config)
         pool.run(Evaluate(pool.folder / "in", pool.folder / "out"))
         used = pool.run(Imports())
     if unpinned := set(used) - set((folder / bundle.ENVIRONMENT).read_text().splitlines()):
         raise Refused(f"`evaluate` uses what the environment lock lacks: {some(sorted(unpinned))}")
-    return (
+    done = (
         "the released code and model ran on the source in a new process with an empty folder and "
         f"environment, using {len(used)} packages, all at their locked versions"
     )
+    if config != (folder / bundle.LOCKED_CONFIG).read_bytes():
+        done += ", and the config as it was before redaction"
+    return done

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from oneread.errors import InputError, TaskError
-from oneread.platform import fileset, snapshot
+from oneread.platform import disk, fileset, snapshot
 from oneread.platform.fileset import FileSet
 from oneread.platform.inventory import Inventory
 from oneread.platform.settings import plain_name
 from oneread.platform.values import Value
-from oneread.platform.words import count, folded
+from oneread.platform.words import count, folded, some
 from oneread.protocol import events
 from oneread.registry.api.registry import Registry
 from oneread.registry.api.targets import TargetUpload
@@ -35,6 +35,8 @@ class Sealing(Value):
     openings: int
     """Of this data, under whatever name, so far."""
     openers: list[str]
+    removed: int = 0
+    """How many plain files `move` deleted."""
 
 
 def seal_named(
@@ -43,8 +45,9 @@ def seal_named(
     patterns: Sequence[str | os.PathLike[str]],
     prior_reads: Sequence[str],
     openers: Sequence[str],
+    move: bool = False,
 ) -> Sealing:
-    """With the parser of the session's study, if it has one."""
+    """With the parser of the session's study, if it has one. `move` deletes the plain files."""
     try:
         plain_name(name)
     except ValueError as error:
@@ -52,13 +55,21 @@ def seal_named(
     if not patterns:
         raise InputError("Name the files to seal.")
     files = fileset.find([os.fspath(pattern) for pattern in patterns], Path.cwd(), "target")
+    if move:
+        _require_movable(session, files)
     inventory = files.inventory()
-    if session.folder:
-        settings = session.file.settings
-        code = snapshot.take(settings.task, settings.code, session.folder)
-        inventory = parsed(inventory, files, Setup(code, session.folder, settings.data))
-    seq = seal(session.registry, files, inventory, name, openers, session.progress)
+    seq = _half_moved(session, name, inventory) if move else None
+    if seq is None:
+        if session.folder:
+            settings = session.file.settings
+            code = snapshot.take(settings.task, settings.code, session.folder)
+            inventory = parsed(inventory, files, Setup(code, session.folder, settings.data))
+        seq = seal(session.registry, files, inventory, name, openers, session.progress)
     _note(session, seq, _unrecorded(session, seq, prior_reads))
+    removed = 0
+    if move:
+        session.registry.targets.read_back(seq)
+        removed = _remove(files, inventory, session.progress)
     past = session.registry.targets.history(seq)
     return Sealing(
         name=name,
@@ -68,7 +79,49 @@ def seal_named(
         sessions=past.seal.sessions,
         openings=len(past.openings),
         openers=past.openers,
+        removed=removed,
     )
+
+
+def _require_movable(session: Session, files: FileSet) -> None:
+    place = session.place.resolve() if isinstance(session.place, Path) else None
+    for path in files.paths:
+        if place and path.resolve().is_relative_to(place):
+            raise InputError(
+                f"Nothing was sealed, as `--move` would delete {path}, which is part of the "
+                "workspace.\nName only the target's files."
+            )
+
+
+def _half_moved(session: Session, name: str, inventory: Inventory) -> int | None:
+    """The seal of which these files are the rest, after a `--move` that was interrupted."""
+    registry = session.registry
+    try:
+        seq = registry.targets.named(name)
+    except InputError:
+        return None
+    sealed = registry.declarations.inventory(registry.targets.history(seq).seal.target.inventory)
+    return seq if set(inventory.files.values()) < set(sealed.files.values()) else None
+
+
+def _remove(files: FileSet, sealed: Inventory, progress: Progress) -> int:
+    """Only what the vault holds is deleted, and never a file through a link to it."""
+    paths = dict(zip(files.names, files.paths, strict=True))
+    changed = [name for name, p in paths.items() if disk.file_digest(p) != sealed.files[name]]
+    if changed:
+        raise InputError(
+            f"Nothing was deleted, as {some(changed)} changed after it was sealed.\n"
+            "Wait until nothing writes to the target, and seal it under another name."
+        )
+    linked = [name for name, p in paths.items() if p.is_symlink() or p.stat().st_nlink > 1]
+    for path in paths.values():
+        path.unlink(missing_ok=True)  # two names may lead to one file, through a linked folder
+    if linked:
+        progress.say(
+            f"Warning: the data of {some(linked)} may still be on disk under another name, as "
+            "only a link to it was deleted."
+        )
+    return len(paths)
 
 
 def parsed(inventory: Inventory, files: FileSet, task: Setup) -> Inventory:

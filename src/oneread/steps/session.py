@@ -12,7 +12,7 @@ from oneread.errors import InputError
 from oneread.platform import durable
 from oneread.platform.study_file import StudyFile
 from oneread.protocol.events import Looked
-from oneread.protocol.openings import TargetHistory
+from oneread.protocol.openings import TargetHistory, is_unsealing
 from oneread.protocol.state import State
 from oneread.registry import plugins
 from oneread.registry.api import leases
@@ -90,8 +90,7 @@ class Session:
     record = state  # its released name
 
     def history(self) -> TargetHistory | None:
-        state = self.state()
-        return self.registry.targets.history(state.declaration.seal) if state.declared else None
+        return self.registry.targets.study_history(self.name) if self.state().declared else None
 
     @contextlib.contextmanager
     def holding(self, doing: str) -> Iterator[leases.Lease]:
@@ -110,7 +109,8 @@ class Session:
             self.registry.targets.note(
                 Looked(seal=state.declaration.seal, how="replaced", text=text)
             )
-        receipt.write(self.folder, state, self.registry.ledger.head())
+        unsealings = filter(is_unsealing, self.registry.targets.study_history(self.name).openings)
+        receipt.write(self.folder, state, self.registry.ledger.head(), list(unsealings))
 
     def close(self) -> None:
         if "registry" in vars(self):

@@ -71,7 +71,8 @@ def verify_release(folder: Path, key: Path | None) -> Verified:
     """`key` is the authors' public key, if the reviewer has it from elsewhere than the release."""
     from oneread.reporting.release import bundle, signing
 
-    problems, entry = bundle.problems(folder)
+    findings = bundle.examine(folder)
+    problems, entry = list(findings.problems), findings.entry
     public, checked, unchecked = key or folder / bundle.PUBLIC_KEY, [], []
     if key and not signing.is_available():
         raise InputError(f"Checking a signature needs {signing.INSTALL}.")
@@ -88,11 +89,17 @@ def verify_release(folder: Path, key: Path | None) -> Verified:
     report(problems)
     assert entry is not None
     model = "the locked model's four digests"
-    if redacted := bundle.redacted(folder):
-        model += ", but for the redacted code"
+    code = [name for name in findings.redacted if name.startswith("code/")]
+    others = [name for name in findings.redacted if name not in code]
+    if findings.redacted:
+        model += f", but for the redacted {'files' if others else 'code'}"
+    if code:
         unchecked.append(
-            f"{', '.join(redacted)}: edited or added for release, so not the code that ran"
+            f"{', '.join(code)}: edited or added for release, so not the code that ran"
         )
+    if others:
+        unchecked.append(f"{', '.join(others)}: config values are redacted, so no digest matches")
+    unchecked += findings.unchecked
     checked[:0] = [
         "every file against SHA256SUMS and the ledger",
         f"the ledger's chain, up to entry {entry.seq} with hash {entry.hash}",

@@ -54,7 +54,8 @@ class RequestGuard:
             refusal = 413, limits.message(limit)
         if refusal:
             return await _refuse(*refusal)(scope, receive, send)
-        token = ACTOR.set(Actor(user=user, host=host[:200], authenticated=self._authenticate))
+        actor = Actor(user=user, host=host[:200], authenticated=self._authenticate, remote=True)
+        token = ACTOR.set(actor)
         try:
             return await self._app(scope, limits.counted(receive, limit), send)
         finally:

@@ -7,6 +7,7 @@ from oneread.platform.snapshot import Code
 from oneread.platform.words import some
 from oneread.protocol import events
 from oneread.protocol.declaration import Comparison, Declaration, Files
+from oneread.protocol.editors import require_right_to_name
 from oneread.protocol.edits import changes, refuse_edit, refuse_reranking
 from oneread.protocol.openings import refuse_overlap
 from oneread.registry.api import leases
@@ -75,6 +76,15 @@ class Declarations(Routes):
                     "was declared.\nRestore the file, or give the new comparison another `name:`."
                 )
             tx.append(lease.study, events.Compared(comparison=comparison))
+
+    @route("declarations/editors", "write")
+    def name_editors(self, lease: Lease, editors: list[str], reason: str | None) -> None:
+        """This is no amendment: it leaves the lock alone, and is allowed after the result."""
+        with self.storage.ledger.writing() as tx:
+            state = leases.require(tx, lease)
+            if set(editors) != set(state.editors):
+                require_right_to_name(state, editors, actor())
+                tx.append(lease.study, events.EditorsNamed(editors=editors, reason=reason))
 
     @route("declarations/code", "read")
     def code(self, experiment: int, declaration: Declaration) -> Code:

@@ -2,14 +2,16 @@
 
 import sqlalchemy as sa
 
-from oneread.errors import InputError, VerificationError
+from oneread.errors import InputError, Refused, VerificationError
 from oneread.platform import digests
 from oneread.protocol import events
 from oneread.protocol.entry import Entry, Link
+from oneread.protocol.openings import INDEX, entries_about, index_of
 from oneread.registry.api import verification
 from oneread.registry.api.route import Routes, route
 from oneread.registry.ledger import schema
 from oneread.registry.mlflow import names, projection, run_content, runs
+from oneread.registry.target import history
 
 
 class Entries(Routes):
@@ -56,6 +58,16 @@ class Entries(Routes):
             raise VerificationError(f"{name} of run {run.run_id} changed. Run `oneread verify`.")
         return content
 
+    @route("journal/size", "read")
+    def size(self, experiment: int, run_id: str, name: str) -> int:
+        """In bytes, so that a reader can leave a large file alone."""
+        try:
+            return self.storage.file_size(runs.location(experiment, run_id), name)
+        except FileNotFoundError:
+            raise VerificationError(
+                f"{name} of run {run_id} is missing. Run `oneread verify`."
+            ) from None
+
     @route("journal/curves", "read")
     def curves(self, run_ids: list[str]) -> list[runs.CurveRow]:
         with self.storage.ledger.reading() as tx:
@@ -93,6 +105,15 @@ class Entries(Routes):
     @route("journal/release", "write")
     def release(self, study: str, event: events.Released) -> None:
         with self.storage.ledger.writing() as tx:
-            if tx.state(study).result is None:
+            state = tx.state(study)
+            if state.result is None:
                 raise InputError(f"`{study}` has no target result to release.")
+            if state.entries[-1].event == event:  # the client asks again
+                return
+            due = digests.of_bytes(index_of(entries_about(state, history.of_study(tx, state))))
+            if event.files.get(INDEX, due) != due:
+                raise Refused(
+                    "Nothing was released, as the ledger has entries of this study or its target "
+                    "that the release lacks.\nRun the same command again."
+                )
             tx.append(study, event)

@@ -11,6 +11,7 @@ import sqlalchemy as sa
 from oneread.errors import OnereadError, Refused
 from oneread.platform.identity import Process
 from oneread.platform.values import Value
+from oneread.protocol.editors import require_editor
 from oneread.protocol.state import State
 from oneread.registry.api.route import Routes, route
 from oneread.registry.ledger import schema
@@ -39,6 +40,8 @@ class Leases(Routes):
     def acquire(self, lease: Lease, holder: Holder, dead: Holder | None) -> Holder | None:
         """Take the study, unless somebody other than `dead` has it: then say who."""
         with self.storage.ledger.writing() as tx:
+            if holder.doing != "evaluate":  # before any work; the ledger checks each entry too
+                require_editor(tx.state(lease.study), actor())
             current = _row(tx, lease.study)
             if current and current.token != lease.token and current.expires > time.time():
                 other = Holder.model_validate_json(current.holder)

@@ -9,6 +9,7 @@ from oneread.platform.words import some
 from oneread.protocol import events, gates
 from oneread.protocol.events import Version
 from oneread.protocol.openings import (
+    READS,
     Request,
     TargetHistory,
     admit,
@@ -17,6 +18,7 @@ from oneread.protocol.openings import (
     refuse_overlap,
     require_declaration,
     require_lock,
+    to_accept,
 )
 from oneread.protocol.outcome import Outcome, Slot
 from oneread.protocol.state import Opening, State
@@ -75,6 +77,9 @@ class Openings(Routes):
                 versions={version.key: version.digests for version in versions},
                 attempt=attempt,
                 declaration=request.declaration,
+                accepted=[entry.seq for entry in to_accept(state, request, actor())],
+                former_target_seen=bool(past.looked(*READS))
+                and not history.of(tx, state.declaration.seal).looked(*READS),
             )
             once = f"{state.declared_at}/{request.comparison or ''}"
             return tx.append(lease.study, opened, once).seq
@@ -100,7 +105,7 @@ class Openings(Routes):
             refuse_overlap(
                 rx.inventory(state.declaration.source.inventory), history.marks(rx, seal)
             )
-            require_declaration(history.of(rx, seal).before(current), current.declaration)
+            require_declaration(history.of_study(rx, state).before(current), current.declaration)
 
     @route("openings/begin", "write")
     def begin(self, lease: Lease, opening: int, key: str) -> Slot:
@@ -171,7 +176,7 @@ def _admit(tx: Reading, state: State, request: Request) -> tuple[list[Version], 
     require_lock(state)
     if breaks := tx.breaks():
         raise VerificationError(f"Nothing was opened: {some(breaks)}.\nRun `oneread verify`.")
-    past = history.of(tx, state.declaration.seal)
+    past = history.of_study(tx, state)
     versions = admit(state, past, request, actor())
     for version in versions:
         gates.require_intact(version, stored(tx, state, version))

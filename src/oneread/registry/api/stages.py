@@ -5,6 +5,7 @@ from oneread.platform import digests
 from oneread.platform.words import some
 from oneread.protocol import events, gates
 from oneread.protocol.declaration import SEARCH, Cell
+from oneread.protocol.editors import require_editor
 from oneread.protocol.events import Verdict, Version
 from oneread.protocol.rules.rule import Selection
 from oneread.protocol.score import summarise
@@ -12,7 +13,7 @@ from oneread.protocol.state import State
 from oneread.registry.api import leases
 from oneread.registry.api.leases import Lease
 from oneread.registry.api.route import Routes, route
-from oneread.registry.ledger.transaction import Reading
+from oneread.registry.ledger.transaction import Reading, actor
 from oneread.registry.mlflow import runs, versions, view
 from oneread.registry.mlflow.names import comparison_model
 
@@ -76,6 +77,7 @@ class Stages(Routes):
         with self.storage.ledger.writing() as tx:
             tx.forget(study)
             state = tx.state(study)
+            require_editor(state, actor())
             version = _version(state, number)
             verdicts = gates.judge(_evidence(tx, state, version, tx.breaks()))
             failed = gates.blocking(verdicts, overridden=bool(override or state.lock))

@@ -1,21 +1,23 @@
-"""Sealing targets, and recording looks at them that are no openings."""
+"""Sealing and unsealing targets, and recording looks at them that are no openings."""
 
 from collections.abc import Iterable
 from pathlib import Path
 
-from oneread.errors import InputError, Refused
+from oneread.errors import InputError, Refused, VerificationError
+from oneread.platform import digests
 from oneread.platform.disk import inside
 from oneread.platform.inventory import Inventory
 from oneread.platform.values import Value
-from oneread.platform.words import nearest
+from oneread.platform.words import nearest, some
 from oneread.protocol import events
 from oneread.protocol.declaration import Files
-from oneread.protocol.openings import TargetHistory
+from oneread.protocol.openings import TargetHistory, require_opener, require_right_to_note
 from oneread.protocol.state import State
 from oneread.registry.api.route import Routes, route
+from oneread.registry.ledger import schema
 from oneread.registry.ledger.transaction import Reading, Writing, actor
 from oneread.registry.target import history
-from oneread.registry.target.vault import Vault
+from oneread.registry.target.vault import Sink, Splitter, Vault
 
 
 class TargetUpload(Value):
@@ -74,6 +76,60 @@ class Targets(Routes):
             history.seal(tx, seal)
             return history.of(tx, seal)
 
+    @route("targets/study_history", "read")
+    def study_history(self, study: str) -> TargetHistory:
+        with self.storage.ledger.reading() as tx:
+            ledger, kinds = schema.ledger.c, (events.Declared.kind, events.Amended.kind)
+            # Its declarations are enough, and its results can be many.
+            declared = State(study, tx.entries(ledger.study == study, ledger.kind.in_(kinds)))
+            return history.of_study(tx, declared)
+
+    @route("targets/read_back", "write")
+    def read_back(self, seal: int) -> None:
+        """Decrypt a target and hash its files. Nothing of it is kept or leaves the registry."""
+        sealed = self._intact(seal)
+        with self.storage.ledger.reading() as tx:
+            splitter = Splitter(tx.inventory(sealed.target.inventory))
+        Vault(self.storage.folder).get(sealed.cipher, splitter.write)
+        if problems := splitter.finish():
+            raise VerificationError(
+                f"The vault does not give the target back: {some(problems)}.\n"
+                "Keep your own copy, and restore the vault from a backup."
+            )
+
+    @route("targets/unseal", "write")
+    def unseal(self, seal: int, reason: str | None, token: str, sink: Sink) -> None:
+        """Record an opening, and then stream. A request that is sent again has the same `token`."""
+        sealed, attempt = self._intact(seal), digests.of_bytes(token)
+        with self.storage.ledger.writing() as tx:
+            past = history.of(tx, seal)
+            require_opener(past, actor())
+            if breaks := tx.breaks():
+                raise VerificationError(
+                    f"Nothing was opened: {some(breaks)}.\nRun `oneread verify`."
+                )
+            opened = events.Opened(
+                seal=seal,
+                number=len(past.openings) + 1,
+                comparison=None,
+                versions={},
+                attempt=attempt,
+                declaration=(reason or "").strip() or None,
+            )
+            mine = (e.event for e in past.openings if not e.study and e.user == actor().user)
+            if not any(isinstance(e, events.Opened) and e.attempt == attempt for e in mine):
+                tx.append("", opened)
+        Vault(self.storage.folder).get(sealed.cipher, sink)
+
+    def _intact(self, seal: int) -> events.Sealed:
+        with self.storage.ledger.reading() as tx:
+            sealed = history.seal(tx, seal)
+        if problem := Vault(self.storage.folder).problem(sealed.cipher, sealed.recipient):
+            raise VerificationError(
+                f"Nothing was opened or deleted: {problem}.\nRestore it from a backup."
+            )
+        return sealed
+
     @route("targets/note", "write")
     def note(self, look: events.Looked) -> None:
         """Record a look that was taken elsewhere, unless it is on the record already."""
@@ -82,9 +138,10 @@ class Targets(Routes):
             past = history.of(tx, look.seal)
             if (look.text, look.opening) in [(k.text, k.opening) for k in past.looked(look.how)]:
                 return
+            require_right_to_note(past, look, actor())
             tx.append("", look)
             if look.how == "before":
-                for study in dict.fromkeys(entry.study for entry in past.openings):
+                for study in dict.fromkeys(entry.study for entry in past.openings if entry.study):
                     _relabel(tx, tx.state(study), {entry.seq for entry in past.openings})
 
 

@@ -12,6 +12,7 @@ import sqlalchemy as sa
 from oneread.errors import VerificationError
 from oneread.platform import digests, identity
 from oneread.platform.inventory import Inventory
+from oneread.protocol import editors
 from oneread.protocol.entry import Actor, Entry, Link
 from oneread.protocol.events import Event
 from oneread.protocol.state import State
@@ -101,6 +102,8 @@ class Writing(Reading):
 
     def append(self, study: str, event: Event, once: str | None = None) -> Entry:
         """`once` names something that the study may record only one time."""
+        if isinstance(event, editors.EDITS) and actor().remote:
+            editors.require_editor(self.state(study), actor())
         entry = chain.entry_after(self.head(), study, event, actor())
         key = once and f"{study}/{event.kind}/{once}"
         self.connection.execute(schema.ledger.insert(), entry.model_dump() | {"key": key})

@@ -65,6 +65,14 @@ class BucketFiles:
         except self._s3.exceptions.NoSuchKey:
             raise FileNotFoundError(f"{location}/{name}") from None
 
+    def size(self, location: str, name: str) -> int:
+        try:
+            return int(self._s3.head_object(**self._object(location, name))["ContentLength"])
+        except self._s3.exceptions.ClientError as error:
+            if error.response["Error"]["Code"] == "404":
+                raise FileNotFoundError(f"{location}/{name}") from None
+            raise
+
     def write(self, location: str, files: Mapping[str, bytes]) -> None:
         for name, content in files.items():
             self._s3.put_object(**self._object(location, name), Body=content)

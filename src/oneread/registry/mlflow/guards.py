@@ -11,6 +11,7 @@ from urllib.parse import urlparse
 import sqlalchemy as sa
 from mlflow.utils.file_utils import local_file_uri_to_path
 
+from oneread.registry.ledger import schema
 from oneread.registry.ledger.transaction import Reading
 from oneread.registry.mlflow import locate, names, tables
 
@@ -49,12 +50,44 @@ def _run(tx: Reading, call: Arguments) -> str | None:
     return _closed(tx, call["run_id"])
 
 
+def open_name(tx: Reading, run_id: object) -> str | None:
+    """The name of a run of oneread's that the study's present holder may yet finish."""
+    run, tag, experiment = tables.runs.c, tables.tags.c, tables.experiments.c
+    query = sa.select(run.name).where(
+        run.run_uuid == run_id,
+        run.lifecycle_stage == "active",
+        tag.run_uuid == run.run_uuid,
+        tag.key == names.KIND,
+        experiment.experiment_id == run.experiment_id,
+        schema.leases.c.study == experiment.name,
+    )
+    name: str | None = tx.connection.scalar(query)
+    return None if name is None or tx.is_frozen("run", run_id) else name
+
+
+def _in_progress(name: str) -> str:
+    return f"`{name}` is part of a study in progress, so it cannot be renamed, moved or deleted."
+
+
+def _deletion(tx: Reading, call: Arguments) -> str | None:
+    name = open_name(tx, call["run_id"])
+    return _in_progress(name) if name else _run(tx, call)
+
+
+def _run_info(tx: Reading, call: Arguments) -> str | None:
+    name = open_name(tx, call["run_id"]) if call.get("run_name") else None
+    return _in_progress(name) if name and name != call["run_name"] else _run(tx, call)
+
+
 def _run_tags(tx: Reading, call: Arguments, tags: Iterable[tuple[str, object]]) -> str | None:
     run = tables.runs.c
     of_run = sa.select(run.experiment_id).where(run.run_uuid == call.get("run_id"))
     for key, value in tags:
         if names.is_frozen_on_run(key) and (reason := _closed(tx, call.get("run_id"))):
             return reason
+        fixed = key == names.PARENT or (key == names.RUN_NAME and value is None)
+        if fixed and (name := open_name(tx, call.get("run_id"))):
+            return _in_progress(name)
         if names.is_reserved(key) or (key == names.PARENT and _closed(tx, value)):
             experiment = call.get("experiment_id") or tx.connection.scalar(of_run)
             if _experiment(tx, {"experiment_id": experiment}):
@@ -99,11 +132,17 @@ def _model(tx: Reading, call: Arguments) -> str | None:
     return None
 
 
+def _hiding(tx: Reading, call: Arguments) -> str | None:
+    if "tag" in call and call["tag"].key == names.IS_PROMPT and _model(tx, call):
+        return f"The tag `{names.IS_PROMPT}` would hide a study's model from MLflow's lists."
+    return None
+
+
 def _version_tags(tx: Reading, call: Arguments) -> str | None:
     for key, _ in _tags(call):
         if key.lower().startswith("oneread.") or (names.is_reserved(key) and _model(tx, call)):
             return f"Only oneread sets or removes the tag `{key}`."
-    return None
+    return _hiding(tx, call)
 
 
 def _alias(tx: Reading, call: Arguments) -> str | None:
@@ -124,8 +163,9 @@ TRACKING: dict[str, Rule] = {
     "create_experiment": _new_experiment,
     "create_logged_model": lambda tx, call: _closed(tx, call.get("source_run_id")),
     **_each(_experiment, "delete_experiment rename_experiment _hard_delete_experiment"),
-    **_each(_run, "delete_run restore_run _hard_delete_run update_run_info"),
-    **_each(_run, "log_inputs log_outputs record_logged_model"),
+    "update_run_info": _run_info,
+    **_each(_deletion, "delete_run _hard_delete_run"),
+    **_each(_run, "restore_run log_inputs log_outputs record_logged_model"),
     **_each(_logging, "log_batch log_metric log_param set_tag delete_tag create_run"),
     **_each(_logging, "log_batch_async log_metric_async log_param_async set_tag_async"),
     **_each(_logged_model, "delete_logged_model _hard_delete_logged_model"),
@@ -133,6 +173,7 @@ TRACKING: dict[str, Rule] = {
 }
 
 MODELS: dict[str, Rule] = {
+    "set_registered_model_tag": _hiding,
     **_each(_model, "rename_registered_model delete_registered_model create_model_version"),
     **_each(_model, "delete_model_version transition_model_version_stage"),
     **_each(_version_tags, "set_model_version_tag delete_model_version_tag"),

@@ -7,6 +7,12 @@ EVALUATED = "target-evaluated"
 RESERVED = ("oneread.", "sha256.")
 NOTE = "mlflow.note.content"
 PARENT = "mlflow.parentRunId"
+KIND = "oneread.kind"
+RUN_NAME = "mlflow.runName"
+GIVEN_NAME = "given_name"
+"""Keeps the name that a script gives its run, since a cell's own name is fixed."""
+IS_PROMPT = "mlflow.prompt.is_prompt"
+"""MLflow leaves a model or a version with this tag out of its lists."""
 ARTIFACTS = "mlflow-artifacts:"
 """Stored locations start with this and are relative to the workspace, so that it can move."""
 

@@ -20,7 +20,7 @@ from oneread.registry.mlflow import names, tables
 CurveRow = tuple[str, str, int, float | None]
 """Run id, metric, step and value; None stands for NaN."""
 
-KIND = "oneread.kind"
+KIND = names.KIND
 _MAX_KEY, _MAX_PARAM, _MAX_TAG = 250, 6000, 5000
 # A crash can leave it open whether a point was sent, so it may come twice.
 _INSERT_POINTS = sa.text(

@@ -10,6 +10,7 @@ from filelock import BaseFileLock, FileLock
 
 from oneread.errors import InputError
 from oneread.platform import durable
+from oneread.platform.disk import inside
 from oneread.registry.files import FolderFiles
 from oneread.registry.ledger import schema
 from oneread.registry.ledger.transaction import Ledger
@@ -59,6 +60,11 @@ class Storage:
     def file_lock(self, run_id: str) -> BaseFileLock:
         """Held while a run's files are written, and while they are hashed and frozen."""
         return FileLock(self.folder / "locks" / f"{sum(run_id.encode()) % 64}.lock")
+
+    def file_size(self, location: str, name: str) -> int:
+        if isinstance(self.files, BucketFiles):
+            return self.files.size(location, name)
+        return inside(self.folder / "artifacts", f"{location}/{name}").stat().st_size
 
     def close(self) -> None:
         self.engine.dispose()

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
-from mlflow.entities import Experiment, LoggedModel, Run, RunInfo, Trace, TraceInfo
+from mlflow.entities import Experiment, LoggedModel, Run, RunInfo, RunTag, Trace, TraceInfo
 from mlflow.entities.model_registry import ModelVersion, RegisteredModel
 from mlflow.store.model_registry.sqlalchemy_store import SqlAlchemyStore as StockModelStore
 from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore as StockTrackingStore
@@ -86,9 +86,27 @@ class _OnWorkspace:
 
 
 @_guarded(guards.TRACKING)
-class TrackingStore(_OnWorkspace, StockTrackingStore):
+class _TrackingStore(_OnWorkspace, StockTrackingStore):
     def __init__(self, storage: Storage) -> None:
         super().__init__(self._attach(storage), f"{names.ARTIFACTS}/")
+
+
+class TrackingStore(_TrackingStore):
+    """Training scripts name their run by a tag, and a refusal would cost them the cell."""
+
+    def set_tag(self, run_id: str, tag: RunTag) -> None:
+        super().set_tag(run_id, self._keeping_the_name(run_id, tag))
+
+    def log_batch(self, run_id: str, metrics: Any, params: Any, tags: Any) -> None:
+        kept = [self._keeping_the_name(run_id, tag) for tag in tags]
+        super().log_batch(run_id, metrics, params, kept)
+
+    def _keeping_the_name(self, run_id: str, tag: RunTag) -> RunTag:
+        if tag.key == names.RUN_NAME:
+            with self.storage.ledger.reading() as tx:
+                if guards.open_name(tx, run_id):
+                    return RunTag(names.GIVEN_NAME, tag.value)
+        return tag
 
 
 @_guarded(guards.MODELS)

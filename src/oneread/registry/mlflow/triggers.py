@@ -13,7 +13,6 @@ from oneread.registry.mlflow import names
 MESSAGE = "oneread has frozen this part of the record, and only its own commands change it"
 
 _ALL = ("INSERT", "UPDATE", "DELETE")
-_EXISTING = ("UPDATE", "DELETE")
 
 
 def _frozen(kind: str, column: str) -> str:
@@ -39,6 +38,13 @@ _OF_FROZEN_MODEL = (
     "EXISTS (SELECT 1 FROM logged_models m JOIN oneread_frozen f "
     "ON f.kind = 'run' AND f.id = m.source_run_id WHERE m.model_id = ROW.model_id)"
 )
+_OF_VERSION = f"{_MODEL} AND {_RESERVED} OR {_starts('lower(ROW.key)', 'oneread.')}"
+_HIDING = f"{_MODEL} AND ROW.key = '{names.IS_PROMPT}'"
+_IN_PROGRESS = (
+    f"EXISTS (SELECT 1 FROM tags t WHERE t.run_uuid = ROW.run_uuid AND t.key = '{names.KIND}') "
+    "AND EXISTS (SELECT 1 FROM experiments e JOIN oneread_leases l ON l.study = e.name "
+    "WHERE e.experiment_id = ROW.experiment_id)"
+)
 
 # Table, operations, and when to refuse. ROW stands for the old row and for the new one.
 _RULES: list[tuple[str, tuple[str, ...], str]] = [
@@ -51,7 +57,8 @@ _RULES: list[tuple[str, tuple[str, ...], str]] = [
         ("UPDATE",),
         f"{_EXPERIMENT} AND {_changed('name', 'lifecycle_stage', 'artifact_location')}",
     ),
-    ("runs", _EXISTING, _RUN),
+    ("runs", ("DELETE",), _RUN),
+    ("runs", ("UPDATE",), f"{_RUN} OR {_changed('name', 'lifecycle_stage')} AND {_IN_PROGRESS}"),
     ("params", _ALL, _RUN),
     ("metrics", _ALL, _RUN),
     ("latest_metrics", _ALL, _RUN),
@@ -64,11 +71,9 @@ _RULES: list[tuple[str, tuple[str, ...], str]] = [
     ("registered_models", ("UPDATE",), f"{_MODEL} AND {_changed('name')}"),
     ("model_versions", ("INSERT", "DELETE"), _MODEL),
     ("model_versions", ("UPDATE",), f"{_MODEL} AND {_changed(*_VERSION_COLUMNS)}"),
-    (
-        "model_version_tags",
-        _ALL,
-        f"({_MODEL} AND {_RESERVED} OR {_starts('lower(ROW.key)', 'oneread.')})",
-    ),
+    ("registered_model_tags", ("INSERT", "UPDATE"), _HIDING),
+    ("model_version_tags", ("INSERT", "UPDATE"), f"({_OF_VERSION} OR {_HIDING})"),
+    ("model_version_tags", ("DELETE",), f"({_OF_VERSION})"),
     ("registered_model_aliases", _ALL, f"{_MODEL} AND {_STAGE_ALIAS}"),
 ]
 

@@ -159,6 +159,10 @@ def _model_disagreements(tx: Reading, state: State, model: str) -> Iterator[str]
         yield f"the registered model {model} was renamed or deleted"
     if not tx.is_frozen("model", model):
         yield f"the registered model {model} is no longer frozen"
+    for tags, what in [(tables.model_tags, "it"), (tables.version_tags, "one of its versions")]:
+        hiding = sa.select(1).where(tags.c.name == model, tags.c.key == names.IS_PROMPT)
+        if tx.connection.scalar(hiding):
+            yield f"the registered model {model}: the tag {names.IS_PROMPT} hides {what}; delete it"
     numbers = sa.select(tables.versions.c.version).where(tables.versions.c.name == model)
     for number in tx.connection.scalars(numbers):
         if f"{model}/{number}" not in state.versions:

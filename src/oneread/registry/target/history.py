@@ -4,8 +4,9 @@ from functools import cache
 
 from oneread.errors import InputError
 from oneread.protocol import events
-from oneread.protocol.entry import Entry
+from oneread.protocol.entry import Entry, in_order
 from oneread.protocol.openings import TargetHistory
+from oneread.protocol.state import State
 from oneread.registry.ledger import schema
 from oneread.registry.ledger.transaction import Reading
 
@@ -65,3 +66,21 @@ def of(tx: Reading, seq: int) -> TargetHistory:
         openings=matching(events.Opened.kind),
         looks=matching(events.Looked.kind),
     )
+
+
+def of_study(tx: Reading, state: State) -> TargetHistory:
+    """Nothing can tell a mended target from a new one, so what has counted once stays counted."""
+    past = of(tx, state.declaration.seal)
+    openings, looks = list(past.openings), list(past.looks)
+    for former, until in state.seals.items():
+        if until is not None:
+            then = of(tx, former)
+            openings += [entry for entry in then.openings if entry.seq < until]
+            looks += [entry for entry in then.looks if entry.seq < until]
+    counted = {entry.seq for entry in openings}
+    resumptions = [
+        entry
+        for entry in tx.entries(schema.ledger.c.kind == events.Resumed.kind)
+        if isinstance(entry.event, events.Resumed) and entry.event.opening in counted
+    ]
+    return past.replace(openings=in_order(openings), looks=in_order(looks), resumptions=resumptions)

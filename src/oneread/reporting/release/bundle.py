@@ -5,23 +5,29 @@ import io
 import json
 import math
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from oneread.errors import VerificationError
+from oneread.errors import OnereadError
 from oneread.platform import digests, disk
 from oneread.platform.disk import inside
-from oneread.platform.values import Value
+from oneread.platform.values import Value, added
+from oneread.platform.words import some
 from oneread.protocol import events
-from oneread.protocol.entry import GENESIS, Entry, Link, chained
+from oneread.protocol.entry import Entry
 from oneread.protocol.events import ReadFile
+from oneread.protocol.openings import INDEX
 from oneread.protocol.state import State
+from oneread.reporting.release import extract
 from oneread.reporting.table import Table
-from oneread.reporting.views import aggregate, comparisons, planning, results
+from oneread.reporting.views import aggregate, attachments, comparisons, planning, results
 
 FORMAT = 1
-MANIFEST, LEDGER, SUMS = "manifests/release.json", "manifests/ledger.jsonl", "SHA256SUMS"
+REDACTED_FORMAT = 2
+"""Of a release with redacted config values, which the first oneread cannot read."""
+MANIFEST, SUMS = "manifests/release.json", "SHA256SUMS"
 SIGNATURE, PUBLIC_KEY = "release.sig", "release.pub"
 LOCKED_CONFIG, ENVIRONMENT = "configs/locked.json", "environment/requirements.txt"
 _LEFT_BY_BROWSING = re.compile(r"(.*/)?(\.DS_Store|Thumbs\.db|desktop\.ini)")
@@ -48,22 +54,27 @@ class Manifest(Value):
     gates: list[events.Verdict] = []  # noqa: RUF012
     redacted: list[str] = []  # noqa: RUF012
     """Files in `code/` that the authors edited or added for release."""
+    redacted_files: list[str] = added([])
+    """Those from which config values were taken out."""
+    redacted_entries: dict[str, str] = added({})
+    """The digests of the ledger entries from which they were taken out, as they are shown."""
+
+    @property
+    def edited(self) -> list[str]:
+        return edited_files(self.redacted, self.redacted_files)
 
 
 def is_release(folder: Path) -> bool:
     return (folder / SUMS).exists() or (folder / MANIFEST).exists()
 
 
-def redacted(folder: Path) -> list[str]:
-    return [f"code/{n}" for n in json.loads((folder / MANIFEST).read_bytes()).get("redacted", [])]
-
-
-def result_path(run: events.Frozen, name: str) -> str:
-    return f"results/{run.run_id}/{name}"
-
-
 def reader(folder: Path) -> ReadFile:
-    return lambda run, name: inside(folder, result_path(run, name)).read_bytes()
+    def read(run: events.Frozen, name: str) -> bytes:
+        path = inside(folder, attachments.path(run, name))
+        attachments.require_small(run, path.stat().st_size)
+        return path.read_bytes()
+
+    return read
 
 
 def with_files(state: State) -> list[events.Frozen]:
@@ -93,48 +104,19 @@ def derived(state: State, read: ReadFile) -> dict[str, Table]:
     return found
 
 
-def model_digests(
-    listing: digests.Listing, state: State, redacted: Sequence[str]
-) -> dict[str, str]:
-    """A redacted file stands in with its declared digest, so that the others are still checked."""
-    edited = {f"code/{name}" for name in redacted}
-    declared = {k: v for n, v in state.declaration.code.items() if (k := f"code/{n}") in edited}
-    kept = {name: digest for name, digest in listing.items() if name not in edited}
-    return digests.of_parts(kept | declared | {"config.json": listing.get(LOCKED_CONFIG, "")})
+def as_recorded(listing: digests.Listing, state: State, redacted: Sequence[str]) -> digests.Listing:
+    """A redacted file stands in with its recorded digest, so that the others are still checked."""
+    assert state.lock
+    recorded = dict(state.lock.version.files)
+    recorded[LOCKED_CONFIG] = recorded["config.json"]
+    for run in with_files(state):
+        recorded |= {attachments.path(run, name): digest for name, digest in run.files.items()}
+    kept = {name: digest for name, digest in listing.items() if name not in redacted}
+    return kept | {name: recorded[name] for name in redacted if name in recorded}
 
 
-def withhold(entry: Entry, hide: Callable[[str, object], bool]) -> Entry:
-    kept = {
-        name: pair for name, pair in json.loads(entry.private).items() if not hide(name, pair[1])
-    }
-    return entry.replace(private=json.dumps(kept))
-
-
-def extract(everything: Sequence[Entry], shown: Sequence[Entry]) -> bytes:
-    """Other studies' entries appear by their digest alone, which is all that the chain needs."""
-    whole = {entry.seq: entry for entry in shown}
-    lines = (
-        whole[e.seq].model_dump()
-        if e.seq in whole
-        else {"seq": e.seq, "digest": digests.of_bytes(e.text)}
-        for e in everything
-        if e.seq <= max(whole)
-    )
-    return "".join(json.dumps(line) + "\n" for line in lines).encode()
-
-
-def read_extract(content: bytes) -> list[Entry]:
-    entries, last = [], Link(seq=0, hash=GENESIS)
-    for line in map(json.loads, content.splitlines()):
-        if "digest" in line:
-            last = Link(seq=last.seq + 1, hash=chained(last.hash, line["digest"]))
-            continue
-        entry = Entry.model_validate(line)
-        if entry.seq != last.seq + 1 or not entry.is_intact(last.hash, may_withhold=True):
-            raise VerificationError(f"{LEDGER}: the chain breaks at entry {last.seq + 1}")
-        entries.append(entry)
-        last = entry.link
-    return entries
+def model_digests(listing: digests.Listing) -> dict[str, str]:
+    return digests.of_parts(listing | {"config.json": listing.get(LOCKED_CONFIG, "")})
 
 
 def stale_tables(folder: Path, state: State) -> Iterator[str]:
@@ -161,10 +143,20 @@ def _same(one: Any, other: Any) -> bool:
         return False
 
 
-def problems(folder: Path) -> tuple[list[str], Entry | None]:
-    """What is wrong with a release, and the ledger entry that made it. Nothing in it is run."""
+@dataclass(frozen=True)
+class Findings:
+    problems: list[str]
+    entry: Entry | None = None
+    """The one that made the release."""
+    redacted: Sequence[str] = ()
+    """The files that were edited for release."""
+    unchecked: Sequence[str] = ()
+
+
+def examine(folder: Path) -> Findings:
+    """Nothing in the release is run."""
     if links := [path for path in folder.rglob("*") if path.is_symlink()]:
-        return [f"{links[0].relative_to(folder)} is a link"], None
+        return Findings([f"{links[0].relative_to(folder)} is a link"])
     listing = disk.folder_digests(folder)
     found = []
     try:
@@ -177,26 +169,49 @@ def problems(folder: Path) -> tuple[list[str], Entry | None]:
         if stored != digests.sha256sum(signed):
             found += digests.differences(expected, signed) or [f"{SUMS} changed"]
         manifest = json.loads((folder / MANIFEST).read_bytes())
-        if manifest["format"] > FORMAT:
-            return [*found, f"format {manifest['format']} is from a newer oneread; upgrade"], None
-        *_, last = entries = read_extract((folder / LEDGER).read_bytes())
+        if manifest["format"] > REDACTED_FORMAT:
+            newer = f"format {manifest['format']} is from a newer oneread; upgrade"
+            return Findings([*found, newer])
+        pinned = dict(manifest.get("redacted_entries", {}))
+        *_, last = entries = extract.read((folder / extract.FILE).read_bytes(), pinned)
         state = State(manifest["study"], (e for e in entries if e.study == manifest["study"]))
-        if not (isinstance(last.event, events.Released) and state.lock and state.result):
-            return [*found, f"{LEDGER} does not end with the release of a result"], None
-        released = {k: v for k, v in signed.items() if k not in (LEDGER, PUBLIC_KEY)}
-        found += digests.differences(last.event.files, released)
-        actual = model_digests(listing, state, manifest.get("redacted", []))
-        parts = digests.differences(state.lock.version.digests, actual)
-        found += [f"the locked {part}" for part in parts]
-        for run in with_files(state):
-            stored_files = digests.below(listing, f"results/{run.run_id}")
-            found += [
-                f"results/{run.run_id}/{text}"
-                for text in digests.differences(run.files, stored_files)
-            ]
-        if state.rounds != state.selection().rounds:
-            found.append("the recorded rounds are not those that the results give")
+        # The last entry pins the manifest, which pins the edited ones; so it cannot be edited.
+        made = last.event if str(last.seq) not in pinned else None
+        if not (isinstance(made, events.Released) and state.lock and state.result):
+            return Findings([*found, f"{extract.FILE} does not end with the release of a result"])
+        released = {k: v for k, v in signed.items() if k not in (extract.FILE, PUBLIC_KEY)}
+        found += digests.differences(made.files, released)
+        index = (folder / INDEX).read_bytes() if INDEX in made.files else None
+        whole = extract.completeness(entries, state, index)
+        redacted = edited_files(manifest.get("redacted", []), manifest.get("redacted_files", []))
+        found += whole.problems
+        found += _departures(as_recorded(listing, state, redacted), state)
         found += stale_tables(folder, state)
-    except (OSError, ValueError, LookupError, TypeError, VerificationError) as error:
-        return [*found, f"the release cannot be read: {error!s:.200}"], None
-    return list(dict.fromkeys(found)), last
+    except (OSError, ValueError, LookupError, TypeError, csv.Error, OnereadError) as error:
+        return Findings([*found, f"the release cannot be read: {error!s:.200}"])
+    unchecked = list(whole.unchecked)
+    if pinned:
+        kinds = dict.fromkeys(entry.kind for entry in entries if str(entry.seq) in pinned)
+        unchecked.append(
+            f"ledger entry {some(pinned)} ({some(kinds, 20)}): edited to redact config values, so "
+            "that nothing else in the text changed is the authors' word"
+        )
+    if not state.lock.version.has_checkpoint:
+        unchecked.append("a checkpoint, as `train` saved none and none is locked")
+    return Findings(list(dict.fromkeys(found)), last, redacted, unchecked)
+
+
+def edited_files(code: Sequence[str], others: Sequence[str]) -> list[str]:
+    return list(dict.fromkeys([*(f"code/{name}" for name in code), *others]))
+
+
+def _departures(listing: digests.Listing, state: State) -> Iterator[str]:
+    assert state.lock
+    for part in digests.differences(state.lock.version.digests, model_digests(listing)):
+        yield f"the locked {part}"
+    for run in with_files(state):
+        folder = attachments.path(run, "").removesuffix("/")
+        for text in digests.differences(run.files, digests.below(listing, folder)):
+            yield f"{folder}/{text}"
+    if state.rounds != state.selection().rounds:
+        yield "the recorded rounds are not those that the results give"

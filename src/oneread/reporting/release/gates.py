@@ -11,11 +11,12 @@ from pathlib import Path
 from oneread.errors import OnereadError
 from oneread.platform import digests, disk
 from oneread.platform.words import some
+from oneread.protocol.entry import Entry
 from oneread.protocol.events import Verdict, Version
 from oneread.protocol.state import State
-from oneread.reporting.release import bundle
+from oneread.reporting.release import bundle, privacy
 from oneread.reporting.release.bundle import Manifest
-from oneread.reporting.views import identities, planning
+from oneread.reporting.views import attachments, identities, planning
 from oneread.task import Planning
 
 ATTESTATIONS = {
@@ -30,22 +31,6 @@ ATTESTATIONS = {
 }
 """What no program can check. The authors vouch for each by name, or it stands as not attested."""
 
-_PRIVATE = {
-    "an internal path": rb"(?<![\w./~-])(/(home|Users|root|"
-    rb"mnt|scratch|srv|work|nfs|lustre|gpfs|data)/[\w.]|[A-Za-z]:\\{1,2}Users\\)",
-    "an internal host": rb"\b(10\.\d{1,3}|192\.168|172\.(1[6-9]|2\d|3[01]))\.\d{1,3}\.\d{1,3}"
-    rb"(?=[:/\"'])|[/@][\w.-]+\.(internal|corp|lan|local)\b",
-    "a token": rb"AKIA[0-9A-Z]{16}|gh[pousr]_[A-Za-z0-9]{30}|hf_[A-Za-z0-9]{30}"
-    rb"|\bsk-[\w-]{20}|xox[abp]-[\w-]{10}|PRIVATE KEY-----"
-    rb"|(?i:(password|secret|token|api_?key)[\"']?\s*[:=]\s*[\"'][^\"'\s]{8,}[\"'])",
-    "a private URI": rb"\b(s3|gs|abfss|wasbs|hdfs|ssh|postgresql|mysql|file)://[\w/]|://[^\s/:@]+:[^\s/@]+@",
-}
-_AUTHORSHIP = {
-    "an email address": rb"\b[\w.+-]{2,}@[A-Za-z][\w-]+\.(com|org|net|edu|gov|ac\.\w\w|[a-z]{2})\b",
-    "an author line": rb"(?im)__author__|@author\b|^\W*(authors?|maintainer|affiliation)\s*:"
-    rb"|\bcopyright\s+(\(c\)|\xc2\xa9|\d{4})"
-    rb"|\b(written|created|developed|authored) by (?-i:[A-Z][\w.]+ [A-Z])",
-}
 _CLOSED = re.compile(
     r"(?i)proprietary|all rights reserved|confidential|no redistribution|unlicensed"
 )
@@ -60,6 +45,8 @@ class Assembled:
     folder: Path
     manifest: Manifest
     state: State
+    entries: list[Entry]
+    """Those that the extract shows, as it shows them."""
     target: frozenset[str]
     """The digests of the target's files."""
     places: list[str]
@@ -67,10 +54,16 @@ class Assembled:
     people: list[str]
     rehearse: Callable[[], str]
     """Runs the release's own code and model apart from everything else, and says what it did."""
+    redacted: str = ""
+    """A pattern for the config values that must be nowhere in it."""
 
     @cached_property
     def listing(self) -> digests.Listing:
         return disk.folder_digests(self.folder)
+
+    @property
+    def as_recorded(self) -> digests.Listing:
+        return bundle.as_recorded(self.listing, self.state, self.manifest.edited)
 
 
 Inspection = tuple[list[str], str]
@@ -82,7 +75,7 @@ def objective(release: Assembled) -> Inspection:
     absent = [name for name in identities.DECLARED if any(row[name] == "--" for row in rows)]
     faults = [f"declare {some(absent, 15)} under `identity:`, or mark each `n/a`"] if absent else []
     declared = release.state.results[_locked(release).cell.key].digests["config"]
-    if disk.file_digest(release.folder / bundle.LOCKED_CONFIG) != declared:
+    if release.as_recorded.get(bundle.LOCKED_CONFIG) != declared:
         faults.append("the released config is not the declared one")
     return (
         faults,
@@ -117,8 +110,8 @@ def seeds_and_counts(release: Assembled) -> Inspection:
 
 def model_digests(release: Assembled) -> Inspection:
     version, state = _locked(release), release.state
-    redacted = release.manifest.redacted
-    actual = bundle.model_digests(release.listing, state, redacted)
+    redacted = [*release.manifest.redacted, *release.manifest.redacted_files]
+    actual = bundle.model_digests(release.as_recorded)
     faults = [f"the {text}" for text in digests.differences(version.digests, actual)]
     if release.manifest.digests != version.digests:
         faults.append("the manifest names other digests")
@@ -132,13 +125,14 @@ def model_digests(release: Assembled) -> Inspection:
     checked = (
         f"the model's four digests and the checkpoints of {len(named):,} rows match the ledger"
     )
+    if not version.has_checkpoint:
+        checked += "; no checkpoint is locked"
     return faults, f"{checked}, but for the redacted {some(redacted)}" if redacted else checked
 
 
 def nothing_private(release: Assembled) -> Inspection:
-    faults = list(
-        _scan(release.folder, _PRIVATE | _literals("an internal path or host", release.places))
-    )
+    patterns = privacy.PRIVATE | _literals("an internal path or host", release.places)
+    faults = list(_scan(release.folder, patterns, release.redacted))
     faults += [
         f"{name} is a file of the target"
         for name, d in release.listing.items()
@@ -176,7 +170,7 @@ def tables_regenerate(release: Assembled) -> Inspection:
 def anonymity(release: Assembled) -> Inspection:
     if not release.manifest.anonymous:
         return [], "does not apply: the release is not anonymous"
-    patterns = _AUTHORSHIP | _literals("a user's, author's or remote's name", release.people)
+    patterns = privacy.AUTHORSHIP | _literals("a user's, author's or remote's name", release.people)
     return list(
         _scan(release.folder, patterns)
     ), "no user, git identity, email or author line was found"
@@ -208,10 +202,6 @@ def judge(release: Assembled) -> list[Verdict]:
     return verdicts
 
 
-def looks_private(text: str) -> bool:
-    return any(re.search(pattern, text.encode()) for pattern in _PRIVATE.values())
-
-
 def _locked(release: Assembled) -> Version:
     assert release.state.lock
     return release.state.lock.version
@@ -224,7 +214,7 @@ def _rows(path: Path) -> list[dict[str, str]]:
 
 def _episodes(release: Assembled) -> list[dict[str, str]]:
     run = release.state.published.get(planning.topic(release.state))
-    return _rows(release.folder / bundle.result_path(run, planning.EPISODES)) if run else []
+    return _rows(release.folder / attachments.path(run, planning.EPISODES)) if run else []
 
 
 def _literals(what: str, texts: list[str]) -> dict[str, bytes]:
@@ -233,13 +223,15 @@ def _literals(what: str, texts: list[str]) -> dict[str, bytes]:
     return {what: rb"(?i)(?<![A-Za-z0-9])(" + choices + rb")(?![A-Za-z0-9])"} if telling else {}
 
 
-def _scan(folder: Path, patterns: Mapping[str, bytes]) -> Iterator[str]:
+def _scan(folder: Path, patterns: Mapping[str, bytes], redacted: str = "") -> Iterator[str]:
     """Checkpoints are searched too, since a pickle keeps paths, but only in their runs of text."""
     for path in sorted(p for p in folder.rglob("*") if p.is_file()):
         name, tail = path.relative_to(folder).as_posix(), b""
         found: dict[str, bool] = {}
         with path.open("rb") as file:
             while chunk := file.read(_CHUNK):
+                if redacted and re.search(redacted.encode(), name.encode() + b"\n" + tail + chunk):
+                    found["a redacted value"] = True
                 text = re.sub(rb"base64,[\w+/=]+", b"", tail + chunk)
                 if b"\0" in text:
                     text = b"\n".join(re.findall(rb"[ -~]{20,}", text))

@@ -3,6 +3,7 @@
 import base64
 import html
 from collections.abc import Iterable
+from urllib.parse import quote
 
 from oneread.reporting.table import Table, markdown_text
 
@@ -30,6 +31,7 @@ class Page:
         self._html: list[str] = []
         self._markdown: list[str] = []
         self._figures: dict[str, bytes] = {}
+        self._linked: dict[str, bytes] = {}
         self.heading(title, 1)
 
     def _add(self, markup: str, markdown: str) -> None:
@@ -65,6 +67,12 @@ class Page:
         markup = f'<p><img alt="{html.escape(description)}" src="{source}"></p>'
         self._add(markup, f"![{markdown_text(description)}]({name})")
 
+    def link(self, name: str, path: str, content: bytes, note: str) -> None:
+        """To a file that goes beside the page."""
+        self._linked[path] = content
+        markup = f'<p><a href="{quote(path)}">{html.escape(name)}</a> {html.escape(note)}</p>'
+        self._add(markup, f"[{markdown_text(name)}]({quote(path)}) {markdown_text(note)}")
+
     def files(self) -> dict[str, bytes]:
         head = (
             '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
@@ -72,7 +80,11 @@ class Page:
             f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">'
             f"<title>{html.escape(self._title)}</title><style>{_STYLE}</style></head><body>"
         )
-        return self._figures | {
-            "report.html": "\n".join([head, *self._html, "</body></html>\n"]).encode(),
-            "report.md": ("\n\n".join(self._markdown) + "\n").encode(),
-        }
+        return (
+            self._figures
+            | self._linked
+            | {
+                "report.html": "\n".join([head, *self._html, "</body></html>\n"]).encode(),
+                "report.md": ("\n\n".join(self._markdown) + "\n").encode(),
+            }
+        )

@@ -1,17 +1,17 @@
 """The report: a study's record, verdict first, for someone who was not there."""
 
-import csv
-import io
 from typing import Any
 
-from oneread.platform.words import count, marked
+from oneread.platform.words import count, marked, some
 from oneread.protocol.declaration import GATE, Comparison
 from oneread.protocol.events import Evaluated, ReadFile, Verdict
+from oneread.protocol.openings import entries_about
 from oneread.protocol.state import State
 from oneread.reporting.render import plots
 from oneread.reporting.render.page import Page
 from oneread.reporting.table import Table, show
 from oneread.reporting.views import (
+    attachments,
     certainty,
     comparisons,
     identities,
@@ -25,6 +25,7 @@ from oneread.reporting.views.status import Status
 from oneread.reporting.views.study import StudyView
 
 _MOST_FILES = 8
+_MOST_ROWS = 40
 
 
 def render(view: StudyView) -> dict[str, bytes]:
@@ -33,7 +34,7 @@ def render(view: StudyView) -> dict[str, bytes]:
     page = Page(marked(f"{state.study}: selection and held-out result", view.status.simulated))
     _verdict(page, view.status, len(state.declaration.candidates))
     page.heading("Timeline")
-    steps = [e for e in timeline.entries(state, past) if e.kind not in timeline.ROUTINE]
+    steps = [e for e in entries_about(state, past) if e.kind not in timeline.ROUTINE]
     rows = [
         {"when (UTC)": e.at[:16].replace("T", "\xa0").replace("-", "\u2011"), "entry": e.seq}
         | {"who": e.user, "event": e.kind, "detail": timeline.say(e)}
@@ -82,6 +83,8 @@ def _verdict(page: Page, status: Status, candidates: int) -> None:
             text += f"Its {kind} on the held-out target: {figures}. "
         times = {0: "not been opened", 1: "been opened once"}
         opened = times.get(status.openings, f"been opened {status.openings} times")
+        if status.attempts > status.openings:
+            opened += f", in {status.attempts} attempts"
         page.text(f"{text}The target has {opened}.", "lead")
     page.bullets(status.caveats)
     if status.target is not None:
@@ -149,17 +152,41 @@ def _comparison(page: Page, state: State, comparison: Comparison, read: ReadFile
 
 def _target(page: Page, result: Evaluated, read: ReadFile) -> None:
     page.heading(marked("The target in detail", post_selection=result.post_selection))
-    for name in [n for n in result.files if n.endswith(".png")][:_MOST_FILES]:
-        page.figure(read(result, name), name)
+    images = [name for name in result.files if name.endswith(".png")][:_MOST_FILES]
+    tables = [name for name in result.files if name.endswith(".csv")][:_MOST_FILES]
+    for name in images:
+        _attachment(page, result, name, read)
     if intervals := _intervals(result, read):
         page.heading("Bootstrap over the target's units", 3)
         page.table(Table.of(intervals))
-    for name in [n for n in result.files if n.endswith(".csv")][:_MOST_FILES]:
+    elif comparisons.UNITS in result.files and not comparisons.units(result, read):
+        page.text(f"No interval or test comes from {comparisons.UNITS}, which has no usable units.")
+    for name in tables:
         page.heading(name.removesuffix(".csv").replace("_", " ").capitalize(), 3)
-        rows = csv.DictReader(io.StringIO(read(result, name).decode("utf-8-sig", "replace")))
-        page.table(Table.of([{str(k): _cell(v) for k, v in row.items()} for row in rows]), most=40)
+        _attachment(page, result, name, read)
+    if others := [name for name in result.files if name not in images + tables]:
+        page.text(f"The MLflow run {result.run_id} also has {some(others, 20)}.", "note")
     if not result.files:
         page.text("The task's `evaluate` wrote no per-unit results.")
+
+
+def _attachment(page: Page, result: Evaluated, name: str, read: ReadFile) -> None:
+    try:
+        if name.endswith(".png"):
+            page.figure(attachments.png(result, name, read), name)
+        else:
+            header, *lines = attachments.rows(result, name, read)
+            rows = [
+                dict(zip(header, map(_cell, line), strict=False)) for line in lines[:_MOST_ROWS]
+            ]
+            page.table(Table.of(rows, *header))
+            if len(lines) > _MOST_ROWS:
+                page.text(f"The first {_MOST_ROWS} of {len(lines):,} rows.", "note")
+    except attachments.TooLarge as why:
+        page.text(f"{name} is not shown, as {why}. It is in the MLflow run {result.run_id}.")
+    except attachments.Unusable as why:
+        path = attachments.path(result, name)
+        page.link(name, path, read(result, name), f"is not shown, as {why}.")
 
 
 def _intervals(result: Evaluated, read: ReadFile) -> list[dict[str, Any]]:
@@ -173,8 +200,8 @@ def _intervals(result: Evaluated, read: ReadFile) -> list[dict[str, Any]]:
     return rows
 
 
-def _cell(text: Any) -> Any:
+def _cell(text: str) -> Any:
     try:
         return float(text) if "." in text else text if text != str(int(text)) else int(text)
-    except (TypeError, ValueError):
+    except ValueError:
         return text or None

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from oneread.platform import digests
 from oneread.platform.words import count, marked
 from oneread.protocol import gates
 from oneread.reporting.table import Table
@@ -20,6 +21,8 @@ def status(status: Status) -> str:
     lines = [f"{marked(status.study, status.simulated)}: {status.stage or 'not declared yet'}"]
     if status.stage:
         runs, openings = count(status.runs, "run"), count(status.openings, "opening")
+        if status.attempts > status.openings:
+            openings += f", in {status.attempts} attempts"
         lines.append(f"  {runs} accepted; the target has {openings}")
     for number, round_ in enumerate(status.rounds, 1):
         seeds = count(round_.seeds, "seed")
@@ -30,7 +33,8 @@ def status(status: Status) -> str:
         )
     if status.gates and status.digests:
         lines += [f"\nLocked: {status.winner}, seed {status.seed}", gates.lines(status.gates)]
-        lines += [f"  sha256.{part:<10} {digest}" for part, digest in status.digests.items()]
+        for part, digest in status.digests.items():
+            lines.append(f"  sha256.{part:<10} {'none' if digest == digests.NOTHING else digest}")
     if status.target is not None:
         table = results.result(status.target, status.source_test or {}, bool(status.post_selection))
         lines += [marked("\nTarget result", status.simulated), table.text()]

@@ -1,9 +1,11 @@
 """What a reader must know to weigh a result. `status` and every report show all of it."""
 
+import math
+
 from oneread.platform.words import count, some
 from oneread.protocol import events
 from oneread.protocol.entry import Entry
-from oneread.protocol.openings import TargetHistory
+from oneread.protocol.openings import TargetHistory, is_unsealing
 from oneread.protocol.state import State
 from oneread.reporting.views import results
 
@@ -40,25 +42,67 @@ def of(state: State, past: TargetHistory) -> list[str]:
         )
     if "gate_arms" in state.declaration.hooks and state.declaration.gate is None:
         found.append("The task's gate was switched off.")
-    found += [f"{_LOOKS[look.how]}: {look.text}." for look in past.looked(*_LOOKS)]
+    if state.lock and not state.lock.version.has_checkpoint:
+        found.append(
+            "`train` saved nothing in `trial.out`, so no checkpoint is locked: the lock covers the "
+            "config and the code, and no trained weights."
+        )
+    for entry in past.looks:
+        found += _of_look(past, entry)
     for entry in past.openings:
-        found += _of_opening(state, entry)
+        found += _of_opening(state, past, entry)
+    found += _equal_scores(state)
     if state.result and state.result.post_selection:
         found.append("The target result is post-selection: the target had been seen before.")
     return found
 
 
-def _of_opening(state: State, entry: Entry) -> list[str]:
+def _of_look(past: TargetHistory, entry: Entry) -> list[str]:
+    assert isinstance(entry.event, events.Looked)
+    if entry.event.how not in _LOOKS:
+        return []
+    who = "" if entry.user == past.sealed.user else f", as recorded by {entry.user}"
+    return [f"{_LOOKS[entry.event.how]}{who}: {entry.event.text}."]
+
+
+def _of_opening(state: State, past: TargetHistory, entry: Entry) -> list[str]:
     assert isinstance(entry.event, events.Opened)
     number, opening = entry.event.number, state.openings.get(entry.seq)
     declaration = opening.declaration if opening else entry.event.declaration
     found = []
     if declaration or not opening:
         text = f"Opening {number} of the target, on {entry.at[:10]}"
-        if not opening:
+        if is_unsealing(entry):
+            text += f", was `unseal`, which gave {entry.user} the plain files"
+        elif not opening:
             text += ", was for another study"
         found.append(f"{text}, declared: {declaration}." if declaration else f"{text}.")
-    if opening and (len(opening.attempts) > 1 or not opening.finished):
-        verb = "took" if opening.finished else "is unfinished after"
-        found.append(f"Opening {number} {verb} {count(len(opening.attempts), 'attempt')}.")
+    resumed = (e.event for e in past.resumptions if isinstance(e.event, events.Resumed))
+    attempts = 1 + sum(event.opening == entry.seq for event in resumed)
+    if opening and not opening.finished:
+        found.append(f"Opening {number} is unfinished after {count(attempts, 'attempt')}.")
+    elif attempts > 1:
+        found.append(f"Opening {number} took {attempts} attempts.")
+    if opening and _target_has_changed(state, entry):
+        found.append(f"The study's target was changed after opening {number}, which still counts.")
     return found
+
+
+def _target_has_changed(state: State, since: Entry) -> bool:
+    made = (e.event for e in state.entries if e.seq < since.seq)
+    *_, then = (event for event in made if isinstance(event, events.Declared))
+    return then.declaration.target.listing != state.declaration.target.listing
+
+
+def _equal_scores(state: State) -> list[str]:
+    """The mark that is left when `train` has scored the target, by whatever way."""
+    if state.lock is None or state.result is None:
+        return []
+    validation = state.results[state.lock.version.cell.key].metrics
+    return [
+        f"The locked model's validation score `{name}` equals its `{other}` on the target "
+        f"({value:.6g}). Check that training did not score the target, or a copy of it."
+        for name in state.declaration.score.weights
+        for other, value in state.result.metrics.items()
+        if math.isclose(validation[name], value, rel_tol=1e-6)
+    ]

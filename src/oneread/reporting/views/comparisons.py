@@ -1,7 +1,5 @@
 """A comparison's arms against its control: on validation, on the target, and by target unit."""
 
-import csv
-import io
 import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping
@@ -14,10 +12,11 @@ from oneread.protocol.events import Evaluated, ReadFile
 from oneread.protocol.score import mean_sd
 from oneread.protocol.state import State
 from oneread.reporting.table import Figure, Table, show, spread
-from oneread.reporting.views import directions, statistics
+from oneread.reporting.views import attachments, directions, statistics
 
 UNITS = "units.csv"
 """What `evaluate` may write for paired tests: a name column, then a column for each metric."""
+MOST_UNITS = 100_000
 
 Values = dict[str, dict[Any, dict[str, float]]]
 """Metrics by arm, and then by seed or unit."""
@@ -140,7 +139,13 @@ def _readable_row(row: dict[str, Any]) -> dict[str, Any]:
 def units(result: Evaluated, read: ReadFile) -> dict[str, dict[str, float]]:
     if UNITS not in result.files:
         return {}
-    header, *lines = csv.reader(io.StringIO(read(result, UNITS).decode("utf-8-sig", "replace")))
+    try:
+        header, *lines = attachments.rows(result, UNITS, read)
+    except attachments.Unusable:
+        return {}
+    # A column's name goes into tables that are written as CSV and read again.
+    if len(lines) > MOST_UNITS or any(len(name) > 1000 or "\r" in name for name in header):
+        return {}
     return {
         line[0]: {
             name: value
@@ -148,7 +153,6 @@ def units(result: Evaluated, read: ReadFile) -> dict[str, dict[str, float]]:
             if value is not None
         }
         for line in lines
-        if line
     }
 
 
@@ -176,6 +180,7 @@ def _finite(by_key: Mapping[Hashable, dict[str, float]], metric: str) -> dict[Ha
 
 def _number(text: str) -> float | None:
     try:
-        return value if math.isfinite(value := float(text)) else None
+        # Sums and differences of anything larger could overflow.
+        return value if abs(value := float(text)) < 1e300 else None
     except ValueError:
         return None

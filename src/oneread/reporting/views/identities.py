@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-from oneread.platform import digests
 from oneread.protocol.events import Accepted, Evaluated
 from oneread.protocol.state import State, arm_of
 from oneread.reporting.table import Table
@@ -33,7 +32,7 @@ def of(
         "on": "target" if read else "validation",
         "task": declaration.entry,
         "dataset_revision": files.digest,
-        "subset_digest": digests.of_json([files.listing, declaration.data]),
+        "subset_digest": declaration.subset(files),
         "training_seed": cell.seed,
         "checkpoint_sha256": trained.digests["checkpoint"],
         "evaluator_version": f"code {code}" + (f", {read.evaluator}" if read else ""),

@@ -23,6 +23,8 @@ class Status(Value):
     runs: int = 0
     rounds: list[RoundSummary] = []  # noqa: RUF012
     openings: int = 0
+    attempts: int = 0
+    """At those openings: how often the target has left the vault, at most."""
     target: dict[str, float] | None = None
     source_test: dict[str, float] | None = None
     post_selection: bool | None = None
@@ -52,6 +54,7 @@ def of(state: State, past: TargetHistory | None, running: list[Running], uri: st
         runs=len(state.accepted()),
         rounds=[RoundSummary(seeds=r.seeds, leader=r.leader) for r in state.rounds],
         openings=len(past.openings),
+        attempts=len(past.openings) + len(past.resumptions),
         target=result.metrics if result else None,
         source_test=result.source_test if result else None,
         post_selection=result.post_selection if result else None,

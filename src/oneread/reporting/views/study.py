@@ -9,7 +9,7 @@ from oneread.platform.values import listed
 from oneread.platform.words import nearest
 from oneread.protocol.declaration import GATE, SEARCH
 from oneread.protocol.events import ReadFile
-from oneread.protocol.openings import TargetHistory
+from oneread.protocol.openings import TargetHistory, entries_about
 from oneread.protocol.state import State
 from oneread.reporting.table import Table
 from oneread.reporting.views import identities, queries, results, timeline
@@ -62,7 +62,7 @@ class StudyView:
         return queries.where(identities.table(self.state, self.identity), where)
 
     def ledger(self, where: Sequence[str] = ()) -> Table:
-        return queries.where(timeline.table(timeline.entries(self.state, self.past)), where)
+        return queries.where(timeline.table(entries_about(self.state, self.past)), where)
 
     def comparison(self, name: str) -> Table:
         from oneread.reporting.views import comparisons

@@ -6,17 +6,10 @@ from oneread.platform import digests
 from oneread.platform.words import count, marked, some
 from oneread.protocol import events
 from oneread.protocol.entry import Entry
-from oneread.protocol.openings import TargetHistory
-from oneread.protocol.state import State
+from oneread.protocol.openings import is_unsealing
 from oneread.reporting.table import Table, show
 
 ROUTINE = (events.Accepted.kind, events.Published.kind)
-
-
-def entries(state: State, past: TargetHistory | None) -> list[Entry]:
-    """The study's own entries, and whatever touched its target."""
-    others = [past.sealed, *past.looks, *past.openings] if past else []
-    return sorted({e.seq: e for e in state.entries + others}.values(), key=lambda e: e.seq)
 
 
 def table(ledger: Iterable[Entry]) -> Table:
@@ -67,7 +60,8 @@ def say(entry: Entry) -> str:
             return some(f"v{v.number} {v.cell}" for v in event.versions) or "no finalist"
         case events.Locked(version=v):
             override = f", by override: {event.override}" if event.override else ""
-            return f"v{v.number} {v.cell}, checkpoint {v.digests['checkpoint'][:12]}{override}"
+            saved = v.digests["checkpoint"][:12] if v.has_checkpoint else "none"
+            return f"v{v.number} {v.cell}, checkpoint {saved}{override}"
         case events.Compared(comparison=c):
             return f"{c.name}: {some(arm.name for arm in c.arms)} on {count(c.seeds, 'seed')}"
         case events.Concluded():
@@ -75,6 +69,10 @@ def say(entry: Entry) -> str:
             return f"{event.name}: validation verdict fixed, {models} locked"
         case events.Opened():
             declared = f", declared: {event.declaration}" if event.declaration else ""
+            if is_unsealing(entry):
+                return f"opening {event.number}: unsealed{declared}"
+            if event.accepted:
+                declared += f", accepting the changes in entry {some(event.accepted, 20)}"
             return f"opening {event.number}, for {count(len(event.versions), 'model')}{declared}"
         case events.Resumed():
             declared = f", declared: {event.declaration}" if event.declaration else ""
@@ -90,6 +88,9 @@ def say(entry: Entry) -> str:
             return (
                 f"the checkpoints of {count(len(event.runs), 'run')} outside the final were deleted"
             )
+        case events.EditorsNamed():
+            reason = f" ({event.reason})" if event.reason else ""
+            return f"{some(event.editors, 20) or 'every writer'}{reason}"
         case events.Released():
             return "anonymously" if event.anonymous else "under the authors' names"
     return "the target's sessions were fingerprinted"

@@ -1,0 +1,100 @@
+"""`unseal`: taking a target out of the vault for good, as a recorded opening."""
+
+import os
+import secrets
+import shutil
+import tempfile
+from pathlib import Path
+
+from oneread.errors import InputError, OnereadError, VerificationError
+from oneread.platform import disk, identity
+from oneread.platform.inventory import Inventory
+from oneread.platform.values import Value
+from oneread.platform.words import some
+from oneread.protocol.openings import TargetHistory
+from oneread.registry.target.vault import Splitter
+from oneread.steps.session import Session, exists
+
+
+class Unsealing(Value):
+    folder: str
+    sha256: str
+    files: int
+    openings: int
+    """Of this data, with this one."""
+
+
+def unseal(session: Session, name: str | None, out: Path | None, reason: str | None) -> Unsealing:
+    """Without a `name`, the target of the session's study. No file is ever written over."""
+    if not exists(session.place):
+        raise InputError(f"There is no workspace at {session.place}. Name one with `--workspace`.")
+    registry = session.registry
+    if name is None and session.folder:
+        name = session.file.sealed_name
+    seq = session.state().declaration.seal if name is None else registry.targets.named(name)
+    past = registry.targets.history(seq)
+    inventory = registry.declarations.inventory(past.seal.target.inventory)
+    folder = out.expanduser().absolute() if out else _original_folder(past)
+    missing = _missing(folder, inventory)
+    folder.mkdir(parents=True, exist_ok=True)
+    _require_space(folder, inventory)
+    with tempfile.TemporaryDirectory(prefix=".unsealing-", dir=folder) as draft:
+        splitter = Splitter(inventory, Path(draft))
+        try:
+            registry.targets.unseal(seq, reason, secrets.token_hex(16), splitter.write)
+            problems = splitter.finish()
+        finally:
+            splitter.close()
+        if problems:
+            raise VerificationError(
+                f"What came out of the vault is not the sealed target: {some(problems)}.\n"
+                "The opening counts. Run the same command again."
+            )
+        for file in missing:
+            (folder / file).parent.mkdir(parents=True, exist_ok=True)
+            shutil.move(Path(draft, file), folder / file)
+    if session.name and session.state().declared:
+        session.write_receipt()
+    return Unsealing(
+        folder=str(folder),
+        sha256=past.seal.target.digest,
+        files=len(inventory.files),
+        openings=len(registry.targets.history(seq).openings),
+    )
+
+
+def _original_folder(past: TargetHistory) -> Path:
+    """Only for its sealer: anyone else would write to a path that somebody chose for them."""
+    names = (os.environ.get("MLFLOW_TRACKING_USERNAME"), identity.user())
+    if past.sealed.user not in names or past.sealed.host != identity.host():
+        raise InputError(
+            f"{past.sealed.user} sealed this target on {past.sealed.host}.\n"
+            "Name a folder for its files with `--out`."
+        )
+    return Path(past.seal.root)
+
+
+def _missing(folder: Path, inventory: Inventory) -> list[str]:
+    missing = []
+    for name, digest in inventory.files.items():
+        path = disk.inside(folder, name)
+        blocked = any(parent.is_file() for parent in path.parents)
+        if not (blocked or os.path.lexists(path)):
+            missing.append(name)
+        elif not (path.is_file() and disk.file_digest(path) == digest):
+            raise InputError(
+                f"Nothing was opened, as another file is in the way of {path}.\n"
+                "Move it away, or name another folder with `--out`."
+            )
+    if not missing:
+        raise InputError(f"Nothing was opened, as {folder} has all of the target's files already.")
+    return missing
+
+
+def _require_space(folder: Path, inventory: Inventory) -> None:
+    needed, free = sum(inventory.sizes.values()), shutil.disk_usage(folder).free
+    if needed > free:
+        raise OnereadError(
+            f"Nothing was opened: the target needs {needed / 1e6:,.0f} MB, and {folder} has "
+            f"{free / 1e6:,.0f} MB free.\nName another folder with `--out`."
+        )
