@@ -1,18 +1,13 @@
 import os
 import runpy
 import shutil
-import sys
-import threading
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
-from oneread.platform.disk import explained
 from oneread.registry.mlflow.storage import Storage
-from oneread.runtime import pool, tracking
-from oneread.runtime.python_task import PythonTask
 from tests.support.lab import Lab
 from tests.support.services import Server, Stack
 
@@ -36,29 +31,6 @@ def _own_environment():
     yield
     os.environ.clear()
     os.environ.update(before)
-
-
-@pytest.fixture
-def inline(monkeypatch):
-    """Run jobs in this process. Everything but the pipe is real, and no worker has to start."""
-    import mlflow
-
-    turn = threading.Lock()
-
-    def run(worker, job):
-        with turn, explained():
-            if not hasattr(worker, "task"):
-                setup = replace(worker._setup, forbidden=[])
-                worker.task = PythonTask(setup, worker._device, worker._shared / str(id(worker)))
-            try:
-                return job.run(worker.task)
-            finally:
-                mlflow.set_tracking_uri(None)
-                os.environ.pop("MLFLOW_EXPERIMENT_ID", None)
-
-    monkeypatch.setattr(pool._Worker, "run", run)
-    monkeypatch.setattr(tracking, "adopt_scripts", lambda: vars(mlflow))
-    monkeypatch.setattr("sys.path", list(sys.path))
 
 
 @pytest.fixture(scope="session")
@@ -110,7 +82,7 @@ class Backend:
 
 
 @pytest.fixture(params=["embedded", "stack" if shutil.which("weed") else "served"])
-def backend(request, tmp_path, empty_workspace, inline):
+def backend(request, tmp_path, empty_workspace):
     """SQLite and files called directly, and PostgreSQL and S3 over HTTP. A server on SQLite mixes
     the two; it stands in where the stack cannot run, and tests marked `everywhere` get it too."""
     if request.param == "embedded":

@@ -17,13 +17,13 @@ from oneread.reporting.render.progress import Progress
 from oneread.reporting.views import directions
 from oneread.reporting.views.status import Status
 from oneread.reporting.views.study import StudyView
-from oneread.runtime import devices
 from oneread.runtime.pool import Pool
 from oneread.steps import (
     checking,
     declaring,
     drafting,
     evaluating,
+    machine,
     reading,
     receipt,
     sealing,
@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from oneread.reporting.release.bundle import Manifest
+    from oneread.steps.trying import Tried
 
 Where = str | os.PathLike[str]
 
@@ -84,6 +85,19 @@ class Study:
         with self.session() as session:
             return checking.check(session, target_units)
 
+    def try_cell(
+        self,
+        candidate: str | None = None,
+        seed: int = 0,
+        pdb: bool = False,
+        device: str | None = None,
+    ) -> "Tried":
+        """Train one cell and rehearse `evaluate`, in the foreground and off the record."""
+        from oneread.steps import trying
+
+        with self.session() as session:
+            return trying.try_cell(session, candidate, seed, pdb, device)
+
     def search(
         self, workers: int | None = None, device: str | None = None, scheduler: str | None = None
     ) -> Status:
@@ -91,7 +105,10 @@ class Study:
         from oneread.steps import cells, searching
 
         with self.session() as session:
-            slots, draft = devices.assign(workers, device), drafting.draft(session)
+            slots, draft = (
+                machine.slots(session, workers, device, bool(scheduler)),
+                drafting.draft(session),
+            )
             with session.holding("search") as lease, Pool(draft.setup, slots) as pool:
                 declaring.declare(session, lease, draft, pool)
                 with cells.executor(draft.setup, pool, scheduler, session) as executor:
@@ -213,7 +230,10 @@ class Study:
 
         with self.session() as session:
             name = comparing.compare(
-                session, Path(file), devices.assign(workers, device), scheduler
+                session,
+                Path(file),
+                machine.slots(session, workers, device, bool(scheduler)),
+                scheduler,
             )
             frame = reading.view(session).comparison(name).frame()
         frame.attrs["name"] = name
@@ -252,7 +272,7 @@ class Study:
 
         with self.session() as session:
             return applying.episodes(
-                session, count, interface, devices.assign(workers, None)
+                session, count, interface, machine.slots(session, workers, None)
             ).frame()
 
     def report(self, out: Where | None = None) -> Path:
@@ -288,6 +308,15 @@ class Study:
     def status(self) -> Status:
         with self.session() as session:
             return reading.view(session).status
+
+    def logs(
+        self, candidate: str, seed: int, follow: bool = False, group: str | None = None
+    ) -> Iterator[str]:
+        """What a cell printed in every attempt, piece by piece. `group` names a comparison."""
+        from oneread.steps import logs
+
+        with self.session() as session:
+            yield from logs.read(session, candidate, seed, group, follow)
 
     def runs(
         self,

@@ -3,11 +3,16 @@
 A task is a module with `train(Trial)` and `evaluate(Evaluation)`, each returning metrics by name.
 docs/own-model.md describes the optional hooks.
 
-Snapshots of old tasks run against newer releases, so this module only ever gains names.
+Snapshots of old tasks run against newer releases, so this module only ever gains names. It is also
+copied into the task's own interpreter, which may be as old as Python 3.9.
 """
 
+from __future__ import annotations
+
+import dataclasses
+import sys
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
@@ -26,6 +31,22 @@ __all__ = [
 ]
 
 
+if sys.version_info >= (3, 10):
+    from dataclasses import dataclass
+else:
+
+    def dataclass(frozen: bool, kw_only: bool) -> Any:
+        """Python 3.9 lacks `kw_only`, and so needs a default for every field."""
+
+        def decorate(cls: type) -> type:
+            for name in vars(cls).get("__annotations__", {}):
+                if name not in vars(cls):
+                    setattr(cls, name, None)
+            return dataclasses.dataclass(cls, frozen=frozen)
+
+        return decorate
+
+
 class InvalidRun(Exception):
     """Raised by `train` for an invalid result: listed with the reason, and never ranked."""
 
@@ -41,6 +62,8 @@ class _Files:
     cache: Path | None = None
     """A folder that cells share, possibly at the same moment, for what they derive from the
     source. None for the target, of which nothing may be kept."""
+    inputs: dict[str, Path | str] = field(default_factory=dict)
+    """The study's `inputs:` by name: a path, or the commit of a model on the Hugging Face Hub."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,6 +85,8 @@ class Trial(_Files):
     scratch: Path
     """Outlives a crashed attempt; never hashed or uploaded."""
     device: str = "cpu"
+    final: bool = False
+    """True for the refit of the winner."""
     on_log: Callable[[int, Mapping[str, float]], None] | None = field(default=None, repr=False)
 
     def log(self, step: int, /, **metrics: float) -> None:
@@ -83,6 +108,9 @@ class Evaluation(_Files):
     rehearsal: bool
     """True when the files are the source's."""
     device: str = "cpu"
+    candidate: str = ""
+    scratch: Path | None = None
+    """An empty folder for working files. It is removed after the call, and never stored."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -95,7 +95,7 @@ def test_a_column_that_the_target_lacks_is_found_before_any_training(tmp_path):
     assert study.status().stage is None
 
 
-def test_upgrading_oneread_is_no_edit(lab, inline, monkeypatch):
+def test_upgrading_oneread_is_no_edit(lab, monkeypatch):
     monkeypatch.setattr(snapshot.Code, "builtin", True)
     lab.study.search()
     (lab.folder / "task.py").write_text("raise ImportError('the upgraded task')")

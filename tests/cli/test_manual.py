@@ -16,7 +16,7 @@ import typer
 from oneread import Study
 from oneread.cli import app
 from oneread.platform.settings import Settings
-from tests.support.lab import ROOT, cli
+from tests.support.lab import ROOT, bare_python, cli
 
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*/README.md")]
 
@@ -98,3 +98,17 @@ def test_bad_input_is_a_short_message_that_creates_nothing(tmp_path):
     assert "NOT_SET_X" in cli(tmp_path, "search", code=2).stderr
     assert "already has" in cli(tmp_path, "init", ".", code=2).stderr
     assert [path.name for path in tmp_path.iterdir()] == ["study.yaml"]
+
+
+def test_the_argparse_example_runs_in_an_interpreter_without_oneread(tmp_path):
+    ignored = shutil.ignore_patterns("data", ".oneread", "*.lock.json")
+    name = "examples/argparse-script"
+    folder = shutil.copytree(ROOT / name, tmp_path / name, ignore=ignored)
+    python = bare_python(tmp_path / "env")
+    assert subprocess.run([python, "-c", "import oneread"], capture_output=True).returncode
+    with (folder / "study.yaml").open("a") as file:
+        file.write(f"python: {python}\n")
+    shell("\n".join(re.findall(r"(?m)^#   (.*)", (folder / "study.yaml").read_text())), tmp_path)
+    study = Study.open(folder)
+    assert study.status().target["accuracy"] > 0.9
+    assert list(study.history(candidate="lr=0.01", seed=0)["step"]) == [0, 1, 2, 3, 4, 5]

@@ -67,7 +67,7 @@ def test_a_stored_workspace_opens_verifies_and_evaluates(fixture, tmp_path):
     assert json.loads(cli(tmp_path, "verify", "release", "--json").stdout)["verified"]
 
 
-def test_reading_the_record_imports_nothing_heavy(lab, inline):
+def test_reading_the_record_imports_nothing_heavy(lab):
     lab.study.run(evaluate=True)
     for command, heavy in [
         ("--help", "pydantic sqlalchemy"),

@@ -18,7 +18,7 @@ def result(table, on, metric):
     return table.query("on == @on and metric == @metric and arm == 'better'").iloc[0]
 
 
-def test_a_comparison_between_the_lock_and_the_read_rides_on_the_first_opening(lab, inline):
+def test_a_comparison_between_the_lock_and_the_read_rides_on_the_first_opening(lab):
     lab.edit(seeds=1).study.run()
     lab.study.compare(arms(lab, origin="locked"))
     with pytest.raises(Refused, match="locked model is read first"):
@@ -62,7 +62,7 @@ def test_a_later_comparison_needs_a_declaration_and_leaves_the_result_alone(back
     lab.study.verify()
 
 
-def test_an_unfinished_comparison_holds_up_the_opening_until_it_is_skipped(lab, inline):
+def test_an_unfinished_comparison_holds_up_the_opening_until_it_is_skipped(lab):
     with pytest.raises(TaskError):
         lab.study.compare(arms(lab, more=", raise_on: 2"))
     with pytest.raises(Refused, match="has results"):
@@ -82,7 +82,7 @@ def test_a_changed_arm_stops_the_opening(backend):
     assert lab.study.status().openings == 0
 
 
-def test_a_comparison_starts_from_something_that_exists(lab, inline):
+def test_a_comparison_starts_from_something_that_exists(lab):
     with pytest.raises(
         InputError, match=r"line 2: there is no candidate `bse`. Did you mean `base`"
     ):
@@ -113,7 +113,7 @@ def test_a_failed_gate_refuses_the_search_and_leaves_edits_free(backend):
     lab.study.verify()
 
 
-def test_a_comparison_follows_an_amendment_of_what_it_starts_from(lab, inline):
+def test_a_comparison_follows_an_amendment_of_what_it_starts_from(lab):
     lab.study.compare(arms(lab))
     lab.edit(candidates={"A": {"loss": 1.5}, "B": {"loss": 2}}).study.amend("a typo in A")
     assert result(lab.study.compare(arms(lab)), "validation", "loss")[
@@ -123,7 +123,7 @@ def test_a_comparison_follows_an_amendment_of_what_it_starts_from(lab, inline):
     lab.study.verify()
 
 
-def test_an_arm_that_changes_nothing_is_pointed_out(lab, inline, capsys):
+def test_an_arm_that_changes_nothing_is_pointed_out(lab, capsys):
     (file := lab.folder / "c.yaml").write_text(
         "{name: c, from: A, seeds: 2, arms: {control: {}, typo: {los: 3}, real: {loss: 3}}}"
     )

@@ -50,7 +50,7 @@ def disk(tmp_path, monkeypatch):
 
 
 def test_a_new_database_the_vault_its_key_and_the_receipt_outlast_a_power_cut(
-    tmp_path, disk, inline, monkeypatch
+    tmp_path, disk, monkeypatch
 ):
     workspace, kept = tmp_path / "new/workspace", {}
     replace = Path.replace

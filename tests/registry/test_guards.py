@@ -290,7 +290,7 @@ def test_the_alias_promotes_through_the_gates(backend):
     assert list(client.get_registered_model(lab.name).aliases) == ["target-evaluated"]
 
 
-def test_verify_finds_a_model_that_was_hidden_past_the_guards(lab, inline):
+def test_verify_finds_a_model_that_was_hidden_past_the_guards(lab):
     lab.edit(seeds=1).study.search()
     with lab.study.session() as session, session.registry.ledger.storage.ledger.writing() as tx:
         row = {"name": lab.name, "key": "mlflow.prompt.is_prompt", "value": "true"}

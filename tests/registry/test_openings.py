@@ -120,7 +120,7 @@ def test_a_prior_read_that_is_declared_late_relabels_the_result(backend, command
     lab.study.verify()
 
 
-def test_a_source_that_now_overlaps_the_target_is_noted_and_not_used(lab, inline, capsys):
+def test_a_source_that_now_overlaps_the_target_is_noted_and_not_used(lab, capsys):
     lab.study.search()
     shutil.copy(lab.folder / "target/x.txt", lab.folder / "source/x.txt")
     assert Study.open(lab.folder).lock().stage == "Locked"
@@ -183,7 +183,7 @@ def test_a_target_that_is_mended_after_a_crashed_read_keeps_its_opening(backend)
     assert "The study's target was changed after opening 1, which still counts." in status.caveats
 
 
-def test_a_prior_read_follows_the_study_to_its_mended_target(lab, inline):
+def test_a_prior_read_follows_the_study_to_its_mended_target(lab):
     lab, file = with_one_target_file(lab)
     lab.edit(prior_reads="a plot").study.search()
     file.write_text(file.read_text() + "mended\n")
@@ -193,7 +193,7 @@ def test_a_prior_read_follows_the_study_to_its_mended_target(lab, inline):
     assert "Read before oneread: a plot." in status.caveats
 
 
-def test_the_result_is_not_repeated_for_other_data(lab, inline):
+def test_the_result_is_not_repeated_for_other_data(lab):
     lab, file = with_one_target_file(lab)
     result = lab.study.run(evaluate=True).target
     with pytest.raises(Refused, match=r"(?s)now names other data.*another `name:`"):
@@ -206,7 +206,7 @@ def test_the_result_is_not_repeated_for_other_data(lab, inline):
     assert lab.study.evaluate().target == result
 
 
-def test_a_lock_without_a_checkpoint_and_a_score_equal_to_the_targets_are_caveats(lab, inline):
+def test_a_lock_without_a_checkpoint_and_a_score_equal_to_the_targets_are_caveats(lab):
     (lab.folder / "task.py").write_text(
         "def train(trial):\n    return {'loss': trial.config['loss'] / 3, 'flag': 0}\n"
         "def evaluate(evaluation):\n    return {'error': 1 / 3, 'misses': 0}\n"
@@ -247,7 +247,7 @@ def test_a_damaged_vault_is_found_before_the_opening(backend):
     assert lab.study.status().openings == 0
 
 
-def test_only_the_opener_resumes(lab, inline):
+def test_only_the_opener_resumes(lab):
     (lab.folder / "break_target").touch()
     os.environ["LOGNAME"] = "first"
     with pytest.raises(TaskError):
@@ -259,7 +259,7 @@ def test_only_the_opener_resumes(lab, inline):
 
 
 @pytest.mark.parametrize("rename", [{}, {"name": "fresh-start"}])
-def test_a_receipt_outlives_a_deleted_workspace(lab, inline, empty_workspace, rename):
+def test_a_receipt_outlives_a_deleted_workspace(lab, empty_workspace, rename):
     lab.study.run(evaluate=True)
     lab.workspace = shutil.copytree(empty_workspace, lab.folder.parent / "another")
     lab.edit(**rename).study.run()
@@ -272,19 +272,19 @@ def test_a_receipt_outlives_a_deleted_workspace(lab, inline, empty_workspace, re
     lab.study.verify()
 
 
-def test_an_unknown_seal_is_named(lab, inline):
+def test_an_unknown_seal_is_named(lab):
     seal_unparsed(lab, "held-out")
     with pytest.raises(InputError, match="Did you mean `held-out`"):
         lab.edit(target="sealed:heldout").study.search()
 
 
-def test_the_target_cannot_be_reached_through_predict(lab, inline):
+def test_the_target_cannot_be_reached_through_predict(lab):
     lab.study.run()
     with pytest.raises(Refused, match="part of the held-out target"):
         lab.study.predict(lab.folder / "target/x.txt")
 
 
-def test_a_parser_that_crashes_on_the_target_does_not_quote_it(lab, inline):
+def test_a_parser_that_crashes_on_the_target_does_not_quote_it(lab):
     with (lab.folder / "task.py").open("a") as file:
         file.write("\ndef fingerprints(dataset):\n    return float(dataset.files[0].read_text())\n")
     with pytest.raises(TaskError, match="withheld") as caught:
@@ -292,7 +292,7 @@ def test_a_parser_that_crashes_on_the_target_does_not_quote_it(lab, inline):
     assert (lab.folder / "target/x.txt").read_text()[:16] not in str(caught.value)
 
 
-def test_prior_reads_that_say_there_were_none_label_nothing(lab, inline):
+def test_prior_reads_that_say_there_were_none_label_nothing(lab):
     assert lab.edit(prior_reads=["None.", "n/a"]).study.run(evaluate=True).post_selection is False
     lab.edit(prior_reads="a plot")
     assert "not on the record yet: a plot" in lab.study.status().caveats[-1]

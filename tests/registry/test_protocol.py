@@ -61,7 +61,7 @@ def test_each_cell_is_one_mlflow_run_whose_tags_are_its_files_digests(backend, t
     }
 
 
-def test_a_leader_that_changes_at_the_fifth_seed_is_refused_and_locks_at_seven(lab, inline):
+def test_a_leader_that_changes_at_the_fifth_seed_is_refused_and_locks_at_seven(lab):
     candidates = {f"M{n:02}": {"loss": 3.0 + n} for n in range(20)}
     candidates["M01"] = {"loss": [1, 1, 1, 1, 4]}
     candidates["M03"] = {"loss": [1.2, 1.1, 1.2]}
@@ -136,7 +136,7 @@ def test_one_changed_byte_in_any_part_stops_lock_and_evaluate(backend):
     lab = backend.lab()
     lab.study.search()
     version = lab.state.finalists[0]
-    run = f"{lab.record.experiment}/{version.run_id}/artifacts"
+    run = f"{lab.state.experiment}/{version.run_id}/artifacts"
     copies = [
         ("config", version.location, "config.json"),
         ("code", version.location, "code/task.py"),
@@ -274,13 +274,13 @@ def test_the_locked_model_loads_through_pyfunc(backend):
     assert model.predict([1, 2]) == ["A 0 1.0"] * 2
 
 
-def test_reordering_keys_along_with_an_amendment_keeps_the_results_lockable(lab, inline):
+def test_reordering_keys_along_with_an_amendment_keeps_the_results_lockable(lab):
     lab.edit(candidates={"A": {"loss": 1, "x": 0}}).study.search()
     lab.edit(candidates={"A": {"x": 0, "loss": 1}}, top=1).study.amend("one finalist")
     assert (lab.study.run().stage, len(lab.calls("train"))) == ("Locked", 3)
 
 
-def test_the_read_is_not_spent_on_a_target_that_the_study_file_has_dropped(lab, inline):
+def test_the_read_is_not_spent_on_a_target_that_the_study_file_has_dropped(lab):
     lab.study.run()
     with pytest.raises(Refused, match="other data than the declared target"):
         lab.edit(target="target/x.txt").study.evaluate()
@@ -291,7 +291,7 @@ def test_the_read_is_not_spent_on_a_target_that_the_study_file_has_dropped(lab, 
     assert lab.study.status().target["rows"] == 9
 
 
-def test_pruned_runs_cannot_be_ranked_again(lab, inline):
+def test_pruned_runs_cannot_be_ranked_again(lab):
     lab.edit(top=1, retain="finalists").study.run()
     with pytest.raises(Refused, match="deleted checkpoints"):
         lab.edit(top=2).study.amend("more finalists")
@@ -300,7 +300,7 @@ def test_pruned_runs_cannot_be_ranked_again(lab, inline):
     lab.study.verify()
 
 
-def test_new_comments_enter_the_snapshot_only_when_asked(lab, inline):
+def test_new_comments_enter_the_snapshot_only_when_asked(lab):
     lab.study.run()
     with (lab.folder / "task.py").open("a") as file:
         file.write("# tidied\n")
@@ -314,7 +314,7 @@ def test_new_comments_enter_the_snapshot_only_when_asked(lab, inline):
     assert len(lab.calls("train")) == 6
 
 
-def test_a_weight_whose_sign_goes_against_the_name_is_doubted(lab, inline):
+def test_a_weight_whose_sign_goes_against_the_name_is_doubted(lab):
     weights = {"loss": -1, "val_accuracy": 2, "f1": -1, "rmse": 1, "throughput": -1}
     assert lab.edit(score={"weights": weights}).study.check().warnings == [
         f"The score counts a {way} as better. If it is the other way round, "

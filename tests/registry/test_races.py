@@ -47,9 +47,7 @@ def test_eight_lockers_give_one_lock_and_eight_evaluators_one_opening(backend):
     lab.study.verify()
 
 
-def test_a_write_in_flight_cannot_land_after_a_result_is_accepted(
-    lab, inline, tmp_path, monkeypatch
-):
+def test_a_write_in_flight_cannot_land_after_a_result_is_accepted(lab, tmp_path, monkeypatch):
     """The write is past the guard's check when the coordinator comes to accept the run."""
     import threading
     import time

@@ -64,7 +64,7 @@ class Crasher:
 
 
 @pytest.fixture
-def crasher(monkeypatch, inline):
+def crasher(monkeypatch):
     made = Crasher()
 
     def wrap(owner, name):

@@ -22,7 +22,7 @@ def test_the_named_revision_is_the_newest_migration():
     assert migrations.revisions()[0] == schema.REVISION
 
 
-def test_a_later_migration_keeps_the_record(lab, inline, tmp_path, monkeypatch):
+def test_a_later_migration_keeps_the_record(lab, tmp_path, monkeypatch):
     before = lab.study.run()
     scripts = shutil.copytree(migrations.__path__[0], tmp_path / "migrations")
     (scripts / "versions/r9999.py").write_text(
@@ -52,7 +52,7 @@ def test_a_workspace_from_a_newer_release_is_refused_untouched(lab):
     assert disk.folder_digests(workspace) == before
 
 
-def test_a_copy_opens_and_verifies_and_never_writes_to_the_original(lab, inline, tmp_path):
+def test_a_copy_opens_and_verifies_and_never_writes_to_the_original(lab, tmp_path):
     lab.study.search()
     original = lab.folder / ".oneread"
     before = stored(original)
@@ -80,7 +80,7 @@ def leave(disk, kilobytes):
     (disk / "filler").write_bytes(bytes(max(0, shutil.disk_usage(disk).free - kilobytes * 1024)))
 
 
-def test_a_full_disk_gives_a_clear_error_and_a_workspace_that_resumes(lab, inline, small_disk):
+def test_a_full_disk_gives_a_clear_error_and_a_workspace_that_resumes(lab, small_disk):
     lab.workspace = shutil.move(lab.folder / ".oneread", small_disk / "workspace")
     messages = []
     for kilobytes in range(0, 8000, 90):
@@ -99,7 +99,7 @@ def test_a_full_disk_gives_a_clear_error_and_a_workspace_that_resumes(lab, inlin
     lab.study.verify()
 
 
-def test_too_little_room_for_the_target_is_found_before_the_opening(lab, inline, small_disk):
+def test_too_little_room_for_the_target_is_found_before_the_opening(lab, small_disk):
     (lab.folder / "target/big.txt").write_text("word " * 1_000_000)
     lab.study.run()
     leave(small_disk, 2000)

@@ -41,7 +41,7 @@ def test_a_moved_target_comes_back_as_an_opening_that_every_study_counts(backend
     first.study.verify()
 
 
-def test_unsealing_between_two_attempts_ends_the_first_read(lab, inline, empty_workspace):
+def test_unsealing_between_two_attempts_ends_the_first_read(lab, empty_workspace):
     (lab.folder / "break_target").touch()
     with pytest.raises(TaskError):
         lab.edit(seeds=1).study.run(evaluate=True)
@@ -59,7 +59,7 @@ def test_unsealing_between_two_attempts_ends_the_first_read(lab, inline, empty_w
     assert lab.study.evaluate(declare="I looked for the cause").post_selection
 
 
-def test_no_file_is_deleted_unless_the_vault_gives_it_back(lab, inline, monkeypatch):
+def test_no_file_is_deleted_unless_the_vault_gives_it_back(lab, monkeypatch):
     plain = lab.folder / "target"
     files = disk.folder_digests(plain)
     with monkeypatch.context() as patch:

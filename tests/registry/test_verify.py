@@ -39,7 +39,7 @@ def tamper(workspace, script):
         database.executescript(script)
 
 
-def test_each_change_to_the_database_is_named(lab, inline):
+def test_each_change_to_the_database_is_named(lab):
     lab.study.run(evaluate=True)
     for number, (script, message) in enumerate(CHANGES.items()):
         lab.workspace = shutil.copytree(lab.folder / ".oneread", lab.folder.parent / str(number))
@@ -49,7 +49,7 @@ def test_each_change_to_the_database_is_named(lab, inline):
             lab.study.verify()
 
 
-def test_each_changed_file_is_named(lab, inline):
+def test_each_changed_file_is_named(lab):
     lab.study.run(evaluate=True)
     workspace = lab.folder / ".oneread"
     files = [p for p in (workspace / "artifacts").rglob("*") if p.is_file()]
@@ -67,7 +67,7 @@ def test_each_changed_file_is_named(lab, inline):
         file.write_bytes(content)
 
 
-def test_a_ledger_put_back_to_before_the_read_is_caught_by_the_receipt(lab, inline):
+def test_a_ledger_put_back_to_before_the_read_is_caught_by_the_receipt(lab):
     lab.study.run()
     backup = shutil.copytree(lab.folder / ".oneread", lab.folder.parent / "backup")
     lab.study.evaluate()
@@ -76,7 +76,7 @@ def test_a_ledger_put_back_to_before_the_read_is_caught_by_the_receipt(lab, inli
     assert "this ledger lacks" in lab.cli("evaluate", code=3).stderr
 
 
-def test_a_broken_chain_stops_the_lock_and_the_read(lab, inline):
+def test_a_broken_chain_stops_the_lock_and_the_read(lab):
     lab.study.search()
     edit = "UPDATE oneread_ledger SET text = replace(text, '\"{}\"', '\"{}\"') WHERE seq = 3"
     tamper(lab.folder / ".oneread", edit.format("cpu", "gpu"))
@@ -89,7 +89,7 @@ def test_a_broken_chain_stops_the_lock_and_the_read(lab, inline):
         lab.study.evaluate()
 
 
-def test_dropped_triggers_are_back_at_the_next_start(lab, inline):
+def test_dropped_triggers_are_back_at_the_next_start(lab):
     lab.study.search()
     tamper(lab.folder / ".oneread", "")
     lab.study.status()
@@ -100,7 +100,7 @@ def test_dropped_triggers_are_back_at_the_next_start(lab, inline):
         database.execute("DELETE FROM oneread_ledger")
 
 
-def test_locking_again_does_not_erase_the_sign_of_a_replaced_ledger(lab, inline):
+def test_locking_again_does_not_erase_the_sign_of_a_replaced_ledger(lab):
     lab.study.run()
     backup = shutil.copytree(lab.folder / ".oneread", lab.folder.parent / "backup")
     lab.edit(top=1).study.amend("soon to be hidden")
@@ -109,7 +109,7 @@ def test_locking_again_does_not_erase_the_sign_of_a_replaced_ledger(lab, inline)
     assert "replaced or cut short" in lab.study.report().read_text()
 
 
-def test_a_clone_without_the_workspace_is_told_so_before_anything_trains(lab, inline):
+def test_a_clone_without_the_workspace_is_told_so_before_anything_trains(lab):
     lab.study.run(evaluate=True)
     shutil.rmtree(lab.folder / ".oneread")
     assert "at TargetEvaluated, and" in lab.study.status().caveats[0]

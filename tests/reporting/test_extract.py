@@ -38,7 +38,7 @@ def withholding(lines, line):
     return [digest if other is line else other for other in lines]
 
 
-def test_no_entry_of_a_study_or_its_target_can_be_withheld(lab, inline, tmp_path):
+def test_no_entry_of_a_study_or_its_target_can_be_withheld(lab, tmp_path):
     other = Lab(tmp_path / "other", lab.folder / ".oneread", seeds=1)
     other.edit(target=str(lab.folder / "target")).study.run(evaluate=True)
     (lab.folder / "break_target").touch()
@@ -105,7 +105,7 @@ def evaluate(evaluation):
 """
 
 
-def test_a_config_value_is_warned_of_and_redacted_from_every_file(lab, inline, tmp_path):
+def test_a_config_value_is_warned_of_and_redacted_from_every_file(lab, tmp_path):
     append(lab.folder / "task.py", SAVES_ITS_CONFIG)
     lab.edit(**DECLARED, seeds=1, base={"cache_dir": "/scratch/old_é"}, data={"site": "Plant-B"})
     assert "`--redact cache_dir`" in lab.study.check().warnings[0]

@@ -6,7 +6,7 @@ from oneread import InputError
 
 
 @pytest.fixture
-def searched(lab, inline):
+def searched(lab):
     candidates = {"a b": {"loss": 9, "opt": {"lr": 1e-4}}, "7": {"loss": 10, "opt": {"lr": 0.02}}}
     lab.edit(candidates=candidates | {"x' or 1=1": {"loss": 11, "invalid_on": [1]}}).study.search()
     return lab
@@ -71,7 +71,7 @@ def test_trials_export_to_optuna(searched, tmp_path):
         searched.study.to_optuna(tmp_path / "nowhere/optuna.db")
 
 
-def test_seeds_that_change_nothing_are_flagged_and_one_seed_is_allowed(lab, inline):
+def test_seeds_that_change_nothing_are_flagged_and_one_seed_is_allowed(lab):
     lab.edit(candidates={"A": {"loss": [1]}, "B": {"loss": 2}})
     assert "same score for A, so" in lab.study.run().caveats[0]
     assert "That the leader is stable" in lab.study.report().read_text()

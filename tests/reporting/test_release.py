@@ -37,7 +37,7 @@ def swap(file, old, new):
 
 
 @pytest.fixture
-def finished(lab, inline):
+def finished(lab):
     os.environ["LOGNAME"] = "mcurie"
     append(lab.folder / "task.py", EPISODES)
     lab.edit(
@@ -191,7 +191,7 @@ def test_code_that_leans_on_its_authors_environment_fails_the_clean_gate(lab):
     ]
 
 
-def test_a_path_in_the_ledgers_free_text_is_withheld_and_does_not_block_a_release(lab, inline):
+def test_a_path_in_the_ledgers_free_text_is_withheld_and_does_not_block_a_release(lab):
     lab.edit(**DECLARED, prior_reads=["plotted in /home/someone/x.ipynb", "and in May"])
     lab.study.run(evaluate=True)
     lab.study.release(folder := lab.folder / "out")
@@ -204,7 +204,7 @@ def test_a_path_in_the_ledgers_free_text_is_withheld_and_does_not_block_a_releas
     verify_release(folder, None)
 
 
-def test_locked_code_that_names_a_private_place_is_released_only_as_redacted(lab, inline):
+def test_locked_code_that_names_a_private_place_is_released_only_as_redacted(lab):
     clean = (task := lab.folder / "task.py").read_text()
     (lab.folder / "helper.py").write_text("X = 1\n")
     append(task, "OLD = '/home/someone/data'\n")

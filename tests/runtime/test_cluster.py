@@ -78,7 +78,7 @@ def test_a_finished_cell_outlives_a_server_that_stays_down(lab, tmp_path, empty_
     assert lab.calls("train") == ["train A 0", "train A 1", "train A 2"]
 
 
-def test_a_scheduler_that_is_not_there_is_reported(lab, inline):
+def test_a_scheduler_that_is_not_there_is_reported(lab):
     with pytest.raises(OnereadError, match="Cannot reach a Dask scheduler"):
         lab.study.search(scheduler=f"tcp://127.0.0.1:{free_port()}")
 

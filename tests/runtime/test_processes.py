@@ -15,11 +15,6 @@ from tests.support.lab import SEESAW, finish, until
 WAITING = {"A": {"loss": 1}, "B": {"loss": 2, "wait_from": 1}}
 
 
-def redefine(lab, source):
-    with (lab.folder / "task.py").open("a") as file:
-        file.write(f"\n_train = train\n{source}\n")
-
-
 def gone(processes):
     return not any(p.is_running() and p.status() != "zombie" for p in processes)
 
@@ -43,20 +38,6 @@ def test_a_stopped_search_resumes_with_every_cell_once(lab, number, code):
     lab.study.verify()
 
 
-def test_a_killed_evaluator_leaves_no_plain_target_and_resumes(lab, tmp_path):
-    lab.cli("run", "--workers", 1)
-    (lab.folder / "wait_on_target").touch()
-    process = lab.start("evaluate", ONEREAD_TMP=str(tmp_path / "tmp"))
-    until(lambda: lab.calls("target"))
-    assert list((tmp_path / "tmp").rglob("x.txt"))
-    process.kill()
-    finish(process, -9)
-    until(lambda: not list((tmp_path / "tmp").iterdir()))
-    (lab.folder / "wait_on_target").unlink()
-    status = lab.json("evaluate")
-    assert (status["openings"], status["caveats"]) == (1, ["Opening 1 took 2 attempts."])
-
-
 RESUMABLE = """
 def train(trial):
     import random
@@ -74,7 +55,7 @@ def train(trial):
 
 
 def test_a_dead_worker_is_replaced_and_its_cell_resumes_from_scratch(lab):
-    redefine(lab, RESUMABLE)
+    lab.redefine(RESUMABLE)
     lab.edit(candidates={"whole": {"loss": 1}, "killed": {"loss": 2}})
     assert "ended by signal 9" in lab.cli("search", "--workers", 1).stderr
     totals = lab.study.runs(seed=0).set_index("candidate")["total"]
@@ -86,8 +67,7 @@ def test_a_dead_worker_is_replaced_and_its_cell_resumes_from_scratch(lab):
 
 
 def test_results_do_not_depend_on_the_number_of_workers(lab, empty_workspace, tmp_path):
-    redefine(
-        lab,
+    lab.redefine(
         "def train(trial):\n    import random, numpy\n    return _train(trial) | {'x': "
         "random.random() + numpy.random.rand() + hash('a') % 7}",
     )
@@ -124,7 +104,7 @@ def test_a_leader_that_never_settles_exits_with_3(lab):
     ],
 )
 def test_a_faulty_task_is_explained_and_nothing_is_accepted(lab, body, code, message):
-    redefine(lab, f"def train(trial):\n    {body}")
+    lab.redefine(f"def train(trial):\n    {body}")
     stderr = lab.cli("search", "--workers", 1, code=code).stderr
     assert message in stderr
     assert "oneread/runtime" not in stderr
@@ -154,7 +134,7 @@ def train(trial):
 
 
 def test_a_script_that_uses_mlflow_lands_in_its_cells_run_without_a_main_guard(lab):
-    redefine(lab, SCRIPT)
+    lab.redefine(SCRIPT)
     lab.edit(seeds=1)
     script = lab.folder.parent / "script.py"
     script.write_text(
@@ -173,7 +153,7 @@ def test_a_script_that_uses_mlflow_lands_in_its_cells_run_without_a_main_guard(l
 
 
 def test_logging_to_mlflow_outside_train_is_shown_at_its_line_and_starts_no_run(lab):
-    redefine(lab, "import mlflow\ndef evaluate(evaluation):\n    mlflow.log_metric('test', 1)")
+    lab.redefine("import mlflow\ndef evaluate(evaluation):\n    mlflow.log_metric('test', 1)")
     stderr = lab.cli("search", "--workers", 1, code=1).stderr
     assert "mlflow.log_metric('test', 1)" in stderr
     assert "MLflow was called outside `train`" in stderr
@@ -181,9 +161,9 @@ def test_logging_to_mlflow_outside_train_is_shown_at_its_line_and_starts_no_run(
     assert all("oneread.kind" in run.data.tags for run in runs)
 
 
-def test_a_source_that_changes_during_the_search_stops_it(lab, inline):
-    redefine(
-        lab, "def train(trial):\n    trial.files[0].write_text('changed')\n    return _train(trial)"
+def test_a_source_that_changes_during_the_search_stops_it(lab):
+    lab.redefine(
+        "def train(trial):\n    trial.files[0].write_text('changed')\n    return _train(trial)"
     )
     with pytest.raises(InputError, match=r"a\.txt changed"):
         lab.study.search(workers=1)

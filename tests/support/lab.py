@@ -9,6 +9,7 @@ import sys
 import time
 from pathlib import Path
 
+import psutil
 import pytest
 import yaml
 
@@ -49,6 +50,12 @@ class Lab:
         self.settings |= settings
         self.name = self.settings["name"]
         (self.folder / "study.yaml").write_text(yaml.safe_dump(self.settings, sort_keys=False))
+        return self
+
+    def redefine(self, source):
+        """Add to the task. `_train` and `_evaluate` are the scripted functions."""
+        with (self.folder / "task.py").open("a") as file:
+            file.write(f"\n_train, _evaluate = train, evaluate\n{source}\n")
         return self
 
     @property
@@ -102,6 +109,7 @@ def start(folder, *arguments, **environment):
         [sys.executable, "-m", "oneread", *map(str, arguments)],
         cwd=folder,
         env=os.environ | environment,
+        stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,
@@ -140,3 +148,16 @@ def need(thing, what):
 
 def shared_data(name):
     return Path(need(os.environ.get("ONEREAD_TEST_DATA"), "ONEREAD_TEST_DATA")) / name
+
+
+def bare_python(folder, base=sys.executable):
+    """A new interpreter that has no package at all."""
+    subprocess.run([base, "-m", "venv", "--without-pip", folder], check=True)
+    return folder / "bin/python"
+
+
+def is_gone(pid):
+    try:
+        return psutil.Process(int(pid)).status() == "zombie"
+    except psutil.NoSuchProcess:
+        return True

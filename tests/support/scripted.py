@@ -43,8 +43,6 @@ def evaluate(evaluation):
     note("rehearse" if evaluation.rehearsal else "target")
     if switch("break_rehearsal" if evaluation.rehearsal else "break_target"):
         raise RuntimeError("scripted evaluation failure")
-    while not evaluation.rehearsal and switch("wait_on_target"):
-        time.sleep(0.05)
     loss = float((evaluation.model / "weights.txt").read_text().split()[-1])
     rows = [len(file.read_text().split()) for file in evaluation.files]
     lines = [f"{f.stem},{loss * n}" for f, n in zip(evaluation.files, rows, strict=True)]

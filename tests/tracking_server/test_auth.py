@@ -97,7 +97,7 @@ def test_every_route_refuses_a_missing_or_wrong_login_and_a_readers_writes(team,
     )
 
 
-def test_the_ledger_names_the_login_and_only_allowed_users_open_the_target(team, tmp_path, inline):
+def test_the_ledger_names_the_login_and_only_allowed_users_open_the_target(team, tmp_path):
     lab = Lab(tmp_path / "a", team.url)
     with pytest.raises(InputError, match="MLFLOW_TRACKING_USERNAME"):
         lab.study.status()
@@ -117,7 +117,7 @@ def test_the_ledger_names_the_login_and_only_allowed_users_open_the_target(team,
     assert list(users[["sealed", "locked", "refused", "opened"]]) == ["ada", "bo", "bo", "ada"]
 
 
-def test_an_allowed_user_opens_and_then_only_they_resume(team, tmp_path, inline):
+def test_an_allowed_user_opens_and_then_only_they_resume(team, tmp_path):
     lab = Lab(tmp_path / "a", team.url, openers=["bo"])
     log_in("ada")
     lab.study.run()
@@ -130,7 +130,7 @@ def test_an_allowed_user_opens_and_then_only_they_resume(team, tmp_path, inline)
         lab.study.evaluate()
 
 
-def test_sealing_a_name_again_changes_who_may_open_it(team, tmp_path, inline):
+def test_sealing_a_name_again_changes_who_may_open_it(team, tmp_path):
     lab = Lab(tmp_path / "a", team.url)
     log_in("ada")
     lab.study.seal(lab.name, lab.folder / "target", openers="boo")

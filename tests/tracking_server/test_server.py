@@ -82,7 +82,7 @@ def test_outside_pytest_and_ci_nothing_calls_out(lab, tmp_path, empty_workspace)
     os.environ["PYTEST_CURRENT_TEST"] = ""
 
 
-def test_the_ui_shows_the_ranking_and_promotes_only_the_leader(lab, inline, tmp_path):
+def test_the_ui_shows_the_ranking_and_promotes_only_the_leader(lab, tmp_path):
     from playwright.sync_api import expect, sync_playwright
 
     chromium = need(shutil.which("chromium"), "Chromium")

@@ -13,7 +13,7 @@ from typing import Annotated
 
 import typer
 
-from oneread.cli import reading, results, running, serving, starting
+from oneread.cli import cells, reading, results, running, serving, starting
 from oneread.errors import OnereadError, Refused
 
 app = typer.Typer(
@@ -28,6 +28,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "init": starting.init,
     "split": starting.split,
     "check": running.check,
+    "try": cells.try_cell,
     "run": running.run,
     "search": running.search,
     "lock": running.lock,
@@ -36,6 +37,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "rank": reading.rank,
     "runs": reading.runs,
     "log": reading.log,
+    "logs": cells.logs,
     "studies": reading.studies,
     "amend": running.amend,
     "seal": running.seal,

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 _WHY = {
     "search": "train what is missing",
+    "try": "run one cell in the foreground",
     "run": "search and lock",
     "lock": "lock the leader",
     "evaluate": "read the target, once",

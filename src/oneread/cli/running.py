@@ -236,6 +236,10 @@ def verify(
     output.show("\n  ✓ ".join(["Verified:", *found.checked]))
     for text in found.unchecked:
         output.show(f"  Not checked: {text}")
+    if found.isolation:
+        from oneread.reporting.views.isolation import SENTENCES
+
+        output.show(f"  On the record: {SENTENCES[found.isolation]}")
     if release:
         return output.note(f"Next: read {Path(study) / 'report.html'}.")
     return output.next_step("status", study, workspace)

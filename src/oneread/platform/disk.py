@@ -15,6 +15,8 @@ from filelock import FileLock, Timeout
 from oneread.errors import InputError, OnereadError
 from oneread.platform.digests import Listing
 
+CHUNK = 1 << 20
+
 _TEMPORARY = "oneread-tmp-"
 _FULL = ("No space left on device", "disk is full", "Disk quota exceeded")
 
@@ -22,6 +24,12 @@ _FULL = ("No space left on device", "disk is full", "Disk quota exceeded")
 def file_digest(path: Path | str) -> str:
     with Path(path).open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def chunks_of(path: Path) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        while chunk := file.read(CHUNK):
+            yield chunk
 
 
 def folder_digests(folder: Path) -> Listing:

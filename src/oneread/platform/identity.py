@@ -2,11 +2,8 @@
 
 import getpass
 import os
-import platform
 import socket
 import subprocess
-from functools import cache
-from importlib import metadata
 from pathlib import Path
 
 import psutil
@@ -71,12 +68,3 @@ def git(folder: Path, *arguments: str) -> str | None:
         return subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()
     except (OSError, subprocess.CalledProcessError):
         return None
-
-
-@cache
-def environment() -> str:
-    """The interpreter and every installed package, in the form of a requirements file."""
-    found = (d.metadata for d in metadata.distributions())
-    pins = sorted({f"{m['Name']}=={m['Version']}" for m in found if "Name" in m}, key=str.lower)
-    system = f"# Python {platform.python_version()} on {platform.system()} {platform.machine()}"
-    return "\n".join([system, *pins, ""])

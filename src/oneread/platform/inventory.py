@@ -1,10 +1,20 @@
 """The names, sizes and digests of a source's or a target's files."""
 
+import re
 from functools import cached_property
 
 from oneread.platform import digests
 from oneread.platform.digests import Listing
 from oneread.platform.values import Value
+
+# What describes a data set and holds none of its rows, so that every split may have the same file.
+_METADATA = re.compile(
+    r"(readme|licen[cs]e|copying|notice|citation)(\.(txt|md|rst|cff))?|_(common_)?metadata"
+    r"|(dataset_info|dataset_infos|dataset_dict|state|features|schema|datapackage|info|meta|metadata"
+    r"|config|zarr|label_map|label2id|id2label|classes|class_names|categories|vocab)\.(json|ya?ml)"
+    r"|(classes|class_names|synsets|vocab)\.txt|(data|dataset)\.ya?ml|.*\.(names|prj|cpg)",
+    re.IGNORECASE,
+)
 
 
 class Inventory(Value):
@@ -22,5 +32,6 @@ class Inventory(Value):
     @cached_property
     def marks(self) -> frozenset[str]:
         """Two sets of data overlap when they share a mark."""
-        filled = (digest for name, digest in self.files.items() if self.sizes[name])
-        return frozenset(filled).union(*self.sessions or [])
+        filled = {name: digest for name, digest in self.files.items() if self.sizes[name]}
+        data = [d for name, d in filled.items() if not _METADATA.fullmatch(name.rpartition("/")[2])]
+        return frozenset(data or filled.values()).union(*self.sessions or [])

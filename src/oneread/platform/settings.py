@@ -14,12 +14,20 @@ from pydantic import (
     model_validator,
 )
 
-from oneread.platform.values import Value
+from oneread.platform.commands import Commands
+from oneread.platform.values import Texts, Value
 
 MAX_CELLS = 100_000
 
 Config = dict[str, Any]
-Count = Annotated[StrictInt, Field(ge=1)]
+
+
+def _unquoted(value: Any) -> Any:
+    return int(value) if isinstance(value, str) and value.strip().isdecimal() else value
+
+
+Whole = Annotated[StrictInt, BeforeValidator(_unquoted)]
+Count = Annotated[Whole, Field(ge=1)]
 
 
 class Score(Value):
@@ -63,6 +71,28 @@ class Seeds(Value):
         return self.confirm if current < self.confirm else min(current + self.step, self.max)
 
 
+class Resources(Value):
+    """For each cell."""
+
+    cpus: Count | None = None
+    gpus: Annotated[Whole, Field(ge=0)] | None = None
+
+
+def _seconds(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    part = r"(\d+(?:\.\d+)?)\s*(d|h|m|s)[a-z]*\s*"
+    text = value.strip().lower()
+    if clock := re.fullmatch(r"(\d+):(\d\d):(\d\d)", text):
+        text = "{}h{}m{}s".format(*clock.groups())
+    if re.fullmatch(r"\d+(\.\d+)?", text):
+        return float(text)
+    if not re.fullmatch(f"({part})+", text) or re.search(r"ms|mil|mic|mo", text):
+        raise ValueError("takes a time such as 90s, 45m, 12h or 1d12h.")
+    seconds = {"d": 86_400, "h": 3_600, "m": 60, "s": 1}
+    return sum(float(amount) * seconds[unit] for amount, unit in re.findall(part, text))
+
+
 def plain_name(name: str) -> str:
     """A name that is safe in a file name, a URL and MLflow's registry."""
     name = unicodedata.normalize("NFC", name)
@@ -88,7 +118,6 @@ def named_configs(value: Any) -> Any:
 Name = Annotated[
     str, BeforeValidator(lambda v: str(v) if type(v) is int else v), AfterValidator(plain_name)
 ]
-Texts = Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
 Block = Annotated[Config, BeforeValidator(lambda v: {} if v is None else v)]
 NamedConfigs = Annotated[dict[str, Config], BeforeValidator(named_configs)]
 
@@ -97,7 +126,7 @@ class Settings(Value):
     """The keys of a study file; docs/study-file.md describes them."""
 
     name: Name
-    task: str
+    task: str | Commands
     source: Annotated[Texts, Field(min_length=1)]
     target: Annotated[Texts, Field(min_length=1)]
     code: Texts = Field(default_factory=list)
@@ -111,15 +140,28 @@ class Settings(Value):
     prior_reads: Texts = Field(default_factory=list)
     openers: Texts = Field(default_factory=list)
     editors: Texts = Field(default_factory=list)
-    gate_seeds: Annotated[StrictInt, Field(ge=0, le=100)] = 3
+    gate_seeds: Annotated[Whole, Field(ge=0, le=100)] = 3
     rehearse: Texts = Field(default_factory=list)
     retain: Literal["all", "finalists"] = "all"
     identity: Block = Field(default_factory=dict)
     licences: dict[Literal["code", "model", "source", "target"], str] = Field(default_factory=dict)
+    python: str | None = None
+    resources: Resources = Resources()
+    timeout: Annotated[float, BeforeValidator(_seconds), Field(gt=0)] | None = None
+    inputs: Texts = Field(default_factory=list)
+
+    @field_validator("task", mode="before")
+    @classmethod
+    def _module_or_commands(cls, value: Any) -> Any:
+        """Chosen here, so that an error names the key that is wrong and not both kinds of task."""
+        if not isinstance(value, str | dict | Commands):
+            raise ValueError("takes a Python file or module, or `train:` and `evaluate:` commands.")
+        return Commands.model_validate(value) if isinstance(value, dict) else value
 
     @field_validator("seeds", mode="before")
     @classmethod
     def _fixed_count(cls, value: Any) -> Any:
+        value = _unquoted(value)
         return (
             dict.fromkeys(["discovery", "confirm", "max"], value) if type(value) is int else value
         )

@@ -4,7 +4,7 @@ import ast
 import contextlib
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from importlib.machinery import PathFinder
 from importlib.util import find_spec
@@ -12,10 +12,13 @@ from pathlib import Path
 
 from oneread.errors import InputError
 from oneread.platform import digests, fileset
+from oneread.platform.commands import Commands
 from oneread.platform.values import Value
 
 BUILTIN = "forecast"
 MAX_BYTES = 20_000_000
+COMMANDS = "oneread-commands.json"
+"""The entry of a command task: its commands are a file of the snapshot, and so under its digest."""
 
 _BUILTIN_ENTRY = "oneread_forecast"
 _NOT_CODE = ("__pycache__", "node_modules", "site-packages")
@@ -42,6 +45,10 @@ class Code(Value):
     def builtin(self) -> bool:
         return self.entry == _BUILTIN_ENTRY
 
+    @property
+    def is_commands(self) -> bool:
+        return self.entry == COMMANDS
+
     def means_the_same(self, other: "Code") -> bool:
         """True if at most the comments and formatting of Python files differ."""
         return (self.entry, self.files.keys()) == (other.entry, other.files.keys()) and all(
@@ -53,39 +60,67 @@ def same_meaning(name: str, one: bytes, other: bytes) -> bool:
     return one == other or (name.endswith(".py") and _meaning(one) == _meaning(other))
 
 
-def home_of(task: str, folder: Path) -> Path:
+def home_of(task: str | Commands, folder: Path) -> Path:
     """The folder that the snapshot's names are relative to, unless the task is installed."""
     with contextlib.suppress(InputError):  # a locked study needs neither the file nor its variables
+        if isinstance(task, Commands):
+            return Path(fileset.expand(task.folder, folder, "task"))
         if task.endswith(".py"):
             return Path(fileset.expand(task, folder, "task")).parent
     return folder
 
 
-def take(task: str, globs: Sequence[str], folder: Path) -> Code:
-    """Snapshot `task`, which is a file, an importable module or the built-in task."""
+def take(
+    task: str | Commands,
+    globs: Sequence[str],
+    folder: Path,
+    also: Callable[[Path], Iterable[Path]] = lambda _: (),
+) -> Code:
+    """Snapshot a file, an importable module, commands, or the built-in task.
+
+    Without `globs`, that is the Python files and what `also` finds in the task's folder.
+    """
     if task == BUILTIN:
         package = Path(__file__).parents[1] / "training"
-        files = _read(_sources(package, (".py", ".yaml")), package)
+        files = _read(sources(package, (".py", ".yaml")), package)
         return Code(
             entry=_BUILTIN_ENTRY, files={f"{_BUILTIN_ENTRY}/{k}": v for k, v in files.items()}
         )
-    if task.endswith(".py"):
-        home = Path(fileset.expand(task, folder, "task"))
-        if not home.is_file():
-            raise InputError(f"The task file {home} does not exist. Correct `task:` in the study.")
-        entry, task_file = home.name, [home]
-        paths = task_file if globs else list(_sources(home.parent))
+    generated = {}
+    if isinstance(task, Commands):
+        entry, home = COMMANDS, Path(fileset.expand(task.folder, folder, "task"))
+        if not home.is_dir():
+            raise InputError(f"The task's folder {home} does not exist. Correct `folder:`.")
+        generated[COMMANDS] = task.model_dump_json(indent=2).encode()
+        paths = _programs(task, home)
+        if not globs:
+            paths += [*sources(home), *also(home)]
+    elif task.endswith(".py"):
+        file = Path(fileset.expand(task, folder, "task"))
+        if not file.is_file():
+            raise InputError(f"The task file {file} does not exist. Correct `task:` in the study.")
+        entry, home = file.name, file.parent
+        paths = [file] if globs else [*sources(home), *also(home)]
     else:
-        entry, home = task, _locate(task, folder)
-        paths = list(_sources(home)) if home.is_dir() else [home]
+        entry, module = task, _locate(task, folder)
+        home = module.parent
+        paths = list(sources(module)) if module.is_dir() else [module]
+        if module.is_dir() and not globs:
+            paths += also(module)
     for path in fileset.find(globs, folder, "code").paths if globs else []:
-        if not path.is_relative_to(home.parent):
+        if not path.is_relative_to(home):
             raise InputError(
-                f"`code:` names {path}, which is outside the task's folder, {home.parent}.\n"
+                f"`code:` names {path}, which is outside the task's folder, {home}.\n"
                 "Move it there, or install it as a package."
             )
         paths.append(path)
-    return Code(entry=entry, files=_read(iter(paths), home.parent))
+    return Code(entry=entry, files=_read(iter(paths), home) | generated)
+
+
+def _programs(task: Commands, home: Path) -> list[Path]:
+    """The program or script that each command starts with, where that is in the task's folder."""
+    named = (Path(os.path.normpath(home / word)) for word in task.train[:2] + task.evaluate[:2])
+    return [path for path in named if path.is_relative_to(home) and os.path.isfile(path)]  # noqa: PTH113
 
 
 def _locate(module: str, folder: Path) -> Path:
@@ -104,7 +139,7 @@ def _locate(module: str, folder: Path) -> Path:
     )
 
 
-def _sources(folder: Path, suffixes: tuple[str, ...] = (".py",)) -> Iterator[Path]:
+def sources(folder: Path, suffixes: tuple[str, ...] = (".py",)) -> Iterator[Path]:
     for parent, folders, files in os.walk(folder):
         here = Path(parent)
         folders[:] = [name for name in folders if _may_hold_code(here / name)]

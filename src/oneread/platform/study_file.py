@@ -9,8 +9,11 @@ from typing import Any
 
 from oneread.errors import InputError
 from oneread.platform import yaml_file
+from oneread.platform.commands import Commands
 from oneread.platform.settings import MAX_CELLS, Config, Score, Settings, merge, named_configs
 from oneread.platform.snapshot import Code
+from oneread.platform.values import flatten
+from oneread.platform.words import nearest
 
 FILE_NAMES = ("study.yaml", "study.yml")
 SEALED = "sealed:"
@@ -75,6 +78,19 @@ class StudyFile:
             return dict(named_configs(expanded))
         except ValueError as error:
             raise self.document.error(("grid",), f"`grid` {error}") from None
+
+    def require_config_keys(self, candidates: dict[str, Config]) -> None:
+        """Every candidate must have what the commands take from its config."""
+        if not isinstance(task := self.settings.task, Commands):
+            return
+        used = task.placeholders("train") | task.placeholders("evaluate")
+        keys = sorted(name.removeprefix("config.") for name in used if name.startswith("config."))
+        for name, config in candidates.items() if keys else []:
+            known = config | flatten(config)
+            if absent := [key for key in keys if key not in known]:
+                hint = nearest(absent[0], known) if known else "Add it under `base:`."
+                message = f"`{name}` has no `{absent[0]}` for `{{config.{absent[0]}}}`. {hint}"
+                raise self.document.error(("task",), message)
 
     def _default(self, key: str, code: Code) -> Any:
         if not code.builtin:

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 import yaml
 from charset_normalizer import from_bytes
@@ -52,7 +52,9 @@ class Document:
             if first["type"] == "extra_forbidden":
                 owner: Any = model
                 for step in place[:-1]:
-                    owner = owner.model_fields[step].annotation
+                    annotation = owner.model_fields[step].annotation
+                    kinds = (annotation, *get_args(annotation))
+                    owner = next(kind for kind in kinds if hasattr(kind, "model_fields"))
                 valid = [info.alias or name for name, info in owner.model_fields.items()]
                 message = f"unknown key `{key}`. {nearest(str(place[-1]), valid)}"
             elif first["type"] == "missing":

@@ -99,6 +99,8 @@ class Declaration(Value):
     """The ledger entry that sealed the target."""
     selection: Literal["fixed"] = added("fixed")
     """The name of the selection rule."""
+    pins: dict[str, str] = added({})
+    """Of the study's `inputs:`, by name."""
 
     @cached_property
     def by_name(self) -> dict[str, Candidate]:
@@ -113,6 +115,8 @@ class Declaration(Value):
 
     def inputs(self, candidate: Candidate) -> str:
         shared = [self.entry, self.data, self.trained_with, self.source.listing]
+        if self.pins:
+            shared.append(self.pins)
         return digests.of_json([candidate.config, *shared])
 
     def subset(self, files: Files) -> str:
@@ -129,14 +133,8 @@ class Declaration(Value):
 
     def config_file(self, candidate: Candidate, seed: int) -> str:
         """The text of `config.json`, the first of the four locked parts."""
-        content = {"task": self.entry, "candidate": candidate.name, "seed": seed}
-        return json.dumps(content | {"config": candidate.config, "data": self.data}, indent=2)
-
-
-def flatten(config: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Nested keys joined by dots."""
-    flat: dict[str, Any] = {}
-    for key, value in config.items():
-        nested = isinstance(value, dict) and value
-        flat |= flatten(value, f"{prefix}{key}.") if nested else {prefix + key: value}
-    return flat
+        content: dict[str, Any] = {"task": self.entry, "candidate": candidate.name, "seed": seed}
+        content |= {"config": candidate.config, "data": self.data}
+        if self.pins:
+            content["inputs"] = self.pins
+        return json.dumps(content, indent=2)

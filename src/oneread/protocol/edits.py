@@ -21,6 +21,8 @@ def changes(old: Declaration, new: Declaration) -> list[str]:
         found.append("candidates: their order, which settles ties, changed")
     if code := digests.differences(old.code, new.code):
         found.append(f"code: {some(code)}")
+    if pins := digests.differences(old.pins, new.pins):
+        found.append(f"inputs: {some(pins)}")
     for side, was, now in [("source", old.source, new.source), ("target", old.target, new.target)]:
         if was.listing != now.listing:
             found.append(f"{side}: the files changed ({was.count} then, {now.count} now)")

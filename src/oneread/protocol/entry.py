@@ -52,9 +52,9 @@ class Entry(Value):
     @cached_property
     def event(self) -> Event:
         try:
-            kind, body = KINDS[self.kind], dict(self._content["body"])
+            kind, body = KINDS[self.kind], self._content["body"] | self._content.get("more", {})
             for name in self._content["private"].keys() & kind.private:
-                several = kind.model_fields[name].default_factory is list
+                several = kind.model_fields[name].annotation == list[str]
                 body[name] = self._values.get(name, [WITHHELD] if several else WITHHELD)
             return kind.model_validate(body)
         except (ValueError, KeyError, TypeError, AttributeError) as error:

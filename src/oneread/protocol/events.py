@@ -8,6 +8,7 @@ from pydantic import Field
 from oneread.platform.digests import NOTHING, Listing
 from oneread.platform.values import Value, added
 from oneread.protocol.declaration import Cell, Comparison, Declaration, Files
+from oneread.protocol.outcome import Isolation
 from oneread.protocol.score import Round, Row
 
 KINDS: dict[str, type["Event"]] = {}
@@ -17,6 +18,9 @@ class Event(Value):
     kind: ClassVar[str]
     private: ClassVar[tuple[str, ...]] = ()
     """Free text and paths. The chain covers their salted digests, so a release can omit them."""
+    ignorable: ClassVar[tuple[str, ...]] = ()
+    """Later fields that an older oneread can do without. They are stored beside the entry's body,
+    where it does not look."""
 
     def __init_subclass__(cls) -> None:
         if "kind" in vars(cls):
@@ -65,6 +69,7 @@ ReadFile = Callable[[Frozen, str], bytes]
 
 
 class Measured(Frozen):
+    ignorable = ("isolation",)
     metrics: dict[str, float]
     environment: str
     """The digest of the worker's interpreter and packages."""
@@ -73,6 +78,8 @@ class Measured(Frozen):
     """Files in the study's folder that the worker read, and that no digest covers."""
     commit: str | None = None
     dirty: bool | None = None
+    isolation: Isolation | None = added(None)
+    """None from a release that had only the Python guard."""
 
 
 class Sealed(Event):
@@ -214,8 +221,6 @@ class Opened(Event):
     declaration: str | None = None
     accepted: list[int] = added([])
     """The entries, made by others, that the opener was shown and accepted."""
-    former_target_seen: bool = added(False)
-    """Whether a target that the study had before this one was read outside the workspace."""
 
 
 class Resumed(Event):
@@ -228,13 +233,15 @@ class Resumed(Event):
 
 class Evaluated(Measured):
     kind = "evaluated"
-    private = ("commit",)
+    private = ("commit", "notes")
     opening: int
     version: str
     source_test: dict[str, float]
     """What the rehearsal before the opening gave on the source."""
     post_selection: bool
     evaluator: str
+    notes: list[str] = added([])
+    """What the read could not give or keep."""
 
 
 class Relabelled(Event):

@@ -129,7 +129,7 @@ def to_accept(state: State, request: Request, actor: Actor) -> list[Entry]:
 
 
 def is_post_selection(past: TargetHistory, opening: Opening) -> bool:
-    seen = past.before(opening) or past.looked(*READS) or opening.event.former_target_seen
+    seen = past.before(opening) or past.looked(*READS)
     return bool(seen or opening.declaration)
 
 

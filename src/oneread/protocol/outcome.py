@@ -1,12 +1,16 @@
 """What passes between a worker and the registry about one run."""
 
+from typing import Literal
+
 from pydantic import Field
 
 from oneread.platform import digests
-from oneread.platform.values import Value
+from oneread.platform.values import Value, added
 from oneread.protocol.declaration import Cell
 from oneread.protocol.score import Row
 
+Isolation = Literal["kernel", "python"]
+"""What kept the task from the target's plain files."""
 Point = tuple[str, float, int, int]
 """Of a curve: name, value, time in milliseconds, step."""
 
@@ -33,6 +37,12 @@ class Outcome(Value):
     unlisted: list[str] = Field(default_factory=list)
     points: list[Point] = Field(default_factory=list)
     """The end of the curves, which MLflow does not have yet."""
+    isolation: Isolation | None = added(None)
+    notes: list[str] = added([])
+    """What was left out or changed on the way."""
+    params: dict[str, str] = added({})
+    tags: dict[str, str] = added({})
+    """Like `params`, what the task logged through MLflow."""
 
     def row(self, cell: Cell) -> Row:
         place = {"candidate": cell.candidate, "seed": cell.seed}
@@ -43,3 +53,13 @@ class Running(Value):
     name: str
     run_id: str
     step: int | None
+
+
+class Failure(Value):
+    """A cell whose last attempt failed."""
+
+    candidate: str
+    seed: int
+    attempts: int
+    error: str
+    group: str

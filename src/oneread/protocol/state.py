@@ -9,6 +9,7 @@ from oneread.protocol import events
 from oneread.protocol.declaration import GATE, SEARCH, Candidate, Cell, Comparison, Declaration
 from oneread.protocol.entry import Entry
 from oneread.protocol.events import Accepted, Evaluated, Version
+from oneread.protocol.outcome import Isolation
 from oneread.protocol.rules import rule_of
 from oneread.protocol.rules.rule import Rule, Selection
 from oneread.protocol.score import Round, Row, why_left_out
@@ -219,6 +220,13 @@ class State:
         if self.finalists:
             return "Candidate"
         return "Searching" if self.accepted() else "Declared"
+
+    @property
+    def isolation(self) -> Isolation | None:
+        """The weakest under which a result that stands was trained."""
+        if not (self.declared and (results := self.all_accepted())):
+            return None
+        return "kernel" if all(result.isolation == "kernel" for result in results) else "python"
 
     def stage_of(self, version: Version) -> str:
         if version.key in self.evaluations:

@@ -1,5 +1,5 @@
-"""An executor on a Dask scheduler. Each Dask worker hands its jobs to local worker processes, so
-a cell runs the same way there as here."""
+"""An executor on a Dask scheduler. Each Dask worker hands its jobs to a pool of its own, so a cell
+runs the same way there as here."""
 
 import contextlib
 import secrets
@@ -12,12 +12,15 @@ from typing import Any, Self, TypeVar
 from oneread.errors import InputError, OnereadError
 from oneread.platform import identity
 from oneread.runtime.jobs import Job
-from oneread.runtime.pool import Pool, WorkerLost
+from oneread.runtime.pool import Pool
 from oneread.runtime.runner import Setup
+from oneread.runtime.supervised import WorkerLost
 
 T = TypeVar("T")
 GPU = "GPU"
 """The Dask resource that counts a worker's GPUs."""
+CPU = "CPU"
+"""The one that counts its cores, where cells take several."""
 
 
 class Cluster:
@@ -25,31 +28,48 @@ class Cluster:
         self._client = _connect(address)
         self._key, self._setup = secrets.token_hex(8), setup
         self._only_on = identity.host() if embedded else None
-        self._seen: tuple[float, int, bool] = (0.0, 0, False)
-        if not self._capacity()[0]:
+        self._seen_at, self._slots = 0.0, 0
+        self._needs: dict[str, int] = {}
+        if not self._client.scheduler_info(n_workers=-1)["workers"]:
             say(f"Waiting for a worker to join the scheduler at {address}.")
             self._client.wait_for_workers(1)
-            self._seen = (0.0, 0, False)
+        self._look()
+        if not self._slots:
+            self._client.close()
+            raise InputError(
+                "No Dask worker has the cores or GPUs that `resources:` asks for a cell.\n"
+                "Start them with enough `--nthreads`, and with `--resources GPU=N`."
+            )
 
-    def _capacity(self) -> tuple[int, bool]:
-        """Slots now, and whether they are GPUs. Workers come and go on a cluster."""
-        if time.monotonic() - self._seen[0] > 2:
-            workers = self._client.scheduler_info(n_workers=-1)["workers"].values()
-            gpus = sum(int(worker["resources"].get(GPU, 0)) for worker in workers)
-            threads = sum(worker["nthreads"] for worker in workers)
-            self._seen = (time.monotonic(), gpus or threads, bool(gpus) or self._seen[2])
-        return self._seen[1:]
+    def _look(self) -> None:
+        """Workers come and go on a cluster."""
+        if time.monotonic() - self._seen_at < 2:
+            return
+        workers = list(self._client.scheduler_info(n_workers=-1)["workers"].values())
+        wanted = self._setup.resources
+        declared = {name for worker in workers for name in worker["resources"]} | set(self._needs)
+        self._needs = {}
+        if wanted.gpus or (GPU in declared and wanted.gpus is None):
+            self._needs[GPU] = wanted.gpus or 1
+        if wanted.cpus and CPU in declared:
+            self._needs[CPU] = wanted.cpus
+        self._slots = sum(map(self._room_on, workers))
+        self._seen_at = time.monotonic()
+
+    def _room_on(self, worker: dict[str, Any]) -> int:
+        by_resource = [worker["resources"].get(name, 0) // n for name, n in self._needs.items()]
+        return int(min(by_resource or [worker["nthreads"] // (self._setup.resources.cpus or 1)]))
 
     @property
     def slots(self) -> int:
-        return max(1, self._capacity()[0])
+        self._look()
+        return max(1, self._slots)
 
     def submit(self, job: Job[T]) -> Future[T]:
-        on_gpu = self._capacity()[1]
         remote = self._client.submit(
-            _RemoteJob(self._key, self._setup, job, on_gpu, self._only_on),
+            _RemoteJob(self._key, self._setup, job, self._needs.get(GPU, 0), self._only_on),
             key=f"oneread-{secrets.token_hex(8)}",
-            resources={GPU: 1} if on_gpu else None,
+            resources=dict(self._needs) or None,
         )
         local: Future[T] = Future()
 
@@ -107,8 +127,8 @@ _busy: set[int] = set()
 class _RemoteJob:
     """A callable, so that Dask does not search its arguments for tasks."""
 
-    def __init__(self, key: str, setup: Setup, job: Job[Any], on_gpu: bool, only_on: str | None):
-        self.key, self.setup, self.job, self.on_gpu, self.only_on = key, setup, job, on_gpu, only_on
+    def __init__(self, key: str, setup: Setup, job: Job[Any], gpus: int, only_on: str | None):
+        self.key, self.setup, self.job, self.gpus, self.only_on = key, setup, job, gpus, only_on
 
     def __call__(self) -> Any:
         if self.only_on not in (None, identity.host()):
@@ -122,7 +142,8 @@ class _RemoteJob:
             if pool is None or key != self.key:
                 if pool:
                     pool.close()
-                pool = Pool(self.setup, [f"cuda:{slot}" if self.on_gpu else "cpu"])
+                gpus = [f"cuda:{slot * self.gpus + n}" for n in range(self.gpus)]
+                pool = Pool(self.setup, [",".join(gpus) or "cpu"])
                 _pools[slot] = (self.key, pool)
             _busy.add(slot)
         try:

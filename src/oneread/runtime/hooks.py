@@ -1,14 +1,11 @@
 """Jobs that call a task's optional hooks."""
 
 import json
-import sys
-from dataclasses import dataclass
-from importlib import metadata
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
 from oneread.errors import InputError, TaskError
-from oneread.platform import digests
 from oneread.platform.fileset import FileSet
 from oneread.protocol.declaration import Candidate
 from oneread.runtime.runner import TaskRunner
@@ -91,12 +88,10 @@ class Fingerprint:
         if not task.has("fingerprints"):
             return None
         side: Literal["source", "target"] = "target" if self.target else "source"
-        sessions = task.call("fingerprints", Dataset(**task.files(self.target), side=side))
-        # Hashed again, so that nothing but digests can leave a sealing, whatever the hook returns.
-        return [
-            sorted({digests.of_bytes(str(mark)) for mark in ([s] if isinstance(s, str) else s)})
-            for s in sessions
-        ]
+        dataset = Dataset(**task.files(self.target), side=side)
+        attempt = replace(task.attempt(), echo=self.target is None)
+        sessions: list[list[str]] = task.call("fingerprints", dataset, attempt=attempt)
+        return sessions
 
 
 @dataclass(frozen=True)
@@ -117,7 +112,7 @@ class Predict:
     def run(self, task: TaskRunner) -> Any:
         arguments, seed = _trained(self.model, task)
         prediction = Prediction(**arguments, inputs=self.inputs, out=self.out)
-        return task.call("predict", prediction, seed=seed)
+        return task.call("predict", prediction, attempt=task.attempt(seed))
 
 
 @dataclass(frozen=True)
@@ -128,17 +123,9 @@ class Plan:
 
     def run(self, task: TaskRunner) -> Any:
         arguments, seed = _trained(self.model, task)
-        return task.call(self.hook, Planning(**arguments, **self.request), seed=seed)
-
-
-@dataclass(frozen=True)
-class Imports:
-    """The installed packages that the worker has imported, as pins. oneread itself may be newer."""
-
-    def run(self, task: TaskRunner) -> list[str]:
-        owners = metadata.packages_distributions()
-        names = {name for module in list(sys.modules) for name in owners.get(module, [])}
-        return [f"{name}=={metadata.version(name)}" for name in sorted(names - {"oneread"})]
+        return task.call(
+            self.hook, Planning(**arguments, **self.request), attempt=task.attempt(seed)
+        )
 
 
 def _trained(model: Path, task: TaskRunner) -> tuple[dict[str, Any], int]:

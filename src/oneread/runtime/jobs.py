@@ -1,30 +1,60 @@
-"""What a worker can be asked to do. Each job is sent to it, and `run` is called there."""
+"""What a worker can be asked to do: train a cell, and evaluate a model."""
 
 import json
+import math
 import shutil
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import IO, Any, Protocol, TypeVar
 
 from filelock import FileLock
 
-from oneread.errors import Refused, TaskError
-from oneread.platform import digests, disk, identity
+from oneread.errors import OnereadError, Refused
+from oneread.platform import digests, disk
+from oneread.platform.commands import as_text
 from oneread.platform.disk import empty_folder, write_atomically
 from oneread.platform.fileset import FileSet
 from oneread.platform.settings import Score
+from oneread.platform.values import flatten
+from oneread.platform.words import nearest
 from oneread.protocol.declaration import Cell
-from oneread.protocol.outcome import Outcome, Slot
-from oneread.runtime.metrics import as_metrics, require_score
-from oneread.runtime.runner import TaskRunner
-from oneread.runtime.tracking import Access, Curves, active_run
+from oneread.protocol.outcome import Outcome, Point, Slot
+from oneread.runtime import outputs
+from oneread.runtime.attempt import Attempt, Curves
+from oneread.runtime.guest.numbers import as_number
+from oneread.runtime.relay import RelayedRun, Reply
+from oneread.runtime.runner import BadResult, Reported, TaskRunner
 from oneread.task import Evaluation, InvalidRun, Trial
 
 T_co = TypeVar("T_co", covariant=True)
+LOGS = "logs"
+"""The folder, among a run's artifacts, with the output of each attempt."""
+_LONGEST_TMPDIR = 60  # a socket's path inside it may have 107 characters
 
 
 class Job(Protocol[T_co]):
     def run(self, task: TaskRunner) -> T_co: ...
+
+
+class RunStore(Protocol):
+    """What a worker needs of the workspace. It is pickled for a worker on another machine."""
+
+    def log(self, slot: Slot, points: list[Point]) -> None: ...
+
+    def upload(self, slot: Slot, folder: Path, names: Sequence[str]) -> None: ...
+
+    def download(self, location: str, names: Sequence[str], folder: Path) -> None: ...
+
+    def forward(self, method: str, path: str, headers: Mapping[str, str], body: IO[bytes]) -> Reply:
+        """Pass a request to the workspace's MLflow."""
+
+
+def cell_folder(local: Path, run_id: str) -> Path:
+    """Where a cell's scratch, output and files wait until its result is accepted."""
+    return local / "cells" / run_id
 
 
 @dataclass(frozen=True)
@@ -33,62 +63,149 @@ class Train:
     config_file: str
     score: Score | None
     slot: Slot
-    access: Access
+    store: RunStore | None
+    """None off the record."""
 
-    def folder(self, local: Path) -> Path:
-        return local / "cells" / self.slot.run_id
+    def folder(self, task: TaskRunner) -> Path:
+        kept = task.setup.local if self.store else None
+        return cell_folder(kept or task.temporary, self.slot.run_id)
 
     def run(self, task: TaskRunner) -> Outcome:
-        folder = self.folder(task.setup.local or task.temporary)
+        folder = self.folder(task)
         # A cluster's worker can outlive its coordinator, and still be at this cell.
-        with FileLock(folder / "attempt.lock"), (folder / "curves").open("a+", 1) as journal:
+        with FileLock(folder / "attempt.lock"):
             # Kept until acceptance, so that a lost server or coordinator costs no training.
             inputs = digests.of_json([task.setup.code.listing, self.config_file])
             note = folder / f"finished-{inputs[:16]}.json"
             outcome = Outcome.model_validate_json(note.read_bytes()) if note.exists() else None
             if outcome is None or outcome.files != disk.folder_digests(folder / "files"):
-                outcome = self._train(task, folder, Curves(self.access, self.slot.run_id, journal))
+                try:
+                    outcome = self._train(task, folder)
+                except OnereadError:
+                    self._upload_logs(folder, must=False)
+                    raise
                 write_atomically(note, outcome.model_dump_json())
-            self.access.upload(folder / "files", self.slot.location)
+            if self.store:
+                self.store.upload(self.slot, folder / "files", list(outcome.files))
+                logged = [name for name in _names(folder / "logged") if name != "config.json"]
+                self.store.upload(self.slot, folder / "logged", logged)
+                self._upload_logs(folder, must=True)
         return outcome
 
-    def _train(self, task: TaskRunner, folder: Path, curves: Curves) -> Outcome:
-        out = empty_folder(folder / "files") / "model"
-        out.mkdir()
+    def _upload_logs(self, folder: Path, must: bool) -> None:
+        logs = [f"{LOGS}/{log.name}" for log in (folder / LOGS).glob("*") if log.stat().st_size]
+        try:
+            if self.store:
+                self.store.upload(self.slot, folder, logs)
+        except OnereadError:
+            if must:  # otherwise they wait here, and the failure itself matters more
+                raise
+
+    def _train(self, task: TaskRunner, folder: Path) -> Outcome:
+        stored = json.loads(self.config_file)
+        (out := empty_folder(folder / "files") / "model").mkdir()
         (folder / "scratch").mkdir(exist_ok=True)
         trial = Trial(
             **task.files(),
             candidate=self.cell.candidate,
             seed=self.cell.seed,
-            config=json.loads(self.config_file)["config"],
+            config=stored["config"],
             out=out,
             scratch=folder / "scratch",
             device=task.device,
-            on_log=lambda step, values: curves.add(int(step), as_metrics(values, "trial.log")),
         )
-        metrics, invalid = {}, None
-        with active_run(self.access, self.slot.experiment, self.slot.run_id):
-            try:
-                metrics = as_metrics(task.call("train", trial, seed=trial.seed), "train")
-            except InvalidRun as error:
-                invalid = str(error) or "the task gave no reason"
+        attempt = self._attempt(task, folder)
+        assert attempt.curves and attempt.run
+        reported: Reported = {}, {}
+        invalid = None
+        try:
+            reported = task.call("train", trial, attempt=attempt)
+        except InvalidRun as error:
+            invalid = str(error) or "the task gave no reason"
+        metrics, left_out = reported
         if invalid is None and self.score:
-            require_score(metrics, self.score)
+            _require_score(metrics, left_out, self.score)
+        warnings = [*attempt.warnings, *_left_out("train", left_out)]
+        warnings += _contradictions(attempt.run.params, trial.config)
+        warnings += outputs.settle(out, task.hidden)
+        warnings += _settle_logged(folder / "logged", task)
         write_atomically(out.parent / "config.json", self.config_file)
-        return _outcome(task, metrics, out.parent, invalid).replace(points=curves.unsent)
+        return _outcome(task, metrics, out.parent, warnings).replace(
+            invalid=invalid,
+            points=attempt.curves.unsent(),
+            params=attempt.run.params,
+            tags=attempt.run.tags,
+        )
+
+    def _attempt(self, task: TaskRunner, folder: Path) -> Attempt:
+        store, slot = self.store, self.slot
+        curves = Curves(folder / "curves", partial(store.log, slot) if store else None)
+        (logged := folder / "logged").mkdir(exist_ok=True)
+        forward = store.forward if store else None
+        run = RelayedRun(slot.experiment, slot.run_id, str(self.cell), logged, curves.add, forward)
+        return Attempt(
+            log=folder / LOGS / f"{datetime.now(UTC):%Y%m%d-%H%M%S.%f}.log",
+            seed=self.cell.seed,
+            curves=curves,
+            run=run,
+            timeout=task.setup.timeout,
+            echo=task.setup.foreground,
+            needed=self.score.metrics if self.score else (),
+        )
 
 
-@dataclass(frozen=True)
-class Fetch:
-    """Download a model into the worker's temporary folder, and hash what arrived."""
+def _require_score(metrics: dict[str, float], left_out: dict[str, str], score: Score) -> None:
+    for name in score.metrics:
+        if name in left_out:
+            raise BadResult(
+                f"The score uses `{name}`, and what `train` gave for it is {left_out[name]}.\n"
+                "Give a number, or NaN for a run that must not be ranked."
+            )
+        if name not in metrics:
+            hint = nearest(name, metrics) if metrics else "Return it."
+            raise BadResult(f"The score uses `{name}`, which `train` did not return. {hint}")
+    for name in score.penalties:
+        if metrics[name] not in (0, 1) and math.isfinite(metrics[name]):
+            raise BadResult(
+                f"The penalty `{name}` needs a flag, 0 or 1, but `train` returned {metrics[name]}."
+                "\nReturn a flag, or move the metric to the score's `weights`."
+            )
 
-    location: str
-    access: Access
-    into: Path
 
-    def run(self, task: TaskRunner) -> digests.Listing:
-        self.access.download(self.location, empty_folder(self.into))
-        return disk.folder_digests(self.into)
+def _left_out(origin: str, left_out: dict[str, str]) -> list[str]:
+    return [
+        f"`{name}` is missing: what `{origin}` gave for it is {what}, not a number."
+        for name, what in left_out.items()
+    ]
+
+
+def _contradictions(params: dict[str, str], config: dict[str, Any]) -> list[str]:
+    """A script that logs another value than it was given has probably ignored the config."""
+    found = []
+    for key, value in flatten(config).items():
+        logged = params.get(key, params.get(key.replace("-", "_")))
+        if logged is None or logged in (str(value), as_text(value)) or isinstance(value, list):
+            continue
+        if as_number(logged) is None or as_number(logged) != as_number(value):
+            found.append(
+                f"The task logged the param `{key}` as {logged:.60}, and its config says "
+                f"{as_text(value):.60}. The run shows the config's; check that the task uses it."
+            )
+    return found
+
+
+def _settle_logged(folder: Path, task: TaskRunner) -> list[str]:
+    """The files that the task logged through MLflow must leave oneread's own names alone."""
+    notes = outputs.settle(folder, task.hidden)
+    for name in ("model", "config.json"):
+        if (folder / name).exists():
+            shutil.rmtree(folder / f"logged-{name}", ignore_errors=True)
+            (folder / name).replace(folder / f"logged-{name}")
+    return notes
+
+
+def _names(folder: Path) -> list[str]:
+    return [path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()]
 
 
 @dataclass(frozen=True)
@@ -98,63 +215,90 @@ class Evaluate:
     model: Path
     out: Path
     target: FileSet | None = None
+    trained: Sequence[str] | None = None
+    """The names of what `train` reported, if the two together are to be checked."""
+    note_imports: Path | None = None
+    """A file that gets the pins of the packages that Python imports."""
 
     def run(self, task: TaskRunner) -> Outcome:
         stored = json.loads((self.model / "config.json").read_bytes())
         (self.model / "model").mkdir(exist_ok=True)
-        before = disk.folder_digests(self.model)
+        before = disk.folder_digests(self.model) if self.target is None else None
+        scratch = empty_folder(task.temporary / "e")
         evaluation = Evaluation(
             **task.files(self.target, rehearsal=True),
             model=self.model / "model",
             config=stored["config"],
+            candidate=stored["candidate"],
             seed=stored["seed"],
             out=empty_folder(self.out),
+            scratch=empty_folder(scratch / "scratch"),
             rehearsal=self.target is None,
             device=task.device,
         )
-        metrics = as_metrics(task.call("evaluate", evaluation, seed=evaluation.seed), "evaluate")
-        if not metrics:
-            raise TaskError("`evaluate` returned no metrics. Return at least one.")
+        attempt = self._attempt(task, scratch, evaluation.seed)
+        try:
+            metrics, left_out = task.call("evaluate", evaluation, attempt=attempt)
+            if self.trained is not None:
+                task.require_reported([*self.trained, *metrics], attempt)
+            notes = [*attempt.warnings, *_left_out("evaluate", left_out)]
+            notes += outputs.settle(self.out, task.hidden, refuse=False)
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
+        if self.target is None and not metrics:
+            raise BadResult(
+                " ".join(["`evaluate` returned no metrics. Return at least one.", *notes])
+            )
         if self.target is None and disk.folder_digests(self.model) != before:
             raise Refused(
                 "`evaluate` changed the files in `evaluation.model`, so the target would meet "
                 "another model than the locked one.\nWrite to `evaluation.out` instead."
             )
-        return _outcome(task, metrics, self.out)
+        notes += [f"`{k}` is {v}." for k, v in metrics.items() if not math.isfinite(v)]
+        return _outcome(task, metrics, self.out, notes)
+
+    def _attempt(self, task: TaskRunner, scratch: Path, seed: int) -> Attempt:
+        attempt = Attempt(scratch / "output", seed, on_target=self.target is not None)
+        if self.target is None:  # a timeout must not waste the read
+            attempt.timeout, attempt.echo = task.setup.timeout, task.setup.foreground
+        if task.setup.code.is_commands:  # what a script logs counts as its metrics
+            attempt.run = RelayedRun(0, "0" * 32, "evaluate", empty_folder(scratch / "logged"))
+        if len(str(scratch)) <= _LONGEST_TMPDIR:  # temporary copies of the target go with the rest
+            attempt.variables["TMPDIR"] = str(scratch)
+        if self.note_imports:
+            attempt.variables["ONEREAD_NOTE_IMPORTS"] = str(self.note_imports)
+        return attempt
 
 
 @dataclass(frozen=True)
 class Rehearse:
     """Try `evaluate` on a cell's stored files and the source, and keep nothing."""
 
-    location: str
-    access: Access
+    train: Train
+    outcome: Outcome
 
-    def run(self, task: TaskRunner) -> None:
-        folder = task.temporary / "rehearsal"
-        Fetch(self.location, self.access, folder / "model").run(task)
-        Evaluate(folder / "model", folder / "out").run(task)
-        shutil.rmtree(folder)
-
-
-@dataclass(frozen=True)
-class Upload:
-    folder: Path
-    location: str
-    access: Access
-
-    def run(self, task: TaskRunner) -> None:
-        self.access.upload(self.folder, self.location)
+    def run(self, task: TaskRunner) -> Outcome:
+        folder = empty_folder(task.temporary / "rehearsal")
+        if store := self.train.store:
+            store.download(self.train.slot.location, list(self.outcome.files), folder / "model")
+        else:
+            shutil.copytree(self.train.folder(task) / "files", folder / "model")
+        try:
+            job = Evaluate(folder / "model", folder / "out", trained=list(self.outcome.metrics))
+            return job.run(task)
+        finally:
+            shutil.rmtree(folder)
 
 
 def _outcome(
-    task: TaskRunner, metrics: dict[str, float], folder: Path, invalid: str | None = None
+    task: TaskRunner, metrics: dict[str, float], folder: Path, notes: list[str]
 ) -> Outcome:
     return Outcome(
         metrics=metrics,
-        invalid=invalid,
         files=disk.folder_digests(folder),
-        environment=identity.environment(),
+        environment=task.environment(),
         unlisted=sorted(task.unlisted),
-        device=task.device,
+        device=task.slot,
+        isolation=task.isolation,
+        notes=notes,
     )

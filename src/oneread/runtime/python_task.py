@@ -1,110 +1,138 @@
-"""A snapshot, unpacked and imported inside a worker, and the calls into it."""
+"""The runner for a task that is a Python module."""
 
-import contextlib
-import importlib
-import importlib.util
-import random
+import errno
+import json
+import logging
+import pickle
+import re
 import sys
-import traceback
-from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 from oneread.errors import InputError, OnereadError, TaskError
 from oneread.platform.disk import disk_full, write_files
-from oneread.runtime import tracking
-from oneread.runtime.runner import Setup, TaskRunner
+from oneread.runtime import interpreter
+from oneread.runtime.attempt import Attempt
+from oneread.runtime.guest import codec
+from oneread.runtime.guest.calls import LIBRARIES
+from oneread.runtime.guest.task_module import ERRORS
+from oneread.runtime.runner import BadResult, Setup, TaskRunner
 from oneread.runtime.side_reads import SideReads
-from oneread.runtime.target_guard import TargetGuard
+from oneread.runtime.supervised import WorkerLost
 from oneread.task import InvalidRun
+
+_log = logging.getLogger(__name__)
 
 
 class PythonTask(TaskRunner):
-    def __init__(self, setup: Setup, device: str, temporary: Path) -> None:
-        super().__init__(setup, device, temporary)
-        self._guard = TargetGuard(setup.forbidden)
-        apart = [temporary.parent, *([setup.local.parent] if setup.local else [])]
-        self.side_reads = SideReads(setup, self.home, apart)
-        self.unlisted = self.side_reads.unlisted
-
-    @cached_property
-    def module(self) -> ModuleType:
-        code = self.setup.code
-        write_files(self.home, code.files)
-        sys.path.insert(0, str(self.home))
-        if any(b"mlflow" in text for text in code.files.values()):
-            tracking.adopt_scripts()  # before `from mlflow import start_run` binds the name
-        with self._running("Importing the task"):
-            module = _import(code.entry, self.home)
-        for name in ("train", "evaluate"):
-            if not callable(getattr(module, name, None)):
-                raise InputError(
-                    f"The task {code.entry} has no function `{name}`.\n"
-                    "`oneread init DIR --template custom` writes a task to start from."
-                )
-        return module
+    def __init__(self, setup: Setup, slot: str, temporary: Path) -> None:
+        super().__init__(setup, slot, temporary)
+        self.python = setup.python or sys.executable
+        self._home = temporary / "code"
+        self._folder = setup.folder if setup.folder.is_dir() else self._home
+        self._side_reads = SideReads(setup, self._home, self.python)
+        self.unlisted = self._side_reads.unlisted
+        self._libraries = _named_libraries(setup)
+        """What the parent of the calls imports once, so that `train` and `evaluate` need not."""
 
     def has(self, hook: str) -> bool:
-        return callable(getattr(self.module, hook, None))
+        return hook in self._functions
 
-    def call(self, name: str, *arguments: object, seed: int = 0) -> Any:
+    def call(self, name: str, *arguments: object, attempt: Attempt | None = None) -> Any:
         if not self.has(name):
             raise InputError(
                 f"This needs the task's `{name}` hook, which the declared code does not have.\n"
                 "docs/own-model.md lists the hooks."
             )
-        function = getattr(self.module, name)
-        _seed_globals(seed)
-        with self._running(f"The task's `{name}`", may_be_invalid=name == "train"):
-            return function(*arguments)
+        result = self._call(name, arguments, attempt or self.attempt())
+        if name in ("train", "evaluate") and isinstance(result, str):
+            raise BadResult(
+                f"`{name}` returned {result}.\n"
+                "Return the metrics by name, as in `return {'val_loss': 0.3}`."
+            )
+        return result
 
-    @contextlib.contextmanager
-    def _running(self, what: str, may_be_invalid: bool = False) -> Iterator[None]:
-        try:
-            with self.side_reads.watched(), self._guard.deny_reads():
-                yield
-        except OnereadError:
-            raise
-        except (Exception, SystemExit) as error:
-            if may_be_invalid and isinstance(error, InvalidRun):
-                raise
-            if isinstance(error, ModuleNotFoundError) and self.setup.code.builtin:
+    def environment(self) -> str:
+        return interpreter.packages(self.python)
+
+    @cached_property
+    def _functions(self) -> list[str]:
+        functions: list[str] = self._call(None, (), self.attempt())
+        for name in ("train", "evaluate"):
+            if name not in functions:
                 raise InputError(
-                    f"The `forecast` task needs {error.name}, which is not installed.\n"
-                    "Install oneread with its extra: `pip install '.[forecast]'` in its folder."
-                ) from None
-            text = f"{what} failed:\n{self._own(error)}{self.side_reads.hint(error)}"
-            raise disk_full(error) or TaskError(text) from None
+                    f"The task {self.setup.code.entry} has no function `{name}`.\n"
+                    "To run a script as it is, make `task:` a pair of commands: "
+                    "`oneread init DIR --from-script FILE` drafts them."
+                )
+        return functions
 
-    def _own(self, error: BaseException) -> str:
-        """The traceback from the task's first frame on, with the paths that its author knows."""
-        frames = error.__traceback__
-        while frames and not frames.tb_frame.f_code.co_filename.startswith(str(self.home)):
-            frames = frames.tb_next
-        text = "".join(traceback.format_exception(type(error), error, frames))
-        return text.replace(str(self.home / "_")[:-1], "").rstrip()
+    def _supervisor(self) -> tuple[str, dict[str, Any]]:
+        write_files(self._home, self.setup.code.files)
+        return self.python, {
+            "entry": self.setup.code.entry,
+            "home": str(self._home),
+            "folder": str(self._folder),
+            "guard": str(self.temporary / "guard.json"),
+            "watch": self._side_reads.to_watch(self.temporary.parent),
+        }
+
+    def _call(self, name: str | None, arguments: tuple[object, ...], attempt: Attempt) -> Any:
+        """Without a name, list the module's functions."""
+        (written := self.temporary / "reply.json").unlink(missing_ok=True)
+        repeated = name in ("train", "evaluate", "predict", "episodes")
+        request = {
+            "name": name,
+            "arguments": codec.encode(arguments),
+            "seed": attempt.seed,
+            "curves": str(attempt.curves.path) if attempt.curves else None,
+            "libraries": self._libraries if repeated else [],
+            "reply": str(written),
+        }
+        ended = self._run(request, attempt, attempt.tick)
+        _log.debug("`%s` ended with %s", name or "import", ended)
+        if ended["code"] or not written.exists():
+            raise WorkerLost.by(ended["code"])
+        reply = json.loads(written.read_bytes())
+        if repeated:
+            self._libraries = list(dict.fromkeys(self._libraries + reply["libraries"]))
+        attempt.warnings += reply["warnings"]
+        self._side_reads.judge(reply["read"], reply["written"])
+        if "invalid" in reply:
+            raise InvalidRun(reply["invalid"])
+        if "error" in reply:
+            raise ERRORS[reply["error"]](reply["message"])
+        if "traceback" in reply:
+            raise self._failure(name, reply, attempt)
+        try:
+            return codec.decode(reply["result"])
+        except (ImportError, AttributeError, TypeError, pickle.UnpicklingError) as error:
+            raise TaskError(
+                f"`{name}` returned something that oneread's interpreter cannot load: {error}\n"
+                "Return only text, numbers, flags, lists and dicts."
+            ) from None
+
+    def _failure(self, name: str | None, reply: dict[str, Any], attempt: Attempt) -> OnereadError:
+        if reply["missing_module"] and self.setup.code.builtin:
+            return InputError(
+                f"The `forecast` task needs {reply['missing_module']}, which is not installed.\n"
+                "Install oneread with its extra: `pip install '.[forecast]'` in its folder."
+            )
+        if full := disk_full(OSError(reply["errno"], reply["traceback"], reply["file"])):
+            return full
+        what = "Importing the task" if reply["importing"] else f"The task's `{name}`"
+        text = f"{what} failed:\n{reply['traceback']}"
+        if reply["errno"] == errno.ENOENT and reply["file"]:
+            text += self._side_reads.hint(Path(reply["file"]))
+        if reply["missing_module"] and not self.setup.python:
+            text += "\nIf the task has an environment of its own, name it under `python:`."
+        return self._crash(text, attempt, self._folder)
 
 
-def _import(entry: str, home: Path) -> ModuleType:
-    if not entry.endswith(".py"):
-        return importlib.import_module(entry)
-    name = entry.removesuffix(".py")
-    if name in sys.modules or name in sys.stdlib_module_names or not name.isidentifier():
-        name = "oneread_task"
-    spec = importlib.util.spec_from_file_location(name, home / entry)
-    assert spec is not None and spec.loader is not None
-    module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
-
-
-def _seed_globals(seed: int) -> None:
-    """So that a task which leans on a global generator does not depend on the cells before."""
-    import numpy
-
-    random.seed(seed)
-    numpy.random.seed(seed)
-    if torch := sys.modules.get("torch"):
-        torch.manual_seed(seed)
+def _named_libraries(setup: Setup) -> list[str]:
+    """The slow libraries that the task's own module or package imports, even inside a function."""
+    code = setup.code
+    sources = [code.files[code.entry]] if code.entry in code.files else code.files.values()
+    pattern = rb"(?m)^\s*(?:from|import) ((?:%b)\b[\w.]*)" % "|".join(LIBRARIES).encode()
+    return sorted({name.decode() for source in sources for name in re.findall(pattern, source)})

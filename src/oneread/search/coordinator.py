@@ -8,13 +8,15 @@ from typing import Protocol
 
 import optuna
 
-from oneread.errors import TaskError, Unreachable
+from oneread.errors import InputError, Refused, TaskError, Unreachable
 from oneread.platform.words import count, some
 from oneread.protocol.declaration import Cell
 from oneread.protocol.outcome import Outcome
 from oneread.protocol.score import why_left_out
 from oneread.runtime.jobs import Rehearse, Train
-from oneread.runtime.pool import Executor, WorkerLost
+from oneread.runtime.pool import Executor
+from oneread.runtime.runner import BadResult
+from oneread.runtime.supervised import WorkerLost
 from oneread.search.sampler import Trials
 
 _log = logging.getLogger(__name__)
@@ -30,6 +32,8 @@ class CellRecorder(Protocol):
 
     rehearsed: bool
     """Whether `evaluate` has been seen to work with this code."""
+    committed: bool
+    """Whether an edit needs an amendment by now."""
 
     def begin(self, cell: Cell) -> Train: ...
 
@@ -46,18 +50,23 @@ class _Running:
     losses: int = 0
 
 
+class _RehearsalFailed(BadResult):
+    pass
+
+
 def train(
     cells: Sequence[Cell], trials: Trials, executor: Executor, recorder: CellRecorder
 ) -> None:
     """Return once every cell has an accepted result; raise if some keep failing."""
     by_place = {(cell.candidate, cell.seed): cell for cell in cells}
-    trials.sampler.queue.extend(by_place)
+    waiting = trials.sampler.queue
+    waiting.extend(by_place)
     running: dict[Future[Outcome], _Running] = {}
     held: list[tuple[_Running, Outcome]] = []
-    given_up: dict[str, Exception] = {}
+    given_up: dict[Cell, Exception] = {}
 
-    while running or trials.sampler.queue:
-        while trials.sampler.queue and len(running) < executor.slots:
+    while running or waiting:
+        while waiting and len(running) < executor.slots:
             trial = trials.ask()
             job = recorder.begin(by_place[trial.params["candidate"], trial.params["seed"]])
             _log.debug("Starting %s as run %s", job.cell, job.slot.run_id)
@@ -67,7 +76,7 @@ def train(
             try:
                 outcome = future.result()
                 if not recorder.rehearsed and _is_valid(cell.job, outcome):
-                    _rehearse(cell.job, executor)
+                    _rehearse(cell.job, outcome, executor)
                     recorder.rehearsed = True
                 held.append((cell, outcome))
             except (TaskError, Unreachable) as error:
@@ -76,16 +85,19 @@ def train(
                     running[executor.submit(recorder.begin(cell.job.cell))] = cell
                     continue
                 trials.tell(cell.trial, None)
-                given_up[str(cell.job.cell)] = error
-                if not recorder.rehearsed:  # nothing has worked yet, and edits are still free
-                    raise _report(given_up) from None
+                given_up[cell.job.cell] = error
+                if not recorder.rehearsed and _is_hopeless(cells, given_up):
+                    raise _report(given_up, edits_are_free=not recorder.committed) from None
+            except (InputError, Refused) as error:
+                recorder.fail(cell.job, error)
+                raise
         # An accepted result, even an invalid one, ends free edits: wait for the rehearsal.
-        while held and (recorder.rehearsed or not (running or trials.sampler.queue)):
+        while held and (recorder.rehearsed or not (running or waiting or given_up)):
             cell, outcome = held.pop(0)
             recorder.accept(cell.job, outcome)
             trials.tell(cell.trial, outcome.row(cell.job.cell))
     if given_up:
-        raise _report(given_up)
+        raise _report(given_up, edits_are_free=not recorder.committed)
 
 
 def _may_retry(cell: _Running, error: Exception) -> bool:
@@ -93,27 +105,40 @@ def _may_retry(cell: _Running, error: Exception) -> bool:
         cell.losses += 1
     else:
         cell.failures += 1
-    return cell.failures < ATTEMPTS and cell.losses < LOSSES
+    return cell.failures < ATTEMPTS and cell.losses < LOSSES and not isinstance(error, BadResult)
 
 
-def _rehearse(job: Train, executor: Executor) -> None:
+def _is_hopeless(cells: Sequence[Cell], given_up: dict[Cell, Exception]) -> bool:
+    """While nothing has worked: every candidate has failed, or `evaluate` has on two of them."""
+    failed = {cell.candidate for cell in given_up}
+    unscored = {c.candidate for c, error in given_up.items() if isinstance(error, _RehearsalFailed)}
+    return len(unscored) > 1 or all(cell.candidate in failed for cell in cells)
+
+
+def _rehearse(job: Train, outcome: Outcome, executor: Executor) -> None:
     try:
-        executor.submit(Rehearse(job.slot.location, job.access)).result()
+        executor.submit(Rehearse(job, outcome)).result()
     except WorkerLost:
         raise
     except TaskError as error:
-        raise TaskError(f"Rehearsing on the source, before any result is kept. {error}") from None
+        cause = f"Rehearsing on the source, before any result is kept. {error}"
+        raise _RehearsalFailed(cause) from None
 
 
 def _is_valid(job: Train, outcome: Outcome) -> bool:
     return why_left_out(outcome.row(job.cell), job.score) is None
 
 
-def _report(given_up: dict[str, Exception]) -> TaskError:
-    name, error = next(iter(given_up.items()))
+def _report(given_up: dict[Cell, Exception], edits_are_free: bool) -> TaskError:
+    cell, error = next(iter(given_up.items()))
+    remedy = "`oneread try` runs a cell in the foreground. Mend the cause and run this again."
+    if not edits_are_free:
+        remedy += (
+            " Every accepted result is kept. If you change the code or drop the candidate, first "
+            "run `oneread amend --keep-results --reason TEXT`."
+        )
     return TaskError(
-        f"{name}: {error}\n"
-        f"{count(len(given_up), 'cell')} kept failing ({some(given_up)}), so the round stays open. "
-        "Every accepted result is kept: mend the cause and run the same command again. "
-        "If that means changing the code, first run `oneread amend --keep-results --reason TEXT`."
+        f"{cell}: {error}\n"
+        f"{count(len(given_up), 'cell')} failed ({some(given_up)}), so the round stays open. "
+        + remedy
     )

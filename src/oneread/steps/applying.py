@@ -12,11 +12,9 @@ from oneread.protocol import events
 from oneread.registry.mlflow import runs
 from oneread.reporting.table import Table
 from oneread.reporting.views import planning
-from oneread.runtime import devices
 from oneread.runtime.hooks import Plan, Predict
-from oneread.runtime.jobs import Fetch
 from oneread.runtime.pool import Pool
-from oneread.steps import drafting, evaluator
+from oneread.steps import drafting, evaluator, machine, run_store
 from oneread.steps.session import Session
 from oneread.task import Planning
 
@@ -25,9 +23,9 @@ def predict(session: Session, inputs: Any, out: Path | None) -> Any:
     version = _locked(session).version
     if isinstance(inputs, str | Path):
         inputs = _not_the_target(session, Path(inputs))
-    with Pool(drafting.model_setup(session), devices.assign(1, None)) as pool:
+    with Pool(drafting.model_setup(session), machine.slots(session, 1, None)) as pool:
         (plots := pool.folder / "out").mkdir()
-        model = evaluator.fetch(session.registry, version, pool)
+        model = evaluator.fetch(session.registry, version, pool.folder)
         result = pool.run(Predict(model, inputs, plots if out else None))
         if out:
             shutil.copytree(plots, out, dirs_exist_ok=True)
@@ -43,8 +41,8 @@ def plan(
 ) -> Any:
     version = _locked(session).version
     request = {"state": _not_the_target(session, state), "interface": interface}
-    with Pool(drafting.model_setup(session), devices.assign(1, None)) as pool:
-        model = evaluator.fetch(session.registry, version, pool)
+    with Pool(drafting.model_setup(session), machine.slots(session, 1, None)) as pool:
+        model = evaluator.fetch(session.registry, version, pool.folder)
         return pool.run(Plan("plan", model, request | {"goal": dict(goal), "limits": dict(limits)}))
 
 
@@ -62,8 +60,8 @@ def episodes(session: Session, number: int, interface: str | None, slots: list[s
                 pool.folder / result.run_id,
                 runs.location(state.experiment, result.run_id),
             )
-            listing = pool.run(Fetch(location, session.registry.access, folder))
-            if changed := digests.differences(result.files, listing):
+            run_store.download(session.registry, location, list(result.files), folder)
+            if changed := digests.differences(result.files, disk.folder_digests(folder)):
                 raise Refused(
                     f"{result.cell} is not as accepted: {some(changed)}. Run `oneread verify`."
                 )

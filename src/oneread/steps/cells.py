@@ -3,21 +3,25 @@
 import contextlib
 import shutil
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
+from oneread.errors import TaskError, Unreachable
 from oneread.platform import digests
 from oneread.platform.identity import Revision
-from oneread.protocol.declaration import SEARCH, Cell
+from oneread.protocol.declaration import GATE, SEARCH, Cell
 from oneread.protocol.outcome import Outcome
 from oneread.protocol.state import State, arm_of
 from oneread.registry.api.leases import Lease
-from oneread.runtime.jobs import Train
+from oneread.reporting.views.failures import cause
+from oneread.runtime.jobs import Train, cell_folder
 from oneread.runtime.pool import Executor, Pool
 from oneread.runtime.runner import Setup
 from oneread.search import coordinator
 from oneread.search.sampler import Trials
+from oneread.steps.run_store import WorkspaceStore
 from oneread.steps.session import Session
+
+_MOST_WARNINGS = 20
 
 
 @contextlib.contextmanager
@@ -58,36 +62,41 @@ def train(
     # A comparison's arms may be other kinds of model, so each group is rehearsed for itself.
     rehearsed = any(result.digests["code"] == code for result in state.valid(cells[0].group))
     with session.progress.bar(title, len(cells), "cells") as advance:
-        recorder = _RegistryRecorder(
-            session, lease, state, Revision.of(session.file.folder), advance, rehearsed
-        )
+        recorder = _RegistryRecorder(session, lease, advance, rehearsed)
         coordinator.train(cells, trials, workers, recorder)
 
 
-@dataclass
 class _RegistryRecorder:
-    session: Session
-    lease: Lease
-    state: State
-    git: Revision
-    advance: Callable[[int], None]
-    rehearsed: bool
+    def __init__(
+        self, session: Session, lease: Lease, advance: Callable[[int], None], rehearsed: bool
+    ) -> None:
+        self._session, self._lease, self._advance = session, lease, advance
+        self._state, self._git = session.state(), Revision.of(session.file.folder)
+        self._store = WorkspaceStore(session.place, lease, session.registry)
+        self._said: set[str] = set()
+        self.rehearsed, self.committed = rehearsed, self._state.committed
 
     def begin(self, cell: Cell) -> Train:
-        registry, declaration = self.session.registry, self.state.declaration
+        declaration = self._state.declaration
         return Train(
             cell=cell,
-            config_file=declaration.config_file(self.state.arms[arm_of(cell)], cell.seed),
+            config_file=declaration.config_file(self._state.arms[arm_of(cell)], cell.seed),
             score=declaration.score_of(cell.group),
-            slot=registry.cells.begin(self.lease, cell),
-            access=registry.access,
+            slot=self._session.registry.cells.begin(self._lease, cell),
+            store=self._store,
         )
 
     def accept(self, job: Train, outcome: Outcome) -> None:
-        self.session.registry.cells.accept(self.lease, job.cell, job.slot, outcome, self.git)
-        shutil.rmtree(job.folder(self.session.local), ignore_errors=True)
-        self.advance(1)
+        self._session.registry.cells.accept(self._lease, job.cell, job.slot, outcome, self._git)
+        self.committed = self.committed or job.cell.group != GATE
+        shutil.rmtree(cell_folder(self._session.local, job.slot.run_id), ignore_errors=True)
+        for note in outcome.notes:
+            if note not in self._said and len(self._said) < _MOST_WARNINGS:
+                self._said.add(note)
+                self._session.progress.say(f"Warning, from {job.cell}: {note}")
+        self._advance(1)
 
     def fail(self, job: Train, error: Exception) -> None:
-        self.session.registry.cells.fail(self.lease, job.cell, str(error))
-        self.session.progress.say(f"{job.cell} failed: {str(error).splitlines()[-1]}")
+        self._session.registry.cells.fail(self._lease, job.cell, str(error))
+        if isinstance(error, TaskError | Unreachable):  # any other ends the search, and is shown
+            self._session.progress.say(f"{job.cell} failed: {cause(str(error))}")

@@ -1,5 +1,6 @@
 """`check`: everything that can be known about a study without training or reading the target."""
 
+from dataclasses import replace
 from typing import Any
 
 from oneread.errors import InputError
@@ -9,7 +10,6 @@ from oneread.protocol import events
 from oneread.reporting.views import directions
 from oneread.runtime.hooks import Check, Hook, ListHooks, OddUnits, Resolve
 from oneread.runtime.pool import Pool
-from oneread.runtime.runner import Setup
 from oneread.steps import declaring, drafting, notices, sealing
 from oneread.steps.drafting import Draft
 from oneread.steps.session import Session
@@ -99,6 +99,6 @@ def _odd_units(session: Session, draft: Draft, hooks: list[str]) -> list[str]:
             )
     text = f"`check --target-units` for the study {session.name}"
     registry.targets.note(events.Looked(seal=seal, how="units", text=text))
-    seeing = Setup(setup.code, setup.folder, setup.data, setup.source, setup.source_digests)
+    seeing = replace(setup, forbidden=[], local=None)
     with Pool(seeing) as pool:
         return pool.run(OddUnits(plain))

@@ -7,8 +7,8 @@ from pydantic import Field
 
 from oneread.errors import Refused
 from oneread.platform import yaml_file
-from oneread.platform.settings import MAX_CELLS, Config, Count, Name, NamedConfigs, Texts, merge
-from oneread.platform.values import Value
+from oneread.platform.settings import MAX_CELLS, Config, Count, Name, NamedConfigs, merge
+from oneread.platform.values import Texts, Value
 from oneread.platform.words import nearest
 from oneread.protocol.declaration import GATE, Comparison
 from oneread.protocol.state import State

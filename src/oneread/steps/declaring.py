@@ -100,6 +100,7 @@ def declare(
             source=Files.of(source),
             target=Files.of(target),
             seal=seal,
+            pins={given.name: given.pin for given in draft.setup.inputs},
         )
         registry.declarations.declare(lease, declaration, code, source, settings.target, reason)
     sealing.note_file_prior_reads(session)

@@ -4,8 +4,8 @@ import contextlib
 from dataclasses import dataclass
 from pathlib import Path
 
-from oneread.errors import InputError
-from oneread.platform import fileset, snapshot
+from oneread.errors import InputError, Refused
+from oneread.platform import digests, fileset, inputs, snapshot
 from oneread.platform.fileset import FileSet
 from oneread.platform.inventory import Inventory
 from oneread.platform.settings import Config, Score, merge
@@ -13,10 +13,12 @@ from oneread.platform.snapshot import Code
 from oneread.platform.words import count, some
 from oneread.protocol.declaration import GATE, Candidate, Comparison, Declaration, Files
 from oneread.protocol.openings import refuse_overlap
+from oneread.registry.target.vault import Vault
 from oneread.reporting.release import privacy
 from oneread.runtime.hooks import Hook, Resolve
 from oneread.runtime.pool import Pool
 from oneread.runtime.runner import Setup
+from oneread.steps import machine, snapshots
 from oneread.steps.session import Session, exists
 
 
@@ -58,6 +60,7 @@ class Draft:
             seeds=settings.seeds,
             top=settings.top,
             gate=gate,
+            pins={given.name: given.pin for given in self.setup.inputs},
             source=Files.of(self.source),
             target=Files.of(self.target.inventory),
         )
@@ -77,14 +80,27 @@ def draft(session: Session, upgrade: bool = False, unsealed: bool = False) -> Dr
             raise
         target = Target(None, None, Inventory(files={}, sizes={}), [])
     inventory = source.inventory(session.local / "digests")
+    file.require_config_keys(settings)
     refuse_overlap(inventory, target.inventory.marks)
-    return Draft(
-        _setup(session, code, file.settings.data, source, inventory, target.forbidden),
-        settings,
-        score,
-        inventory,
-        target,
-    )
+    setup = setup_of(session, code, file.settings.data, source, inventory, target.forbidden)
+    _refuse_target_files(session, setup, target.inventory)
+    return Draft(setup, settings, score, inventory, target)
+
+
+def _refuse_target_files(session: Session, setup: Setup, target: Inventory) -> None:
+    """A copy of the target in the code or the inputs would reach every cell."""
+    listings = {"code": setup.code.listing}
+    for given in setup.inputs:
+        if given.files:
+            listings["inputs"] = (
+                listings.get("inputs", {}) | given.files.inventory(session.local / "digests").files
+            )
+    for key, listing in listings.items():
+        if copies := [name for name, digest in listing.items() if digest in target.marks]:
+            raise Refused(
+                f"The task would be given {some(copies)}, which the held-out target has too.\n"
+                f"List the task's files under `{key}:` without it."
+            )
 
 
 def declared_setup(session: Session) -> Setup:
@@ -98,7 +114,14 @@ def declared_setup(session: Session) -> Setup:
     forbidden = _sealed(session, declaration.seal).forbidden
     with contextlib.suppress(InputError):  # no plain copy is left to protect
         forbidden += map(str, fileset.find(file.settings.target, file.folder, "target").paths)
-    return _setup(session, code, declaration.data, source, inventory, forbidden)
+    setup = setup_of(session, code, declaration.data, source, inventory, forbidden)
+    pins = {given.name: given.pin for given in setup.inputs}
+    if changed := digests.differences(declaration.pins, pins):
+        raise InputError(
+            f"The study's inputs are not the declared ones: {some(changed)}.\n"
+            "Restore them, or record the change with `oneread amend --reason TEXT`."
+        )
+    return setup
 
 
 def model_setup(session: Session) -> Setup:
@@ -106,7 +129,18 @@ def model_setup(session: Session) -> Setup:
     state = session.state()
     code = session.registry.declarations.code(state.experiment, state.declaration)
     forbidden = _sealed(session, state.declaration.seal).forbidden
-    return Setup(code, session.folder or Path.cwd(), state.declaration.data, forbidden=forbidden)
+    return Setup(
+        code,
+        session.folder or Path.cwd(),
+        state.declaration.data,
+        forbidden=forbidden + _vault(session),
+        python=machine.python(session),
+    )
+
+
+def _vault(session: Session) -> list[str]:
+    """A server's is out of the task's reach, unless the server runs here as the same user."""
+    return [str(Vault(session.place).folder)] if isinstance(session.place, Path) else []
 
 
 def gate_of(session: Session, hooks: list[str], pool: Pool) -> Comparison | None:
@@ -155,8 +189,7 @@ def _sealed(session: Session, seq: int) -> Target:
 
 
 def _code(session: Session, upgrade: bool) -> Code:
-    file, state = session.file, session.state()
-    code = snapshot.take(file.settings.task, file.settings.code, file.folder)
+    state, code = session.state(), snapshots.present(session)
     if state.committed and not upgrade and code.listing != state.declaration.code:
         declared = session.registry.declarations.code(state.experiment, state.declaration)
         if (code.builtin and declared.builtin) or code.means_the_same(declared):
@@ -164,7 +197,7 @@ def _code(session: Session, upgrade: bool) -> Code:
     return code
 
 
-def _setup(
+def setup_of(
     session: Session,
     code: Code,
     data: Config,
@@ -189,7 +222,11 @@ def _setup(
         source=source,
         source_digests=inventory.files,
         rehearsal=rehearsal,
-        forbidden=forbidden,
+        inputs=inputs.find(file.settings.inputs, file.folder, session.local / "digests"),
+        forbidden=forbidden + _vault(session),
+        python=machine.python(session),
+        resources=file.settings.resources,
+        timeout=file.settings.timeout,
         local=session.local,
         code_folder=snapshot.home_of(file.settings.task, file.folder),
     )

@@ -6,9 +6,8 @@ from oneread.platform.identity import Revision
 from oneread.protocol import events
 from oneread.protocol.entry import Link
 from oneread.protocol.openings import Request, is_answered
-from oneread.runtime import devices
 from oneread.runtime.pool import Pool
-from oneread.steps import declaring, drafting, evaluator, receipt, sealing
+from oneread.steps import declaring, drafting, evaluator, machine, receipt, sealing
 from oneread.steps.session import Session
 
 
@@ -18,6 +17,9 @@ def evaluate(session: Session, request: Request, device: str | None) -> None:
     if is_answered(session.state(), request):
         return _repeat(session)
     with session.holding("evaluate") as lease:
+        if registry.openings.recover(lease):
+            session.progress.say("Recorded the metrics that an interrupted read had handed in.")
+            session.write_receipt()
         if is_answered(session.state(), request):  # another evaluator has just finished
             return _repeat(session)
         seal = session.state().declaration.seal
@@ -39,7 +41,7 @@ def evaluate(session: Session, request: Request, device: str | None) -> None:
             )
         sealing.note_file_prior_reads(session)
         session.write_receipt()  # if this cannot be done, it must fail before the opening
-        with Pool(drafting.declared_setup(session), devices.assign(1, device)) as pool:
+        with Pool(drafting.declared_setup(session), machine.slots(session, 1, device)) as pool:
             evaluator.read_target(
                 registry,
                 lease,

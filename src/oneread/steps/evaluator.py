@@ -9,7 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from oneread.errors import InputError, OnereadError, TaskError, Unreachable, VerificationError
-from oneread.platform.disk import empty_folder
+from oneread.platform.disk import chunks_of, empty_folder, explained, folder_digests
 from oneread.platform.fileset import FileSet
 from oneread.platform.identity import Revision
 from oneread.platform.inventory import Inventory
@@ -17,12 +17,15 @@ from oneread.platform.words import some
 from oneread.protocol.events import Sealed, Version
 from oneread.protocol.gates import require_intact
 from oneread.protocol.openings import Request
+from oneread.protocol.outcome import Outcome, Slot
 from oneread.registry.api.leases import Lease
 from oneread.registry.api.registry import Registry
+from oneread.registry.api.target_results import HeldResult
 from oneread.registry.target.vault import Splitter
 from oneread.runtime.hooks import Fingerprint
-from oneread.runtime.jobs import Evaluate, Fetch, Upload
+from oneread.runtime.jobs import Evaluate
 from oneread.runtime.pool import Pool
+from oneread.steps.run_store import download
 
 _UPLOAD_ATTEMPTS = 5
 _AFTER_A_FAILED_READ = (
@@ -47,8 +50,10 @@ def read_target(
     rehearsals = []
     for version in versions:
         say(f"Checking {version.cell}, and rehearsing it on the source.")
-        model = fetch(registry, version, pool)
-        rehearsals.append((version, model, pool.run(Evaluate(model, out))))
+        model = fetch(registry, version, pool.folder)
+        rehearsals.append((version, model, rehearsal := pool.run(Evaluate(model, out))))
+        for note in rehearsal.notes:
+            say(f"Warning, from the rehearsal: {note}")
     inventory = registry.declarations.inventory(seal.target.inventory)
     _require_space(pool.folder, inventory)
 
@@ -58,28 +63,58 @@ def read_target(
     target = _decrypt(registry, lease, opening, inventory, pool.folder / "target")
     if inventory.sessions is None and (sessions := pool.run(Fingerprint(target))):
         registry.openings.identify(lease, opening, sessions)
+    failures: list[OnereadError] = []
     for version, model, rehearsal in rehearsals:
         slot = registry.openings.begin(lease, opening, version.key)
         try:
-            outcome = pool.run(Evaluate(model, out, target))
-        except (TaskError, InputError) as error:
-            raise type(error)(f"{error}\n{_AFTER_A_FAILED_READ}") from None
-        for attempts_left in reversed(range(_UPLOAD_ATTEMPTS)):
-            try:
-                pool.run(Upload(out, slot.location, registry.access))
-                break
-            except Unreachable:
-                if not attempts_left:
-                    raise
-                registry.ledger.head()  # waits for the server, so the read is not wasted
+            outcome = _without_target(pool.run(Evaluate(model, out, target)), inventory)
+        except (TaskError, InputError) as error:  # the other models are still read
+            failures.append(error)
+            continue
+        held = HeldResult(outcome=outcome, rehearsal=rehearsal.metrics, git=git)
+        registry.openings.hold(lease, opening, version.key, held)
+        for name in outcome.files:
+            if problem := _store(registry, lease, slot, out, name):
+                say(f"Warning: {name} could not be stored. {problem}")
         registry.openings.record(lease, opening, version.key, outcome, rehearsal, git)
+    if failures:
+        kind = InputError if isinstance(failures[0], InputError) else TaskError
+        raise kind(f"{failures[0]}\n{_AFTER_A_FAILED_READ}")
 
 
-def fetch(registry: Registry, version: Version, pool: Pool) -> Path:
+def _without_target(outcome: Outcome, target: Inventory) -> Outcome:
+    copies = [name for name, digest in outcome.files.items() if digest in target.marks]
+    if not copies:
+        return outcome
+    note = (
+        f"Not stored, being a copy of a file of the target: {some(copies)}. Working files belong "
+        "in the scratch folder."
+    )
+    files = {name: digest for name, digest in outcome.files.items() if name not in copies}
+    return outcome.replace(files=files, notes=[*outcome.notes, note])
+
+
+def _store(registry: Registry, lease: Lease, slot: Slot, out: Path, name: str) -> str | None:
+    """What kept the file from being stored, if anything did."""
+    problem = None
+    for _ in range(_UPLOAD_ATTEMPTS):
+        try:
+            with explained():
+                registry.files.store(lease, slot, name, chunks_of(out / name))
+            return None
+        except OnereadError as error:
+            problem = str(error).splitlines()[0]
+            if not isinstance(error, Unreachable):
+                break
+            registry.ledger.head()  # waits for the server
+    return problem
+
+
+def fetch(registry: Registry, version: Version, temporary: Path) -> Path:
     """Download a version, and check all four digests of what arrived."""
-    folder = pool.folder / "models" / version.run_id
-    listing = pool.run(Fetch(version.location, registry.access, folder))
-    require_intact(version, {"the download": listing})
+    folder = empty_folder(temporary / "models" / version.run_id)
+    download(registry, version.location, registry.files.names(version.location), folder)
+    require_intact(version, {"the download": folder_digests(folder)})
     return folder
 
 

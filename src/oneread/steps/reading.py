@@ -13,7 +13,7 @@ from oneread.platform.words import nearest
 from oneread.protocol.events import Frozen
 from oneread.reporting.render.progress import Progress
 from oneread.reporting.table import Table
-from oneread.reporting.views import attachments, status
+from oneread.reporting.views import attachments, failures, status
 from oneread.reporting.views.study import StudyView
 from oneread.steps import notices
 from oneread.steps.session import Place, Session, connect, exists, locate
@@ -54,7 +54,7 @@ def studies(place: Place) -> Table:
 
 def view(session: Session, with_notices: bool = True) -> StudyView:
     state, past = session.state(), session.history()
-    running, uri = [], None
+    running, failed, uri = [], [], None
     if state.declared:
         registry = session.registry
         uri = registry.access.tracking_uri
@@ -62,12 +62,13 @@ def view(session: Session, with_notices: bool = True) -> StudyView:
         holder = registry.leases.holder(session.name)
         if holder and not holder.process.is_dead():
             running = registry.cells.running(state.experiment)
+        failed = failures.standing(state, registry.cells.failures(state.experiment))
     found = status.of(state, past, running, uri)
     noticed = notices.of(session) if with_notices else []
     return StudyView(
         state=state,
         past=past,
-        status=found.replace(caveats=found.caveats + noticed),
+        status=found.replace(caveats=found.caveats + noticed, failures=failed),
         identity=session.file.settings.identity if session.folder else {},
         read=partial(read_file, session),
         notices=noticed,

@@ -10,8 +10,8 @@ from functools import partial
 from pathlib import Path
 
 from oneread.errors import InputError, Refused
-from oneread.platform import digests, disk, identity, snapshot
-from oneread.platform.disk import write_files
+from oneread.platform import digests, disk, identity
+from oneread.platform.disk import temporary_folder, write_files
 from oneread.platform.snapshot import Code
 from oneread.platform.words import nearest, some
 from oneread.protocol import events, gates
@@ -27,10 +27,9 @@ from oneread.reporting.release.redaction import Redaction
 from oneread.reporting.render.report import render
 from oneread.reporting.views import attachments, identities, planning, status
 from oneread.reporting.views.study import StudyView
-from oneread.runtime.hooks import Imports
 from oneread.runtime.jobs import Evaluate
 from oneread.runtime.pool import Pool
-from oneread.steps import drafting, evaluator, reading, sealing, verifying
+from oneread.steps import drafting, evaluator, reading, run_store, sealing, snapshots, verifying
 from oneread.steps.session import Session
 
 _README = """# {study}
@@ -122,10 +121,10 @@ def release(
 
 def _to_redact(session: Session, redact: Sequence[str]) -> tuple[dict[str, bytes], Redaction]:
     """The code files to release as they are on disk now, and the config values to take out."""
-    settings, state = session.file.settings, session.state()
+    state = session.state()
     declared = state.declaration.code
     try:
-        present = snapshot.take(settings.task, settings.code, session.file.folder)
+        present = snapshots.present(session)
     except InputError:  # a study can be released without its task's files
         present = Code(entry=state.declaration.entry, files={})
     edited = [name for name, digest in present.listing.items() if declared.get(name) != digest]
@@ -180,8 +179,8 @@ def assemble(
     )
     version, declaration = whole.lock.version, state.declaration
     given = values.apply(settings.identity)
-    with Pool(drafting.model_setup(session)) as pool:
-        model = evaluator.fetch(registry, version, pool)
+    with temporary_folder() as temporary:
+        model = evaluator.fetch(registry, version, temporary)
         for part in ("code", "model"):
             (model / part).mkdir(exist_ok=True)
             shutil.copytree(model / part, folder / part)
@@ -257,7 +256,7 @@ def _copy_results(session: Session, run: events.Frozen, folder: Path) -> None:
             write_files(folder, {name: reading.read_file(session, run, name)})
     except attachments.TooLarge:  # streamed, where the others go through memory
         location = runs.location(session.state().experiment, run.run_id)
-        session.registry.access.download(location, folder)
+        run_store.download(session.registry, location, list(run.files), folder)
         verifying.report(digests.differences(run.files, disk.folder_digests(folder)))
 
 
@@ -298,6 +297,7 @@ def _manifest(
         episodes=len(episodes) if episodes else None,
         licences=licences,
         attestations=attested,
+        isolation=state.isolation,
     )
 
 
@@ -308,9 +308,10 @@ def _rehearse(session: Session, folder: Path, config: bytes) -> str:
     with Pool(replace(setup, code=code, folder=Path(os.devnull), local=None, clean=True)) as pool:
         shutil.copytree(folder / "model", pool.folder / "in/model")
         (pool.folder / "in/config.json").write_bytes(config)
-        pool.run(Evaluate(pool.folder / "in", pool.folder / "out"))
-        used = pool.run(Imports())
-    if unpinned := set(used) - set((folder / bundle.ENVIRONMENT).read_text().splitlines()):
+        (imports := pool.folder / "imports").touch()
+        pool.run(Evaluate(pool.folder / "in", pool.folder / "out", note_imports=imports))
+        used = set(imports.read_text("utf-8").splitlines())
+    if unpinned := used - set((folder / bundle.ENVIRONMENT).read_text("utf-8").splitlines()):
         raise Refused(f"`evaluate` uses what the environment lock lacks: {some(sorted(unpinned))}")
     done = (
         "the released code and model ran on the source in a new process with an empty folder and "

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from oneread.errors import InputError, TaskError
-from oneread.platform import disk, fileset, snapshot
+from oneread.platform import disk, fileset
 from oneread.platform.fileset import FileSet
 from oneread.platform.inventory import Inventory
 from oneread.platform.settings import plain_name
@@ -19,6 +19,7 @@ from oneread.reporting.render.progress import Progress
 from oneread.runtime.hooks import Fingerprint
 from oneread.runtime.pool import Pool
 from oneread.runtime.runner import Setup
+from oneread.steps import machine, snapshots
 from oneread.steps.session import Session
 
 _NO_LOOK = ("", "-", "--", "0", "false", "n/a", "na", "never", "nil", "no", "none", "nothing")
@@ -61,9 +62,9 @@ def seal_named(
     seq = _half_moved(session, name, inventory) if move else None
     if seq is None:
         if session.folder:
-            settings = session.file.settings
-            code = snapshot.take(settings.task, settings.code, session.folder)
-            inventory = parsed(inventory, files, Setup(code, session.folder, settings.data))
+            code, data = snapshots.present(session), session.file.settings.data
+            task = Setup(code, session.folder, data, python=machine.python(session))
+            inventory = parsed(inventory, files, task)
         seq = seal(session.registry, files, inventory, name, openers, session.progress)
     _note(session, seq, _unrecorded(session, seq, prior_reads))
     removed = 0
@@ -126,7 +127,7 @@ def _remove(files: FileSet, sealed: Inventory, progress: Progress) -> int:
 
 def parsed(inventory: Inventory, files: FileSet, task: Setup) -> Inventory:
     """With the task's fingerprints. Its worker is a fresh one, and keeps nothing of the target."""
-    with Pool(Setup(task.code, task.folder, task.data)) as pool:
+    with Pool(Setup(task.code, task.folder, task.data, python=task.python)) as pool:
         try:
             sessions = pool.run(Fingerprint(files))
         except TaskError as error:

@@ -18,6 +18,7 @@ from oneread.registry import plugins
 from oneread.registry.api import leases
 from oneread.registry.api.registry import Registry
 from oneread.registry.mlflow.storage import DATABASE, Storage
+from oneread.registry.target.vault import Vault
 from oneread.reporting.render.progress import Progress
 from oneread.steps import receipt
 
@@ -95,6 +96,8 @@ class Session:
     @contextlib.contextmanager
     def holding(self, doing: str) -> Iterator[leases.Lease]:
         """Take the study's lease. From then on, a server that goes away is waited for."""
+        if isinstance(self.place, Path) and self.registry:
+            Vault(self.place).prepare()
         with leases.held(self.registry.leases, self.name, doing) as lease, self.registry.patience():
             yield lease
 

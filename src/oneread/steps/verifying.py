@@ -6,6 +6,7 @@ from oneread.errors import InputError, VerificationError
 from oneread.platform import digests, disk, fileset
 from oneread.platform.values import Value
 from oneread.platform.words import count
+from oneread.protocol.outcome import Isolation
 from oneread.steps import receipt
 from oneread.steps.evaluating import lost_openings
 from oneread.steps.notices import ELSEWHERE
@@ -17,6 +18,8 @@ _MOST_LINES = 20
 class Verified(Value):
     checked: list[str]
     unchecked: list[str]
+    isolation: Isolation | None = None
+    """As the results record it. Nothing can check it afterwards."""
 
 
 def verify(session: Session) -> Verified:
@@ -64,7 +67,7 @@ def verify(session: Session) -> Verified:
         problems += [f"the source: {change}" for change in changes]
         checked.append(count(len(declared.files), "source file"))
     report(problems)
-    return Verified(checked=checked, unchecked=unchecked)
+    return Verified(checked=checked, unchecked=unchecked, isolation=state.isolation)
 
 
 def verify_release(folder: Path, key: Path | None) -> Verified:
@@ -106,7 +109,7 @@ def verify_release(folder: Path, key: Path | None) -> Verified:
         model,
         "the rounds and every table, recomputed from the results",
     ]
-    return Verified(checked=checked, unchecked=unchecked)
+    return Verified(checked=checked, unchecked=unchecked, isolation=findings.isolation)
 
 
 def report(problems: list[str]) -> None:

@@ -16,9 +16,9 @@ import requests
 
 from oneread.errors import InputError, OnereadError, Unreachable
 from oneread.platform import identity
+from oneread.platform.disk import CHUNK
 from oneread.registry.api.registry import PARTS, Registry
-from oneread.registry.target.vault import CHUNK
-from oneread.runtime.tracking import Access
+from oneread.registry.mlflow.storage import Access
 from oneread.tracking_server import wire
 
 _log = logging.getLogger(__name__)
@@ -38,6 +38,17 @@ def connect(url: str, say: Callable[[str], None]) -> Registry:
     return Registry(**parts, access=access, close=server.close, patience=server.patience)
 
 
+def http_session() -> requests.Session:
+    """With this user's name, login and certificate authority."""
+    http = requests.Session()
+    http.headers[wire.USER_HEADER] = quote(identity.user())
+    http.headers[wire.HOST_HEADER] = quote(identity.host())
+    http.verify = os.environ.get("MLFLOW_TRACKING_SERVER_CERT_PATH") or True
+    if user := os.environ.get("MLFLOW_TRACKING_USERNAME"):
+        http.auth = (user.encode(), os.environ.get("MLFLOW_TRACKING_PASSWORD", "").encode())  # type: ignore[assignment]
+    return http
+
+
 class Server:
     def __init__(self, url: str, say: Callable[[str], None]) -> None:
         if urlparse(url).username:
@@ -49,11 +60,7 @@ class Server:
         self._patient: int | None = None
         self._away = False
         self._met = False
-        self._http = http = requests.Session()
-        http.headers[wire.USER_HEADER] = quote(identity.user())
-        http.headers[wire.HOST_HEADER] = quote(identity.host())
-        if user := os.environ.get("MLFLOW_TRACKING_USERNAME"):
-            http.auth = (user.encode(), os.environ.get("MLFLOW_TRACKING_PASSWORD", "").encode())  # type: ignore[assignment]
+        self._http = http_session()
 
     @contextlib.contextmanager
     def patience(self) -> Iterator[None]:
@@ -118,7 +125,7 @@ class Server:
                 data=body,
                 stream=stream,
                 timeout=timeout,
-                verify=os.environ.get("MLFLOW_TRACKING_SERVER_CERT_PATH") or True,
+                verify=self._http.verify,
                 allow_redirects=False,
             )
         _log.debug("POST %s answered %d", path, response.status_code)

@@ -14,7 +14,7 @@ REGISTRY_BYTES = 256 * 10**6
 
 def for_request(method: str, path: str) -> int:
     uploading = method == "PUT" and "/mlflow-artifacts/artifacts/" in path
-    if uploading or path == f"{wire.PREFIX}/targets/seal":
+    if uploading or path in (f"{wire.PREFIX}/targets/seal", f"{wire.PREFIX}/files/store"):
         return int(float(os.environ.get("ONEREAD_MAX_UPLOAD_GB", "100")) * 10**9)
     return REGISTRY_BYTES if path.startswith(wire.PREFIX) else MLFLOW_BYTES
 

@@ -8,7 +8,7 @@ from oneread.platform.identity import Revision
 from oneread.platform.words import some
 from oneread.protocol import events
 from oneread.protocol.declaration import Candidate, Cell
-from oneread.protocol.outcome import Outcome, Running, Slot
+from oneread.protocol.outcome import Failure, Outcome, Running, Slot
 from oneread.protocol.score import why_left_out
 from oneread.protocol.state import State, arm_of
 from oneread.registry.api import leases
@@ -50,6 +50,7 @@ class Cells(Routes):
     def accept(self, lease: Lease, cell: Cell, slot: Slot, outcome: Outcome, git: Revision) -> None:
         """Hash what the worker stored, record the result, and freeze the run."""
         with self.storage.file_lock(slot.run_id):
+            self.storage.files.sync(slot.location)
             stored = self.storage.files.listing(slot.location)
             with self.storage.ledger.writing() as tx:
                 state = leases.require(tx, lease)
@@ -72,10 +73,16 @@ class Cells(Routes):
                 runs.set_tags(
                     tx, slot.run_id, tags | ({"oneread.reason": reason} if reason else {})
                 )
+                runs.set_tags(tx, slot.run_id, runs.task_tags(outcome.tags))
                 params = runs.as_params(candidate.config)
                 place = {"candidate": cell.candidate, "seed": str(cell.seed)}
                 runs.add_points(tx, slot.run_id, outcome.points)
-                runs.finish(tx, slot.run_id, place | params, outcome.metrics)
+                runs.finish(
+                    tx,
+                    slot.run_id,
+                    runs.as_params(outcome.params) | place | params,
+                    outcome.metrics,
+                )
                 accepted = events.Accepted(
                     **git.model_dump(),
                     cell=cell,
@@ -88,6 +95,7 @@ class Cells(Routes):
                     environment=tx.keep(outcome.environment),
                     device=outcome.device,
                     unlisted=outcome.unlisted,
+                    isolation=outcome.isolation,
                 )
                 tx.append(lease.study, accepted, once=slot.run_id)
 
@@ -96,13 +104,28 @@ class Cells(Routes):
         with self.storage.ledger.reading() as tx:
             return runs.running(tx, experiment)
 
+    @route("cells/failures", "read")
+    def failures(self, experiment: int) -> dict[str, Failure]:
+        """By run."""
+        with self.storage.ledger.reading() as tx:
+            return {
+                run_id: Failure(
+                    group=str(runs.tag_of(tx, run_id, "oneread.group")),
+                    candidate=str(runs.tag_of(tx, run_id, "oneread.candidate")),
+                    seed=int(str(runs.tag_of(tx, run_id, "oneread.seed"))),
+                    attempts=attempts,
+                    error=error,
+                )
+                for run_id, (attempts, error) in runs.failures(tx, experiment).items()
+            }
+
 
 def require_stored(what: str, sent: Mapping[str, str], stored: Mapping[str, str]) -> None:
     if problems := digests.differences(sent, stored):
         raise TaskError(
             f"The stored files of {what} are not those that its worker made: {some(problems)}.\n"
-            "Keep `#`, `?` and `%` out of file names, leave the artifacts `model/` and "
-            "`config.json` to oneread, and run the same command again."
+            "Leave the artifacts `model/` and `config.json` to oneread, and run the same command "
+            "again."
         )
 
 

@@ -62,7 +62,7 @@ class Entries(Routes):
     def size(self, experiment: int, run_id: str, name: str) -> int:
         """In bytes, so that a reader can leave a large file alone."""
         try:
-            return self.storage.file_size(runs.location(experiment, run_id), name)
+            return self.storage.files.size(runs.location(experiment, run_id), name)
         except FileNotFoundError:
             raise VerificationError(
                 f"{name} of run {run_id} is missing. Run `oneread verify`."

@@ -74,14 +74,18 @@ class Leases(Routes):
 
 
 def require(tx: Reading, lease: Lease) -> State:
-    """The study's record, for the holder of its lease alone."""
+    """The study's state, for the holder of its lease alone."""
+    require_holder(tx, lease)
+    return tx.state(lease.study)
+
+
+def require_holder(tx: Reading, lease: Lease) -> None:
     current = _row(tx, lease.study)
     if current is None or current.token != lease.token:
         raise Refused(
             f"Another process took over the study `{lease.study}` while this one was silent.\n"
             "No accepted result is lost. Run the same command again once that one has finished."
         )
-    return tx.state(lease.study)
 
 
 _mine: set[str] = set()

@@ -1,7 +1,5 @@
 """The registry's side of a target read: record the opening, then stream, then record results."""
 
-from importlib import metadata
-
 from oneread.errors import Refused, VerificationError
 from oneread.platform import digests
 from oneread.platform.identity import Revision
@@ -9,11 +7,9 @@ from oneread.platform.words import some
 from oneread.protocol import events, gates
 from oneread.protocol.events import Version
 from oneread.protocol.openings import (
-    READS,
     Request,
     TargetHistory,
     admit,
-    is_post_selection,
     pending_opening,
     refuse_overlap,
     require_declaration,
@@ -22,15 +18,17 @@ from oneread.protocol.openings import (
 )
 from oneread.protocol.outcome import Outcome, Slot
 from oneread.protocol.state import Opening, State
-from oneread.registry.api import leases
-from oneread.registry.api.cells import require_stored
+from oneread.registry.api import leases, target_results
 from oneread.registry.api.leases import Lease
 from oneread.registry.api.route import Routes, route
-from oneread.registry.ledger.transaction import Reading, Writing, actor
-from oneread.registry.mlflow import projection, run_content, runs
+from oneread.registry.api.target_results import HeldResult
+from oneread.registry.ledger.transaction import Reading, actor
+from oneread.registry.mlflow import projection, runs
 from oneread.registry.mlflow.versions import stored
 from oneread.registry.target import history
 from oneread.registry.target.vault import Sink, Vault
+
+_HELD = "oneread.held_result"
 
 
 class Openings(Routes):
@@ -78,8 +76,6 @@ class Openings(Routes):
                 attempt=attempt,
                 declaration=request.declaration,
                 accepted=[entry.seq for entry in to_accept(state, request, actor())],
-                former_target_seen=bool(past.looked(*READS))
-                and not history.of(tx, state.declaration.seal).looked(*READS),
             )
             once = f"{state.declared_at}/{request.comparison or ''}"
             return tx.append(lease.study, opened, once).seq
@@ -120,6 +116,15 @@ class Openings(Routes):
             self.storage.files.remove(slot.location)
             return slot
 
+    @route("openings/hold", "write")
+    def hold(self, lease: Lease, opening: int, key: str, result: HeldResult) -> None:
+        """Keep a model's metrics before its files are stored, so that nothing can lose them."""
+        with self.storage.ledger.writing() as tx:
+            state = leases.require(tx, lease)
+            _unread(state, _current(state, lease, opening), key)
+            digest = tx.keep(result.model_dump_json())
+            runs.set_tags(tx, state.run_id("target", key), {_HELD: digest})
+
     @route("openings/record", "write")
     def record(
         self,
@@ -130,46 +135,28 @@ class Openings(Routes):
         rehearsal: Outcome,
         git: Revision,
     ) -> None:
-        with self.storage.ledger.reading() as rx:
-            state = leases.require(rx, lease)
-        run_id = state.run_id("target", key)
-        with self.storage.file_lock(run_id), self.storage.ledger.writing() as tx:
+        with self.storage.ledger.reading() as tx:
             state = leases.require(tx, lease)
-            if key in state.evaluations:
-                return
-            current = _current(state, lease, opening)
-            version = _unread(state, current, key)
-            files = self.storage.files.listing(runs.location(state.experiment, run_id))
-            require_stored("the target result", outcome.files, files)
-            late = is_post_selection(history.of(tx, current.event.seal), current)
-            _show(tx, run_id, version, outcome, rehearsal, late)
-            evaluated = events.Evaluated(
-                **git.model_dump(),
-                opening=opening,
-                version=key,
-                run_id=run_id,
-                metrics=outcome.metrics,
-                source_test=rehearsal.metrics,
-                post_selection=late,
-                files=files,
-                shown=run_content.freeze_digests(tx, run_id),
-                environment=tx.keep(outcome.environment),
-                device=outcome.device,
-                unlisted=outcome.unlisted,
-                evaluator=f"oneread {metadata.version('oneread')}",
-            )
-            tx.append(lease.study, evaluated, once=key)
+        if key not in state.evaluations:
+            _unread(state, _current(state, lease, opening), key)
+            result = HeldResult(outcome=outcome, rehearsal=rehearsal.metrics, git=git)
+            target_results.record(self.storage, lease, state, opening, key, result)
 
-
-def _show(
-    tx: Writing, run_id: str, version: Version, outcome: Outcome, rehearsal: Outcome, late: bool
-) -> None:
-    tags = {f"sha256.{part}": digest for part, digest in version.digests.items()}
-    runs.set_tags(tx, run_id, tags | {"oneread.post_selection": str(late).lower()})
-    prefix = "post_selection.target" if late else "target"
-    metrics = {f"{prefix}.{name}": value for name, value in outcome.metrics.items()}
-    metrics |= {f"source_test.{name}": value for name, value in rehearsal.metrics.items()}
-    runs.finish(tx, run_id, {}, metrics)
+    @route("openings/recover", "write")
+    def recover(self, lease: Lease) -> int:
+        """Record the results that a crash left held, without opening anything. Returns how many."""
+        with self.storage.ledger.reading() as tx:
+            state = leases.require(tx, lease)
+            held = [
+                (seq, key, HeldResult.model_validate_json(tx.blob(digest)))
+                for seq, opening in state.openings.items()
+                for key in opening.event.versions
+                if seq > state.declared_at and key not in state.evaluations
+                if (digest := runs.tag_of(tx, state.run_id("target", key), _HELD))
+            ]
+        for seq, key, result in held:
+            target_results.record(self.storage, lease, state, seq, key, result)
+        return len(held)
 
 
 def _admit(tx: Reading, state: State, request: Request) -> tuple[list[Version], TargetHistory]:

@@ -8,13 +8,13 @@ from typing import Any
 from oneread.registry.api.cells import Cells
 from oneread.registry.api.declarations import Declarations
 from oneread.registry.api.entries import Entries
+from oneread.registry.api.files import Files
 from oneread.registry.api.leases import Leases
 from oneread.registry.api.openings import Openings
 from oneread.registry.api.route import Routes
 from oneread.registry.api.stages import Stages
 from oneread.registry.api.targets import Targets
-from oneread.registry.mlflow.storage import Storage
-from oneread.runtime.tracking import Access
+from oneread.registry.mlflow.storage import Access, Storage
 
 PARTS: dict[str, type[Routes]] = {
     "ledger": Entries,
@@ -24,6 +24,7 @@ PARTS: dict[str, type[Routes]] = {
     "stages": Stages,
     "targets": Targets,
     "openings": Openings,
+    "files": Files,
 }
 """By their names on `Registry`."""
 
@@ -37,6 +38,7 @@ class Registry:
     stages: Stages
     targets: Targets
     openings: Openings
+    files: Files
     access: Access
     close: Callable[[], None]
     patience: Callable[[], AbstractContextManager[object]] = nullcontext

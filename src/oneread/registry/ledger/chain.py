@@ -15,6 +15,7 @@ def entry_after(head: Link, study: str, event: Event, actor: Actor) -> Entry:
     values = {name: body.pop(name, None) for name in event.private}
     values |= {"user": actor.user, "host": actor.host}
     private = {name: [secrets.token_hex(16), value] for name, value in values.items() if value}
+    more = {name: body.pop(name) for name in event.ignorable if name in body}
     content = {
         "seq": head.seq + 1,
         "study": study,
@@ -23,6 +24,8 @@ def entry_after(head: Link, study: str, event: Event, actor: Actor) -> Entry:
         "body": body,
         "private": {name: digests.of_json(pair) for name, pair in private.items()},
     }
+    if more:
+        content["more"] = more
     text = json.dumps(content, separators=(",", ":"))
     return Entry(
         seq=head.seq + 1,

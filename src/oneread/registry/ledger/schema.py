@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-REVISION = "0001"
+REVISION = "0002"
 """The newest of `migrations/versions`."""
 VERSION_TABLE = "oneread_version"
 

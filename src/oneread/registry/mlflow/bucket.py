@@ -1,14 +1,29 @@
 """A workspace's files in an S3 bucket, through MLflow's own client for it."""
 
 import hashlib
+import io
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from oneread.errors import OnereadError
 from oneread.platform import digests
-from oneread.platform.disk import inside
+from oneread.platform.disk import CHUNK, inside
+
+
+class _Stream(io.RawIOBase):
+    def __init__(self, chunks: Iterator[bytes]) -> None:
+        self._chunks, self._pending = filter(None, chunks), memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        self._pending = self._pending or memoryview(next(self._chunks, b""))
+        size = min(len(buffer), len(self._pending))
+        buffer[:size], self._pending = self._pending[:size], self._pending[size:]
+        return size
 
 
 class BucketFiles:
@@ -16,10 +31,13 @@ class BucketFiles:
         """The bucket is created if it does not exist."""
         if "AWS_ACCESS_KEY_ID" in os.environ:  # with keys given, boto3 need not look for any
             os.environ.setdefault("AWS_EC2_METADATA_DISABLED", "true")
+        from boto3.s3.transfer import TransferConfig
         from botocore.exceptions import BotoCoreError, ClientError
         from mlflow.store.artifact.s3_artifact_repo import S3ArtifactRepository
 
         self.repository: Any = S3ArtifactRepository(uri.rstrip("/"))
+        # A request's body can be read only by the thread that serves the request.
+        self._in_order = TransferConfig(use_threads=False, multipart_chunksize=16 * CHUNK)
         self._bucket, _, self._prefix = f"{uri.rstrip('/')}/".removeprefix("s3://").partition("/")
         try:
             try:
@@ -48,20 +66,26 @@ class BucketFiles:
             keys = (item["Key"] for item in page.get("Contents", []))
             yield from (key.removeprefix(start) for key in keys if not key.endswith("/"))
 
+    def names(self, location: str) -> list[str]:
+        return sorted(self._names(location))
+
     def listing(self, location: str) -> digests.Listing:
         found = {}
         for name in self._names(location):
             digest = hashlib.sha256()
-            for chunk in self._s3.get_object(**self._object(location, name))["Body"].iter_chunks(
-                1 << 20
-            ):
+            for chunk in self.chunks(location, name):
                 digest.update(chunk)
             found[name] = digest.hexdigest()
         return found
 
     def read(self, location: str, name: str) -> bytes:
+        return b"".join(self.chunks(location, name))
+
+    def chunks(self, location: str, name: str) -> Iterator[bytes]:
         try:
-            return bytes(self._s3.get_object(**self._object(location, name))["Body"].read())
+            yield from self._s3.get_object(**self._object(location, name))["Body"].iter_chunks(
+                CHUNK
+            )
         except self._s3.exceptions.NoSuchKey:
             raise FileNotFoundError(f"{location}/{name}") from None
 
@@ -72,6 +96,16 @@ class BucketFiles:
             if error.response["Error"]["Code"] == "404":
                 raise FileNotFoundError(f"{location}/{name}") from None
             raise
+
+    def put(self, location: str, name: str, chunks: Iterable[bytes]) -> None:
+        extra = self.repository.get_s3_file_upload_extra_args()
+        stream = io.BufferedReader(_Stream(iter(chunks)), CHUNK)
+        self._s3.upload_fileobj(
+            stream, **self._object(location, name), ExtraArgs=extra, Config=self._in_order
+        )
+
+    def sync(self, location: str) -> None:
+        """S3 has an object for good once it has answered."""
 
     def write(self, location: str, files: Mapping[str, bytes]) -> None:
         for name, content in files.items():

@@ -1,6 +1,9 @@
 """The tags and aliases that carry oneread's meaning in MLflow, and so are not the user's to set."""
 
 import re
+from functools import cache
+
+from oneread.platform import digests
 
 LOCKED = "locked"
 EVALUATED = "target-evaluated"
@@ -40,3 +43,15 @@ def _outline(alias: str) -> str:
 def comparison_model(study: str, comparison: str) -> str:
     """No study can have this name, since a study's takes no brackets."""
     return f"{study} ({comparison})"
+
+
+@cache
+def metric_key(name: str) -> str:
+    """A metric's name as MLflow can hold it. The ledger has the real one."""
+    key = name.replace("@", "_at_")
+    steps = key.split("/")
+    plain = all(re.fullmatch(r"[\w. -]+", s) and not s.startswith("..") and s != "." for s in steps)
+    if plain and len(key) <= 220:
+        return key
+    # With a digest, since two names may differ only in what is replaced.
+    return f"{re.sub(r'[^0-9A-Za-z_ -]', '_', key)[:200]}_{digests.of_bytes(name)[:6]}"

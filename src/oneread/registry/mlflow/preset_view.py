@@ -3,6 +3,7 @@
 import json
 
 from oneread.protocol.state import State
+from oneread.registry.mlflow.names import metric_key
 
 KEY = "oneread"
 _MOST_METRICS = 6  # a tag holds 5,000 characters
@@ -13,7 +14,7 @@ def path(experiment: int) -> str:
 
 
 def tags(state: State) -> dict[str, str]:
-    weights = [name for name in state.declaration.score.weights if len(name) < 60]
+    weights = [metric_key(name) for name in state.declaration.score.weights if len(name) < 60]
     shown = weights[:_MOST_METRICS]
     rounds = state.rounds[:1] + state.rounds[1:][-2:]
     composites = [f"round{round_.number}.composite" for round_ in reversed(rounds)]

@@ -105,7 +105,10 @@ def version_tags(state: State, version: Version) -> dict[str, str]:
         word = "passed" if verdict.passed else "overridden"
         facts[f"gate.{verdict.gate.replace(' ', '_')}"] = f"{word}: {verdict.detail}"
     if result := state.evaluations.get(version.key):
-        facts |= {f"target.{name}": repr(value) for name, value in result.metrics.items()}
+        facts |= {
+            f"target.{names.metric_key(name)}": repr(value)
+            for name, value in result.metrics.items()
+        }
         facts["post_selection"] = str(result.post_selection).lower()
     return tags | {f"oneread.{key}": as_tag(value) for key, value in facts.items()}
 

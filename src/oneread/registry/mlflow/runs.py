@@ -11,8 +11,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from oneread.protocol.declaration import flatten
-from oneread.protocol.outcome import Point, Running
+from oneread.platform.values import flatten
+from oneread.protocol.outcome import Point, Running, Slot
 from oneread.registry.ledger import schema
 from oneread.registry.ledger.transaction import Reading, Writing, actor
 from oneread.registry.mlflow import names, tables
@@ -21,6 +21,9 @@ CurveRow = tuple[str, str, int, float | None]
 """Run id, metric, step and value; None stands for NaN."""
 
 KIND = names.KIND
+_REAL_NAME = "oneread.metric."
+"""With a metric's key, the tag that has its name, where MLflow cannot hold that."""
+_FAILURE, _FAILURES = "oneread.last_failure", "oneread.failed_attempts"
 _MAX_KEY, _MAX_PARAM, _MAX_TAG = 250, 6000, 5000
 # A crash can leave it open whether a point was sent, so it may come twice.
 _INSERT_POINTS = sa.text(
@@ -72,7 +75,7 @@ def as_params(config: dict[str, Any]) -> dict[str, str]:
     """Within MLflow's limits; `config.json` has the exact values."""
     return {
         re.sub(r"[^\w./ -]", "_", key)[:_MAX_KEY]: _cut(
-            value if isinstance(value, str) else json.dumps(value), _MAX_PARAM
+            value.replace("\0", "") if isinstance(value, str) else json.dumps(value), _MAX_PARAM
         )
         for key, value in flatten(config).items()
     }
@@ -87,7 +90,9 @@ def finish(
     last = tables.latest_metrics.c
     query = sa.select(last.key, last.step).where(last.run_uuid == run_id)
     steps = {key: step + 1 for key, step in tx.connection.execute(query)}
-    add_points(tx, run_id, [(k, v, now(), steps.get(k, 0)) for k, v in metrics.items()])
+    add_points(
+        tx, run_id, [(k, v, now(), steps.get(names.metric_key(k), 0)) for k, v in metrics.items()]
+    )
     ended = {"status": "FINISHED", "end_time": now(), "lifecycle_stage": "active"}
     tx.connection.execute(_update(run_id).values(ended))
     tx.freeze("run", run_id)
@@ -97,8 +102,10 @@ def add_points(tx: Writing, run_id: str, points: Sequence[Point]) -> None:
     """As MLflow's `log_batch` would, but in one statement."""
     if not points:
         return
+    real_names = {names.metric_key(name): name for name in {point[0] for point in points}}
+    set_tags(tx, run_id, {_REAL_NAME + k: name for k, name in real_names.items() if k != name})
     rows = [
-        {"run_uuid": run_id, "key": key, "timestamp": time_, "step": step}
+        {"run_uuid": run_id, "key": names.metric_key(key), "timestamp": time_, "step": step}
         | {"value": storable(value), "is_nan": math.isnan(value)}
         for key, value, time_, step in points
     ]
@@ -118,7 +125,50 @@ def clear(tx: Writing, run_id: str, tag_keys: list[str]) -> None:
 
 def fail(tx: Writing, run_id: str, why: str) -> None:
     if tx.connection.execute(_update(run_id).values(status="FAILED", end_time=now())).rowcount:
-        set_tags(tx, run_id, {"oneread.last_failure": why[-_MAX_TAG:]})
+        before = int(tag_of(tx, run_id, _FAILURES) or 0)
+        if len(why) > _MAX_TAG:  # the first line says what failed, and the last ones why
+            why = f"{why[:500]}\n…\n{why[-(_MAX_TAG - 510) :]}"
+        set_tags(tx, run_id, {_FAILURE: why, _FAILURES: str(before + 1)})
+
+
+def failures(tx: Reading, experiment: int) -> dict[str, tuple[int, str]]:
+    """By run, for those that stand failed: how many attempts failed, and why the last one did."""
+    run, tag = tables.runs.c, tables.tags.c
+    query = sa.select(run.run_uuid, tag.key, tag.value).where(
+        run.experiment_id == experiment,
+        run.status.in_(["FAILED", "KILLED"]),
+        run.lifecycle_stage == "active",
+        tag.run_uuid == run.run_uuid,
+        tag.key.in_([_FAILURE, _FAILURES]),
+    )
+    found: dict[str, dict[str, str]] = {}
+    for run_id, key, value in tx.connection.execute(query):
+        found.setdefault(run_id, {})[key] = value
+    return {run_id: (int(t.get(_FAILURES, 1)), t[_FAILURE]) for run_id, t in found.items()}
+
+
+def tag_of(tx: Reading, run_id: str, key: str) -> str | None:
+    tag = tables.tags.c
+    query = sa.select(tag.value).where(tag.run_uuid == run_id, tag.key == key)
+    value: str | None = tx.connection.scalar(query)
+    return value
+
+
+def study_of(tx: Reading, slot: Slot) -> str | None:
+    run, experiment = tables.runs.c, tables.experiments.c
+    query = sa.select(experiment.name).where(
+        run.run_uuid == slot.run_id,
+        run.experiment_id == slot.experiment,
+        experiment.experiment_id == run.experiment_id,
+    )
+    name: str | None = tx.connection.scalar(query)
+    return name
+
+
+def task_tags(logged: Mapping[str, str]) -> dict[str, str]:
+    """Those that a task may set on its cell's run."""
+    fixed = ("mlflow.runName", names.PARENT)
+    return {k[:_MAX_KEY]: v for k, v in logged.items() if not (names.is_reserved(k) or k in fixed)}
 
 
 def end_abandoned(tx: Writing, experiment: int) -> None:
@@ -203,7 +253,12 @@ def running(tx: Reading, experiment: int) -> list[Running]:
 def curves(tx: Reading, run_ids: list[str]) -> list[CurveRow]:
     point = tables.metrics.c
     value = sa.case((point.is_nan, None), else_=point.value)
-    query = sa.select(point.run_uuid, point.key, point.step, value)
+    tag = tables.tags.c
+    real_name = sa.select(tag.value).where(
+        tag.run_uuid == point.run_uuid, tag.key == sa.literal(_REAL_NAME).concat(point.key)
+    )
+    name = sa.func.coalesce(real_name.scalar_subquery(), point.key)
+    query = sa.select(point.run_uuid, name, point.step, value)
     query = query.order_by(point.run_uuid, point.key, point.step, point.timestamp)
     return [
         (run_id, key, step, number)
@@ -212,3 +267,7 @@ def curves(tx: Reading, run_ids: list[str]) -> list[CurveRow]:
             query.where(point.run_uuid.in_(run_ids[start : start + 500]))
         )
     ]
+
+
+def is_real_name(tag: str) -> bool:
+    return tag.startswith(_REAL_NAME)

@@ -10,13 +10,12 @@ from filelock import BaseFileLock, FileLock
 
 from oneread.errors import InputError
 from oneread.platform import durable
-from oneread.platform.disk import inside
+from oneread.platform.values import Value
 from oneread.registry.files import FolderFiles
 from oneread.registry.ledger import schema
 from oneread.registry.ledger.transaction import Ledger
 from oneread.registry.mlflow import triggers, view
 from oneread.registry.mlflow.bucket import BucketFiles
-from oneread.runtime.tracking import Access
 
 _log = logging.getLogger(__name__)
 
@@ -24,6 +23,13 @@ DATABASE = "oneread.db"
 MARKER = "workspace.lock"
 SCHEME = "oneread+"
 ARTIFACT_SCHEME = "oneread+artifacts"
+
+
+class Access(Value):
+    """How MLflow's client reaches a workspace."""
+
+    tracking_uri: str
+    artifact_uri: str
 
 
 class Storage:
@@ -60,11 +66,6 @@ class Storage:
     def file_lock(self, run_id: str) -> BaseFileLock:
         """Held while a run's files are written, and while they are hashed and frozen."""
         return FileLock(self.folder / "locks" / f"{sum(run_id.encode()) % 64}.lock")
-
-    def file_size(self, location: str, name: str) -> int:
-        if isinstance(self.files, BucketFiles):
-            return self.files.size(location, name)
-        return inside(self.folder / "artifacts", f"{location}/{name}").stat().st_size
 
     def close(self) -> None:
         self.engine.dispose()

@@ -178,9 +178,10 @@ def _model_disagreements(tx: Reading, state: State, model: str) -> Iterator[str]
 def _departures(content: run_content.RunContent | None, parent: Parent) -> list[str]:
     if content is None or content.name != parent.name[:250] or not content.status_is_final:
         return ["it was renamed, reopened or deleted"]
-    metrics = {key: runs.storable(value) for key, value in parent.metrics.items()}
+    metrics = {names.metric_key(k): runs.storable(value) for k, value in parent.metrics.items()}
+    tags = {key: value for key, value in content.tags.items() if not runs.is_real_name(key)}
     sections: dict[str, tuple[Mapping[str, object], Mapping[str, object]]] = {
-        "tags": (parent.tags | {"mlflow.runName": parent.name[:250]}, content.tags),
+        "tags": (parent.tags | {"mlflow.runName": parent.name[:250]}, tags),
         "params": (parent.params, content.params),
         "metrics": (metrics, content.metrics),
     }

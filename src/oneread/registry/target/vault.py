@@ -15,12 +15,10 @@ from filelock import FileLock
 
 from oneread.errors import InputError, VerificationError
 from oneread.platform import digests, disk, durable
-from oneread.platform.disk import inside
+from oneread.platform.disk import CHUNK, chunks_of, inside
 from oneread.platform.fileset import FileSet
 from oneread.platform.inventory import Inventory
 from oneread.platform.words import some
-
-CHUNK = 1 << 20
 
 Sink = Callable[[bytes], object]
 
@@ -32,6 +30,11 @@ class Vault:
 
     def path(self, cipher: str) -> Path:
         return self.folder / f"{cipher}.age"
+
+    def prepare(self) -> None:
+        """Make the key before the first sealing, so that a task never sees it appear."""
+        if not any(self.folder.glob("*.age")):
+            self._identity(create=True)
 
     def put(self, inventory: Inventory, chunks: Iterable[bytes]) -> tuple[str, str]:
         """Encrypt files that must match `inventory`; return the cipher's digest and recipient."""
@@ -84,9 +87,7 @@ class Vault:
 
 def chunks(files: FileSet) -> Iterator[bytes]:
     for path in files.paths:
-        with path.open("rb") as file:
-            while chunk := file.read(CHUNK):
-                yield chunk
+        yield from chunks_of(path)
 
 
 class Splitter:

@@ -19,6 +19,7 @@ from oneread.protocol import events
 from oneread.protocol.entry import Entry
 from oneread.protocol.events import ReadFile
 from oneread.protocol.openings import INDEX
+from oneread.protocol.outcome import Isolation
 from oneread.protocol.state import State
 from oneread.reporting.release import extract
 from oneread.reporting.table import Table
@@ -54,6 +55,7 @@ class Manifest(Value):
     gates: list[events.Verdict] = []  # noqa: RUF012
     redacted: list[str] = []  # noqa: RUF012
     """Files in `code/` that the authors edited or added for release."""
+    isolation: Isolation | None = None
     redacted_files: list[str] = added([])
     """Those from which config values were taken out."""
     redacted_entries: dict[str, str] = added({})
@@ -151,6 +153,7 @@ class Findings:
     redacted: Sequence[str] = ()
     """The files that were edited for release."""
     unchecked: Sequence[str] = ()
+    isolation: Isolation | None = None
 
 
 def examine(folder: Path) -> Findings:
@@ -198,7 +201,7 @@ def examine(folder: Path) -> Findings:
         )
     if not state.lock.version.has_checkpoint:
         unchecked.append("a checkpoint, as `train` saved none and none is locked")
-    return Findings(list(dict.fromkeys(found)), last, redacted, unchecked)
+    return Findings(list(dict.fromkeys(found)), last, redacted, unchecked, state.isolation)
 
 
 def edited_files(code: Sequence[str], others: Sequence[str]) -> list[str]:

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from oneread.platform.values import flatten
 from oneread.platform.words import some
-from oneread.protocol.declaration import flatten
 
 PRIVATE = {
     "an internal path": rb"(?<![\w./~-])(/(home|Users|root|"

@@ -13,8 +13,9 @@ from typing import Any
 
 from oneread.errors import InputError
 from oneread.platform import digests
+from oneread.platform.values import flatten
 from oneread.protocol import events
-from oneread.protocol.declaration import Candidate, Declaration, Files, flatten
+from oneread.protocol.declaration import Candidate, Declaration, Files
 from oneread.protocol.entry import Entry
 from oneread.protocol.state import State
 from oneread.reporting.release import privacy

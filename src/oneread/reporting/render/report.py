@@ -14,7 +14,9 @@ from oneread.reporting.views import (
     attachments,
     certainty,
     comparisons,
+    failures,
     identities,
+    isolation,
     limits,
     planning,
     results,
@@ -87,6 +89,16 @@ def _verdict(page: Page, status: Status, candidates: int) -> None:
             opened += f", in {status.attempts} attempts"
         page.text(f"{text}The target has {opened}.", "lead")
     page.bullets(status.caveats)
+    if status.isolation:
+        page.text(isolation.SENTENCES[status.isolation])
+    if status.failures:
+        page.text(f"{count(len(status.failures), 'cell')} failed, so the search is unfinished.")
+        rows = [
+            {"candidate": f.candidate, "seed": f.seed, "attempts": f.attempts}
+            | {"cause": failures.cause(f.error)}
+            for f in status.failures
+        ]
+        page.table(Table.of(rows), most=30)
     if status.target is not None:
         source_test = status.source_test or {}
         page.table(results.result(status.target, source_test, bool(status.post_selection)))

@@ -1,18 +1,21 @@
 """A study's view as text for a terminal."""
 
+import shlex
 from typing import TYPE_CHECKING
 
 from oneread.platform import digests
 from oneread.platform.words import count, marked
 from oneread.protocol import gates
+from oneread.protocol.outcome import Failure
 from oneread.reporting.table import Table
-from oneread.reporting.views import results, timeline
+from oneread.reporting.views import failures, isolation, results, timeline
 from oneread.reporting.views.status import Status
 from oneread.reporting.views.study import StudyView
 
 if TYPE_CHECKING:
     from oneread.reporting.release.bundle import Manifest
 
+_MOST_FAILURES = 10
 _MOST_METRICS = 3
 """JSON and CSV have them all."""
 
@@ -31,6 +34,9 @@ def status(status: Status) -> str:
         lines.append(
             f"  Running: {run.name}" + ("" if run.step is None else f", at step {run.step}")
         )
+    if status.isolation:
+        lines.append(f"  {isolation.SENTENCES[status.isolation]}")
+    lines += _failures(status.failures)
     if status.gates and status.digests:
         lines += [f"\nLocked: {status.winner}, seed {status.seed}", gates.lines(status.gates)]
         for part, digest in status.digests.items():
@@ -41,6 +47,27 @@ def status(status: Status) -> str:
     if status.caveats:
         lines += ["", *(f"Note: {caveat}" for caveat in status.caveats)]
     return "\n".join(lines)
+
+
+def _failures(failed: list[Failure]) -> list[str]:
+    if not failed:
+        return []
+    lines = [f"\n{count(len(failed), 'cell')} failed:"]
+    for failure in failed[:_MOST_FAILURES]:
+        tried = count(failure.attempts, "attempt")
+        lines.append(
+            f"  {failure.candidate} seed {failure.seed}, {tried}: {failures.cause(failure.error)}"
+        )
+    if len(failed) > _MOST_FAILURES:
+        lines.append(f"  and {len(failed) - _MOST_FAILURES:,} more, which `--json` lists")
+    name, seed = shlex.quote(failed[0].candidate), failed[0].seed
+    return [
+        *lines,
+        f"  `oneread logs STUDY {name} {seed}` has the output, and `oneread try STUDY --candidate "
+        f"{name} --seed {seed} --pdb` a debugger.",
+        "  Mend the cause and search again. After changing the code or dropping a candidate, first "
+        "run `oneread amend --keep-results --reason TEXT`.",
+    ]
 
 
 def ranking(view: StudyView, number: int | None) -> str:

@@ -52,6 +52,8 @@ def of(state: State, past: TargetHistory) -> list[str]:
     for entry in past.openings:
         found += _of_opening(state, past, entry)
     found += _equal_scores(state)
+    for key, result in state.evaluations.items():
+        found += [f"In the read of {state.versions[key].cell}: {note}" for note in result.notes]
     if state.result and state.result.post_selection:
         found.append("The target result is post-selection: the target had been seen before.")
     return found

@@ -39,6 +39,8 @@ def of(state: State, past: TargetHistory, read: ReadFile) -> Iterator[str]:
         yield f"How the published methods do: {some(in_house, 10)} are in-house approximations."
     if planning.topic(state) in state.published:
         yield "That the planners control a real machine: the episodes are simulated."
+    if on_hub := [name for name, pin in state.declaration.pins.items() if "://" in pin]:
+        yield f"That the task loaded {some(on_hub)} at the pinned commit. No file of it was hashed."
     yield "State of the art. A search among declared candidates cannot establish that."
     yield (
         "That the metrics are true, or that nobody saw the target outside this workspace. They are "

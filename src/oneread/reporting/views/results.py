@@ -3,7 +3,8 @@
 from typing import Any
 
 from oneread.errors import InputError
-from oneread.protocol.declaration import SEARCH, flatten
+from oneread.platform.values import flatten
+from oneread.protocol.declaration import SEARCH
 from oneread.protocol.score import Round, Row, summarise, why_left_out
 from oneread.protocol.state import State, arm_of
 from oneread.reporting.table import Table

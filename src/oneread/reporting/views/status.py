@@ -3,7 +3,7 @@
 from oneread.platform.values import Value
 from oneread.protocol import events
 from oneread.protocol.openings import TargetHistory, pending_opening
-from oneread.protocol.outcome import Running
+from oneread.protocol.outcome import Failure, Isolation, Running
 from oneread.protocol.rules.rule import objection
 from oneread.protocol.state import State
 from oneread.reporting.views import caveats
@@ -36,6 +36,9 @@ class Status(Value):
     tracking_uri: str | None = None
     next: str = "search"
     """The command that takes the study on."""
+    failures: list[Failure] = []  # noqa: RUF012
+    isolation: Isolation | None = None
+    """What kept the cells from the target's plain files. None until there is a result."""
 
 
 def of(state: State, past: TargetHistory | None, running: list[Running], uri: str | None) -> Status:
@@ -64,6 +67,7 @@ def of(state: State, past: TargetHistory | None, running: list[Running], uri: st
         caveats=caveats.of(state, past),
         running=running,
         tracking_uri=uri,
+        isolation=state.isolation,
         next=_next(state, bool(settled)),
     )
 

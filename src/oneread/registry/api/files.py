@@ -1,0 +1,56 @@
+"""A run's files and curves, to and from workers. Unlike MLflow's, these routes take any name."""
+
+from collections.abc import Iterable
+
+from oneread.errors import InputError, Refused, VerificationError
+from oneread.protocol.outcome import Point, Slot
+from oneread.registry.api import leases
+from oneread.registry.api.leases import Lease
+from oneread.registry.api.route import Routes, route
+from oneread.registry.ledger.transaction import Reading
+from oneread.registry.mlflow import runs
+from oneread.registry.target.vault import Sink
+
+
+class Files(Routes):
+    @route("files/store", "write")
+    def store(self, lease: Lease, slot: Slot, name: str, chunks: Iterable[bytes]) -> None:
+        """Add a file to a run that is still open."""
+        with self.storage.file_lock(slot.run_id):
+            with self.storage.ledger.reading() as tx:
+                _require_open(tx, lease, slot)
+            self.storage.files.put(slot.location, name, chunks)
+
+    @route("files/log", "write")
+    def log(self, lease: Lease, slot: Slot, points: list[Point]) -> None:
+        with self.storage.ledger.writing() as tx:
+            _require_open(tx, lease, slot)
+            runs.add_points(tx, slot.run_id, points)
+
+    @route("files/names", "read")
+    def names(self, location: str) -> list[str]:
+        self._require_study(location)
+        return self.storage.files.names(location)
+
+    @route("files/fetch", "read")
+    def fetch(self, location: str, name: str, sink: Sink) -> None:
+        self._require_study(location)
+        try:
+            for chunk in self.storage.files.chunks(location, name):
+                sink(chunk)
+        except FileNotFoundError:
+            raise VerificationError(
+                f"{name} is missing from {location}.\nRun `oneread verify`, and restore it."
+            ) from None
+
+    def _require_study(self, location: str) -> None:
+        with self.storage.ledger.reading() as tx:
+            experiment, *rest = location.split("/")
+            if ".." in rest or not tx.is_frozen("experiment", experiment):
+                raise InputError(f"{location} is not among a study's files.")
+
+
+def _require_open(tx: Reading, lease: Lease, slot: Slot) -> None:
+    leases.require_holder(tx, lease)
+    if runs.study_of(tx, slot) != lease.study or tx.is_frozen("run", slot.run_id):
+        raise Refused(f"Run {slot.run_id} is not an open run of `{lease.study}`.")

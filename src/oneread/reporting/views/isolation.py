@@ -1,0 +1,10 @@
+"""What kept the task from the target, in the words of `status`, the report and `verify`."""
+
+from oneread.protocol.outcome import Isolation
+
+SENTENCES: dict[Isolation, str] = {
+    "kernel": "Isolation: kernel. No process of any cell could open the target's files or the "
+    "vault's key. A copy kept elsewhere is not covered.",
+    "python": "Isolation: python. For at least one cell only the Python guard held, so a "
+    "subprocess or native code could have read the target's plain files unseen.",
+}

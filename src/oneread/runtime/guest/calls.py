@@ -1,0 +1,78 @@
+"""Calling a Python task. Each call runs in a fresh fork of one parent, so that all start alike."""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import importlib
+import json
+import os
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from . import processes
+from .channel import Channel
+from .task_module import TaskModule
+
+LIBRARIES = ("numpy", "scipy", "pandas", "pyarrow", "sklearn", "torch", "matplotlib", "mlflow")
+"""Slow to import, and safe to import before the task asks for them."""
+
+
+def serve(supervisor: Channel, settings: dict[str, Any], warmth: str) -> None:
+    module, tried = TaskModule(settings), set()
+    while True:
+        request = supervisor.receive()
+        log = os.open(request["log"], os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
+        os.dup2(log, 1)
+        os.dup2(log, 2)
+        os.close(log)
+        libraries = [name for name in request["libraries"] if name not in tried]
+        tried.update(libraries)
+        if warmth != "nothing" and not _import_ahead(module, warmth == "task", libraries):
+            supervisor.send({})
+            return
+        if (pid := os.fork()) == 0:
+            try:
+                supervisor.close()
+                _call(module, request)
+                os._exit(0)
+            finally:
+                os._exit(1)
+        supervisor.send({"code": os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])})
+
+
+def _import_ahead(module: TaskModule, with_task: bool, libraries: list[str]) -> bool:
+    """False if the calls must import this for themselves."""
+    if not libraries and (module.is_loaded or not with_task):
+        return True
+    open_before = processes.open_files()
+    try:
+        if with_task:
+            module.load()
+    except BaseException:  # the call imports it again, and reports that
+        return False
+    for name in libraries:
+        with contextlib.suppress(Exception):
+            importlib.import_module(name)
+    sys.stdout.flush()
+    gc.freeze()  # the collector would touch, and so copy, every page in each fork
+    return processes.may_fork(open_before)
+
+
+def _call(module: TaskModule, request: dict[str, Any]) -> None:
+    os.environ.update(request["environment"])
+    tempfile.tempdir = None  # so that TMPDIR is read again
+    before, pid = set(sys.modules), os.getpid()
+    reply = module.call(request)
+    reply["libraries"] = [
+        name
+        for name in list(sys.modules)
+        if name not in before and name.partition(".")[0] in LIBRARIES
+    ]
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(Exception):
+            stream.flush()
+    if os.getpid() == pid:  # and not a fork of the task's that ran on
+        Path(request["reply"]).write_text(json.dumps(reply))

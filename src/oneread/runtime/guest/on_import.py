@@ -1,0 +1,49 @@
+"""Doing something to a module as soon as the task imports it, without importing it ourselves."""
+
+from __future__ import annotations
+
+import importlib.util
+import sys
+from collections.abc import Callable
+from typing import Any
+
+_waiting: dict[str, list[Callable[[Any], None]]] = {}
+
+
+def when_imported(name: str, action: Callable[[Any], None]) -> None:
+    if name in sys.modules:
+        action(sys.modules[name])
+        return
+    if _FINDER not in sys.meta_path:
+        sys.meta_path.insert(0, _FINDER)
+    _waiting.setdefault(name, []).append(action)
+
+
+class _Finder:
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+        if name not in _waiting:
+            return None
+        actions = _waiting.pop(name)  # so that the other finders answer
+        try:
+            spec = importlib.util.find_spec(name)
+        finally:
+            _waiting[name] = actions  # the caller may only be looking
+        if spec is None or spec.loader is None:
+            return spec
+        loader = spec.loader
+
+        class Loader:
+            def __getattr__(self, attribute: str) -> Any:
+                return getattr(loader, attribute)
+
+            def exec_module(self, module: Any) -> None:
+                module.__loader__ = module.__spec__.loader = loader
+                loader.exec_module(module)
+                for action in _waiting.pop(name, []):
+                    action(module)
+
+        spec.loader = Loader()  # type: ignore[assignment]
+        return spec
+
+
+_FINDER = _Finder()

@@ -1,0 +1,58 @@
+"""Watching which files Python opens. Native code and other programs open theirs unseen."""
+
+from __future__ import annotations
+
+import os
+import stat
+import sys
+from typing import Any
+
+
+class TargetRead(BaseException):
+    """Not an Exception, so that a task's `except Exception` does not skip the file and go on."""
+
+
+def deny_reads(paths: list[str], inodes: list[list[int]], report: str) -> None:
+    """Stop any open of these files or folders, and note it in the file `report`."""
+    hidden_paths = set(paths)
+    hidden_folders = tuple(path + os.sep for path in paths[:1000])
+    hidden_inodes = {tuple(inode) for inode in inodes}
+
+    def is_hidden(file: Any) -> bool:
+        try:
+            found = os.stat(file)  # noqa: PTH116
+            if not stat.S_ISCHR(found.st_mode):
+                return (found.st_dev, found.st_ino) in hidden_inodes
+        except OSError:
+            pass
+        # Where the kernel hides a file, a device or nothing at all stands in its place.
+        path = os.path.realpath(os.fsdecode(file))
+        return path in hidden_paths or path.startswith(hidden_folders)
+
+    def audit(event: str, arguments: tuple[Any, ...]) -> None:
+        if event == "open" and not isinstance(arguments[0], int) and is_hidden(arguments[0]):
+            with open(report, "wb") as file:  # noqa: PTH123
+                file.write(os.fsencode(arguments[0]))
+            raise TargetRead(f"{arguments[0]} belongs to the held-out target")
+
+    sys.addaudithook(audit)
+
+
+class Opened:
+    """The files below `near`, and not below `apart`, that Python reads and writes."""
+
+    def __init__(self, near: list[str], apart: list[str], known: list[str]) -> None:
+        self._near, self._apart, self._known = tuple(near), tuple(apart), set(known)
+        self.read: set[str] = set()
+        self.written: set[str] = set()
+        sys.addaudithook(self._audit)
+
+    def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if event != "open" or isinstance(arguments[0], int):
+            return
+        path = os.path.abspath(os.fsdecode(arguments[0]))  # noqa: PTH100
+        if path.startswith(self._near) and not path.startswith(self._apart):
+            if arguments[2] & (os.O_WRONLY | os.O_CREAT):
+                self.written.add(path)
+            elif path not in self._known:
+                self.read.add(path)

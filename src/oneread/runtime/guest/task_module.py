@@ -1,0 +1,165 @@
+"""A task's snapshot as an imported module, and one call into it."""
+
+from __future__ import annotations
+
+import dataclasses
+import hashlib
+import importlib
+import importlib.util
+import json
+import os
+import random
+import sys
+import time
+import traceback
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from oneread import errors
+from oneread.task import InvalidRun
+
+from . import codec, mlflow_redirect, numbers, startup
+from .on_import import when_imported
+from .opens import Opened
+
+ERRORS = {
+    "InputError": errors.InputError,
+    "Refused": errors.Refused,
+    "TaskError": errors.TaskError,
+    "Unreachable": errors.Unreachable,
+    "VerificationError": errors.VerificationError,
+    "OnereadError": errors.OnereadError,
+}
+"""What a task may raise to be shown as it is. The base class comes last."""
+
+
+class TaskModule:
+    def __init__(self, settings: dict[str, Any]) -> None:
+        self._entry, self._home = settings["entry"], settings["home"]
+        self._module: Any = None
+        self._warnings: dict[str, None] = {}
+        os.chdir(settings["folder"])
+        sys.path.insert(0, self._home)
+        startup.install_guard(settings["guard"])
+        self._opened = Opened(**settings["watch"])
+        when_imported("mlflow", mlflow_redirect.keep_run_open)
+
+    @property
+    def is_loaded(self) -> bool:
+        return self._module is not None
+
+    def load(self) -> Any:
+        if self._module is None:
+            self._module = self._import()
+        return self._module
+
+    def _import(self) -> Any:
+        if not self._entry.endswith(".py"):
+            return importlib.import_module(self._entry)
+        name = self._entry.removesuffix(".py")
+        standard = getattr(sys, "stdlib_module_names", ())
+        if name in sys.modules or name in standard or not name.isidentifier():
+            name = "oneread_task"
+        spec = importlib.util.spec_from_file_location(name, Path(self._home, self._entry))
+        assert spec is not None and spec.loader is not None
+        module = sys.modules[name] = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(module)
+        return module
+
+    def call(self, request: dict[str, Any]) -> dict[str, Any]:
+        try:
+            reply = {"result": codec.encode(self._run(request))}
+        except BaseException as error:
+            reply = self._failure(error, request["name"])
+        if pins := os.environ.get("ONEREAD_NOTE_IMPORTS"):
+            from .packages import note_imported
+
+            note_imported(pins)
+        reply["read"], reply["written"] = sorted(self._opened.read), sorted(self._opened.written)
+        reply["warnings"] = list(self._warnings)
+        return reply
+
+    def _run(self, request: dict[str, Any]) -> Any:
+        module, name = self.load(), request["name"]
+        if name is None:
+            return [key for key in dir(module) if callable(getattr(module, key, None))]
+        arguments = codec.decode(request["arguments"])
+        _seed_generators(request["seed"])
+        if name == "train":
+            curves = os.open(request["curves"], os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
+            trial = dataclasses.replace(arguments[0], on_log=lambda *a: self._log(curves, *a))
+            arguments = [trial]
+            when_imported("mlflow", lambda mlflow: mlflow.start_run())
+        result = _plain(name, getattr(module, name)(*arguments))
+        if name == "train" and "mlflow" in sys.modules:
+            mlflow_redirect.finish(sys.modules["mlflow"])
+        return result
+
+    def _log(self, curves: int, step: Any, reported: Mapping[str, Any]) -> None:
+        metrics, left_out = numbers.as_metrics(reported)
+        for name, what in left_out.items():
+            if what != "None":
+                self._warnings[f"`trial.log` skips `{name}`, which is {what}, not a number."] = None
+        number = numbers.as_number(step)
+        if number is None or not abs(number) < 2**63:
+            self._warnings["`trial.log` skips points whose step is not a number."] = None
+            return
+        if not number.is_integer():
+            self._warnings[
+                "`trial.log` was given a step that is no whole number. MLflow's steps are whole, "
+                "so such points share one. Count batches instead of parts of an epoch."
+            ] = None
+        now = int(time.time() * 1000)
+        points = [(name, value, now, int(number)) for name, value in metrics.items()]
+        os.write(curves, json.dumps(points).encode() + b"\n")
+
+    def _failure(self, error: BaseException, name: str | None) -> dict[str, Any]:
+        if name == "train" and isinstance(error, InvalidRun):
+            return {"invalid": str(error)}
+        frames = error.__traceback__
+        while frames and not frames.tb_frame.f_code.co_filename.startswith(self._home):
+            frames = frames.tb_next
+        # From the task's first frame on, with the paths that its author knows.
+        text = "".join(traceback.format_exception(type(error), error, frames))
+        text = text.replace(self._home + os.sep, "").rstrip()
+        if name in ("train", "evaluate") or os.environ.get("ONEREAD_PDB"):
+            os.write(2, f"{text}\n".encode(errors="backslashreplace"))
+        if os.environ.get("ONEREAD_PDB") and frames:
+            import pdb
+
+            pdb.post_mortem(frames)
+        for kind, expected in ERRORS.items():
+            if isinstance(error, expected):
+                return {"error": kind, "message": str(error)}
+        file = getattr(error, "filename", None)
+        return {
+            "traceback": text,
+            "importing": not self.is_loaded,
+            "missing_module": error.name if isinstance(error, ModuleNotFoundError) else None,
+            "errno": getattr(error, "errno", None) if isinstance(error, OSError) else None,
+            "file": str(Path(file).absolute()) if isinstance(file, (str, Path)) else None,
+        }
+
+
+def _plain(name: str, result: Any) -> Any:
+    """A result without the task's own types, which oneread's interpreter may lack."""
+    if name in ("train", "evaluate"):
+        return numbers.as_metrics(result) if isinstance(result, Mapping) else type(result).__name__
+    if name == "fingerprints":
+        # Hashed again, so that nothing but digests can leave a sealing, whatever the hook returns.
+        sessions = ([marks] if isinstance(marks, str) else marks for marks in result)
+        return [sorted({_digest(mark) for mark in marks}) for marks in sessions]
+    if name == "odd_units":
+        return [str(channel) for channel in result]
+    return list(result) if name == "episodes" else result
+
+
+def _digest(mark: object) -> str:
+    return hashlib.sha256(str(mark).encode("utf-8", "surrogateescape")).hexdigest()
+
+
+def _seed_generators(seed: int) -> None:
+    random.seed(seed)
+    when_imported("numpy", lambda numpy: numpy.random.seed(seed))
+    when_imported("torch", lambda torch: torch.manual_seed(seed))

@@ -1,0 +1,83 @@
+"""`logs`: what a cell printed, in every attempt."""
+
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from oneread.errors import InputError
+from oneread.platform.words import nearest
+from oneread.protocol.declaration import Cell
+from oneread.protocol.outcome import Slot
+from oneread.runtime.attempt import Follower
+from oneread.runtime.jobs import LOGS, cell_folder
+from oneread.steps.session import Session
+
+_POLL_SECONDS = 0.2
+
+
+def read(
+    session: Session, candidate: str, seed: int, group: str | None, follow: bool
+) -> Iterator[str]:
+    """With `follow`, go on for as long as a search is working toward that cell."""
+    cell, state = _cell(session, candidate, seed, group), session.state()
+    slot = Slot(experiment=state.experiment, run_id=state.run_id(*cell.key))
+    is_local = isinstance(session.place, Path) or session.folder
+    folder = cell_folder(session.local, slot.run_id) / LOGS if is_local else None
+    shown: dict[str, int] = {}  # characters, by attempt
+    followers: dict[str, Follower] = {}
+    while True:
+        going_on = follow and _is_awaited(session, cell)
+        # The files here come first: once they are gone, the stored ones are complete.
+        for path in folder.glob("*.log") if folder else []:
+            followers.setdefault(path.name, Follower(path))
+        stored = session.registry.files.names(f"{slot.location}/{LOGS}")
+        for name in sorted({*followers, *stored}):
+            if name not in shown:
+                shown[name] = 0
+                yield _heading(len(shown), name)
+            if folder and (folder / name).exists() and name in followers:
+                text = followers[name].text()
+            elif name in stored and shown[name] >= 0:
+                yield _stored(session, slot, name)[shown[name] :]
+                shown[name], text = -1, ""
+            else:
+                text = ""
+            if text:
+                shown[name] += len(text)
+                yield text
+        if not going_on:
+            break
+        time.sleep(_POLL_SECONDS)
+    if not shown:
+        done = cell.key in session.state().results
+        session.progress.say(f"{cell} printed nothing." if done else f"{cell} has no output yet.")
+
+
+def _cell(session: Session, candidate: str, seed: int, group: str | None) -> Cell:
+    """By default the search's candidate of that name, or else a comparison's arm."""
+    session.state().require_declared()
+    arms = [arm for arm in session.state().arms if group in (None, arm[0].removeprefix("compare/"))]
+    for arm_group, name, inputs in arms:
+        if name == candidate:
+            return Cell(group=arm_group, candidate=name, seed=seed, inputs=inputs)
+    if not arms:
+        raise InputError(f"There is no comparison `{group}`. `oneread log` lists them.")
+    hint = nearest(candidate, [name for _, name, _ in arms])
+    raise InputError(f"There is no candidate `{candidate}`. {hint}")
+
+
+def _is_awaited(session: Session, cell: Cell) -> bool:
+    holder = session.registry.leases.holder(session.name)
+    return bool(holder and not holder.process.is_dead() and cell.key not in session.state().results)
+
+
+def _heading(number: int, name: str) -> str:
+    day, clock = name[:8], name[9:15]
+    started = f"{day[:4]}-{day[4:6]}-{day[6:]} {clock[:2]}:{clock[2:4]}:{clock[4:]} UTC"
+    return ("\n" if number > 1 else "") + f"--- attempt {number}, {started}\n"
+
+
+def _stored(session: Session, slot: Slot, name: str) -> str:
+    chunks: list[bytes] = []
+    session.registry.files.fetch(f"{slot.location}/{LOGS}", name, chunks.append)
+    return b"".join(chunks).decode(errors="replace")

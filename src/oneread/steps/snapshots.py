@@ -1,0 +1,37 @@
+"""The study's code as it is on disk now."""
+
+import contextlib
+from collections.abc import Iterable
+from pathlib import Path
+
+from oneread.errors import InputError
+from oneread.platform import fileset, project_files, snapshot
+from oneread.platform.commands import Commands
+from oneread.platform.snapshot import Code
+from oneread.steps.session import Session
+
+
+def present(session: Session) -> Code:
+    settings, folder = session.file.settings, session.file.folder
+
+    def besides_python(home: Path) -> Iterable[Path]:
+        state = session.state()
+        if state.committed:  # from then on, a file that is new to git is no edit
+            top = home.parent if not is_by_folder else home
+            return [top / name for name in state.declaration.code if (top / name).is_file()]
+        data = _data_files(session)
+        found = project_files.find(home, isinstance(settings.task, Commands))
+        return [path for path in found if path not in data]
+
+    is_by_folder = isinstance(settings.task, Commands) or settings.task.endswith(".py")
+    return snapshot.take(settings.task, settings.code, folder, besides_python)
+
+
+def _data_files(session: Session) -> set[Path]:
+    """Of the source, the target, the inputs and the candidates."""
+    settings, found = session.file.settings, {session.file.document.path}
+    candidates = [settings.candidates] if isinstance(settings.candidates, str) else []
+    for pattern in [*settings.source, *settings.target, *settings.inputs, *candidates]:
+        with contextlib.suppress(InputError):
+            found.update(fileset.find([pattern], session.file.folder, "data").paths)
+    return found

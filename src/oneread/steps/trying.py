@@ -1,0 +1,92 @@
+"""`try`: one cell and its rehearsal in the foreground. Nothing is recorded, and no file of the
+target is opened, not even to hash it."""
+
+import contextlib
+import json
+from dataclasses import replace
+
+from oneread.errors import InputError, Refused
+from oneread.platform import fileset
+from oneread.platform.values import Value
+from oneread.platform.words import nearest, some
+from oneread.protocol.declaration import SEARCH, Cell
+from oneread.protocol.outcome import Isolation, Slot
+from oneread.protocol.score import why_left_out
+from oneread.runtime.hooks import Resolve
+from oneread.runtime.isolation import Hidden, inode
+from oneread.runtime.jobs import Rehearse, Train
+from oneread.runtime.pool import Pool
+from oneread.runtime.runner import Setup
+from oneread.steps import drafting, machine, snapshots
+from oneread.steps.session import Session
+
+
+class Tried(Value):
+    candidate: str
+    seed: int
+    metrics: dict[str, float]
+    invalid: str | None
+    """Why a search would not rank this run."""
+    model: list[str]
+    """The files that a search would keep."""
+    rehearsal: dict[str, float] | None
+    warnings: list[str]
+    isolation: Isolation | None
+
+
+def try_cell(
+    session: Session, candidate: str | None, seed: int, debug: bool, device: str | None
+) -> Tried:
+    file, setup = session.file, replace(_setup(session), foreground=True, debug=debug)
+    if debug:
+        setup = replace(setup, timeout=None)
+    candidates, score = file.candidates(setup.code), file.score(setup.code)
+    name = next(iter(candidates)) if candidate is None else candidate
+    if name not in candidates:
+        raise InputError(f"There is no candidate `{name}`. {nearest(name, candidates)}")
+    if not 0 <= seed < 2**32:
+        raise InputError(f"`--seed` takes a whole number from 0 up, not {seed}.")
+    file.require_config_keys({name: candidates[name]})
+    with Pool(setup, machine.slots(session, 1, device)) as pool:
+        (resolved,) = pool.run(Resolve({name: candidates[name]}))
+        cell = Cell(group=SEARCH, candidate=name, seed=seed, inputs="")
+        config = json.dumps({"candidate": name, "seed": seed, "config": resolved.config})
+        job = Train(cell, config, score, Slot(experiment=0, run_id="0" * 32), store=None)
+        session.progress.say(f"Training {cell}.")
+        outcome, rehearsal = pool.run(job), None
+        if (invalid := why_left_out(outcome.row(cell), score)) is None:
+            session.progress.say("Rehearsing `evaluate` on the source.")
+            rehearsal = pool.run(Rehearse(job, outcome))
+    return Tried(
+        candidate=name,
+        seed=seed,
+        metrics=outcome.metrics,
+        invalid=invalid,
+        model=[path.removeprefix("model/") for path in outcome.files if path != "config.json"],
+        rehearsal=rehearsal.metrics if rehearsal else None,
+        warnings=outcome.notes + (rehearsal.notes if rehearsal else []),
+        isolation=outcome.isolation,
+    )
+
+
+def _setup(session: Session) -> Setup:
+    file = session.file
+    forbidden: list[str] = []
+    for pattern in file.settings.target:
+        with contextlib.suppress(InputError):  # it is sealed, or not there yet
+            forbidden += map(str, fileset.find([pattern], file.folder, "target").paths)
+    if file.sealed_name:
+        with contextlib.suppress(InputError):
+            forbidden += drafting.find_target(session).forbidden
+    source, hidden = (
+        fileset.find(file.settings.source, file.folder, "source"),
+        Hidden.find(forbidden),
+    )
+    if shared := [path.name for path in source.paths if inode(path) in hidden.inodes]:
+        raise Refused(
+            f"The source overlaps the target: both have {some(shared)}.\n"
+            "Narrow `source:` or `target:` until they are apart."
+        )
+    inventory = source.inventory(session.local / "digests")
+    code = snapshots.present(session)
+    return drafting.setup_of(session, code, file.settings.data, source, inventory, forbidden)
