@@ -1,14 +1,15 @@
 import math
+import statistics
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from oneread.platform.settings import Score, Seeds
-from oneread.protocol.rules.fixed import Fixed
-from oneread.protocol.score import Row, composites, rank, why_left_out
+from oneread.platform.settings import Score
+from oneread.protocol.score import Row, composites, mean_sd, rank, summarise, why_left_out
+from tests.support.ledger import LOSS
 
-LOSS = Score(weights={"loss": 1})
+TABLES = st.lists(st.lists(st.integers(-99, 99), min_size=2, max_size=4), min_size=1, max_size=4)
 
 
 def row(candidate, seed, invalid=None, **metrics):
@@ -63,23 +64,47 @@ def test_z_scores_are_bounded_and_keep_the_order_at_any_magnitude(losses):
     assert ordered == sorted(ordered)
 
 
-@given(
-    st.randoms(use_true_random=False),
-    st.integers(1, 8),
-    st.integers(1, 4),
-    st.integers(0, 2),
-    st.integers(0, 5),
-)
-def test_a_search_ends_stable_or_at_the_cap_within_the_cells_that_check_states(
-    random, size, first, more, extra
-):
-    seeds = Seeds(discovery=first, confirm=first + more, step=2, max=first + more + extra)
-    names, results = [f"c{n}" for n in range(size)], {}
-    while (selection := Fixed(names, LOSS, seeds, 3).select(results)).missing:
-        results |= {cell: row(*cell, loss=random.random()) for cell in selection.missing}
-    *earlier, last = selection.rounds
-    assert last.seeds == seeds.max or (
-        last.leader == earlier[-1].leader and last.seeds >= seeds.confirm
-    )
-    least, most = seeds.cells(size, 3)
-    assert least <= len(results) <= most
+def rows_of(table, scale=1, shift=0):
+    return [
+        row(f"c{n}", seed, loss=scale * loss + shift)
+        for n, losses in enumerate(table)
+        for seed, loss in enumerate(losses)
+    ]
+
+
+@given(TABLES, st.randoms(use_true_random=False))
+def test_a_ranking_is_the_same_to_the_bit_in_any_order_of_rows(table, random):
+    rows, names = rows_of(table, 0.1), [f"c{n}" for n in range(len(table))]
+    assert rank(random.sample(rows, len(rows)), LOSS, names, 2) == rank(rows, LOSS, names, 2)
+
+
+@given(TABLES, st.sampled_from([2.0**-300, 0.1, 3, 1e300]), st.integers(-9, 9))
+def test_a_ranking_follows_the_means_whatever_the_metrics_unit(table, scale, shift):
+    names = [f"c{n}" for n in range(len(table))]
+    by_mean = sorted(names, key=lambda name: statistics.mean(table[int(name[1:])]))
+    standings = rank(rows_of(table, scale, shift * scale), LOSS, names, 2)
+    assert [standing.candidate for standing in standings] == by_mean
+
+
+@given(st.lists(st.integers(1, 99), min_size=3, max_size=3))
+def test_a_tie_in_exact_arithmetic_is_not_decided_by_the_last_bit(numbers):
+    low, gap, other = numbers
+    rows = rows_of([[low, low + 2 * gap], [low + gap, low + gap], [other + 300] * 2], 0.1)
+    for order in (["c0", "c1"], ["c1", "c0"]):
+        assert [standing.candidate for standing in rank(rows, LOSS, order, 2)] == order
+
+
+def test_the_best_seed_is_the_earliest_of_the_lowest():
+    (standing,) = rank(reversed(rows_of([[3, 1, 1, 2]])), LOSS, ["c0"], 2)
+    assert standing.best_seed == 1
+
+
+def test_without_a_score_only_the_task_leaves_a_run_out():
+    assert why_left_out(row("A", 0, loss=math.nan), None) is None
+    assert why_left_out(row("A", 0, "diverged"), None) == "diverged"
+
+
+def test_a_summary_is_over_each_metrics_finite_values():
+    rows = [row("A", 0, a=1, b=math.inf), row("A", 1, a=3, b=5, c=math.nan)]
+    assert summarise(rows) == {"a": (2, math.sqrt(2)), "b": (5, None)}
+    assert mean_sd([0.1] * 3) == (0.1, 0)

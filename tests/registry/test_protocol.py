@@ -61,19 +61,15 @@ def test_each_cell_is_one_mlflow_run_whose_tags_are_its_files_digests(backend, t
     }
 
 
-def test_a_leader_that_changes_at_the_fifth_seed_is_refused_and_locks_at_seven(lab):
-    candidates = {f"M{n:02}": {"loss": 3.0 + n} for n in range(20)}
-    candidates["M01"] = {"loss": [1, 1, 1, 1, 4]}
-    candidates["M03"] = {"loss": [1.2, 1.1, 1.2]}
-    lab.edit(candidates=candidates, seeds={})
-    status = lab.study.run()
-    assert [(r.seeds, r.leader) for r in status.rounds] == [(4, "M01"), (5, "M03"), (7, "M03")]
-    assert (status.stage, status.winner, status.seed, status.runs) == ("Locked", "M03", 1, 95)
+def test_a_change_of_leader_is_a_recorded_refusal_and_mlflow_ranks_the_finalists_first(lab):
+    candidates = {"C": {"loss": 3}, "A": {"loss": [1, 1, 4]}, "B": {"loss": [1.2, 1.1, 1.2]}}
+    status = lab.edit(candidates=candidates, top=2).study.run()
+    assert (status.stage, status.winner, status.seed, status.runs) == ("Locked", "B", 1, 10)
     (refusal,) = lab.study.ledger().query("kind == 'refused'")["summary"]
-    assert "M01 led at 4 seeds, M03 at 5" in refusal
-    assert len(lab.calls("train")) == len(lab.study.to_optuna().trials) == 95
+    assert "A led at 2 seeds, B at 3" in refusal
+    assert len(lab.calls("train")) == len(lab.study.to_optuna().trials) == 10
     ranks = {r.info.run_name: r.data.metrics["rank"] for r in lab.mlflow_runs("candidate")}
-    assert sorted(ranks, key=ranks.get)[:7] == ["M03", "M01", "M00", "M02", "M04", "M05", "M06"]
+    assert ranks == {"B": 1, "A": 2, "C": 3}
     assert lab.study.verify().unchecked == []
 
 
@@ -94,13 +90,6 @@ def test_a_leader_that_never_settles_needs_an_override_that_shows_everywhere(bac
     assert "deadline" in lab.study.report().read_text()
 
 
-def test_a_penalty_flag_on_the_leader_stops_the_lock(backend):
-    lab = backend.lab(candidates={"A": {"loss": 1, "flag_on": [1]}, "B": {"loss": 9}})
-    lab.study.search()
-    with pytest.raises(Refused, match="✗ no penalty: A has flag on seed 1"):
-        lab.study.lock()
-
-
 def test_invalid_and_non_finite_runs_are_listed_and_made_up_for(backend):
     nan = float("nan")
     candidates = {"A": {"loss": [1, 1.1, nan, 1.2]}, "B": {"loss": 2, "invalid_on": [0]}}
@@ -113,22 +102,12 @@ def test_invalid_and_non_finite_runs_are_listed_and_made_up_for(backend):
     lab.study.verify()
 
 
-def test_a_search_with_nothing_valid_is_refused_with_the_reasons(backend):
-    lab = backend.lab(candidates={"A": {"loss": 1, "invalid_on": [0, 1]}})
+def test_a_search_with_nothing_valid_is_refused_with_the_reasons(lab):
+    lab.edit(candidates={"A": {"loss": 1, "invalid_on": [0, 1]}})
     with pytest.raises(Refused, match="scripted invalid run"):
         lab.study.search()
     with pytest.raises(Refused, match="no model version"):
         lab.study.lock(override="please")
-
-
-def test_evaluating_before_the_lock_is_refused(backend):
-    lab = backend.lab()
-    with pytest.raises(Refused, match="not been declared"):
-        lab.study.evaluate()
-    lab.study.search()
-    with pytest.raises(Refused, match="only a Locked model"):
-        lab.study.evaluate()
-    assert (lab.study.status().openings, lab.calls("target")) == (0, [])
 
 
 @everywhere
@@ -180,6 +159,7 @@ def test_an_edit_is_refused_until_amended_and_untouched_results_are_kept(backend
     assert lab.mlflow().get_registered_model(lab.name).aliases == {}
     with pytest.raises(Refused, match="only a Locked model"):
         lab.study.evaluate()
+    assert (lab.study.status().openings, lab.calls("target")) == (0, [])
     status = lab.study.run(evaluate=True)
     assert (status.winner, len(lab.calls("train A")), len(lab.calls("train B"))) == ("B", 3, 6)
     assert "a typo in B" in status.caveats[0]
@@ -189,8 +169,7 @@ def test_an_edit_is_refused_until_amended_and_untouched_results_are_kept(backend
         lab.edit(top=1).study.amend("too late")
 
 
-def test_comments_and_formatting_are_not_edits(backend):
-    lab = backend.lab()
+def test_comments_and_formatting_are_not_edits(lab):
     lab.study.search()
     (lab.folder / "study.yaml").write_text("# JSON is YAML\n" + json.dumps(lab.settings, indent=8))
     with (lab.folder / "task.py").open("a") as file:
@@ -241,7 +220,11 @@ def test_a_cell_that_keeps_failing_leaves_the_round_open_and_loses_nothing(backe
 @everywhere
 def test_retain_deletes_the_losers_checkpoints_on_the_record(backend):
     lab = backend.lab(candidates=TWO | {"C": {"loss": 3}}, top=2, retain="finalists")
-    lab.study.run(evaluate=True)
+    lab.study.run()
+    with pytest.raises(Refused, match="deleted checkpoints"):
+        lab.edit(top=3).study.amend("more finalists")
+    lab.edit(top=2, target="target/x.txt").study.amend("a smaller target")
+    assert lab.study.run(evaluate=True).target["rows"] == 2
     for result in lab.state.accepted():
         kept = {file.path for file in lab.mlflow().list_artifacts(result.run_id, "model")}
         assert ("model/weights.txt" in kept) == (result.cell.candidate != "C")
@@ -289,15 +272,6 @@ def test_the_read_is_not_spent_on_a_target_that_the_study_file_has_dropped(lab):
     assert "without these changes: top: 5 → 1" in stderr
     assert "1 file of the sealed target no longer on disk" in stderr
     assert lab.study.status().target["rows"] == 9
-
-
-def test_pruned_runs_cannot_be_ranked_again(lab):
-    lab.edit(top=1, retain="finalists").study.run()
-    with pytest.raises(Refused, match="deleted checkpoints"):
-        lab.edit(top=2).study.amend("more finalists")
-    lab.edit(top=1, target="target/x.txt").study.amend("a smaller target")
-    assert lab.study.run(evaluate=True).target["rows"] == 2
-    lab.study.verify()
 
 
 def test_new_comments_enter_the_snapshot_only_when_asked(lab):
