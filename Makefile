@@ -3,13 +3,17 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 EXTRAS := forecast,server,dask,sign,dev
 
-.PHONY: demo test lint bench up down constraints
+.PHONY: demo test quick lint bench up down constraints
 
 demo: .venv/.forecast
 	$(BIN)/oneread demo demo
 
 test: .venv/.all
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
+
+# Importing the built-in task's tests alone would take much of the time.
+quick: .venv/.all
+	$(BIN)/pytest --quiet -m "not slow" --ignore tests/training
 
 lint: .venv/.all
 	$(BIN)/ruff check .

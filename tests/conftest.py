@@ -24,6 +24,14 @@ os.environ.update(
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
+# `lab`, `backend` and `server` all start from `empty_workspace`.
+SLOW_FIXTURES = {"empty_workspace", "inline", "stack", "trained"}
+
+
+def pytest_itemcollected(item):
+    if SLOW_FIXTURES.intersection(item.fixturenames):
+        item.add_marker("slow")
+
 
 @pytest.fixture(autouse=True)
 def _own_environment():

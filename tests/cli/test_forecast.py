@@ -13,6 +13,7 @@ from oneread.platform import snapshot
 from oneread.training import simulator
 from tests.support.lab import ROOT, cli, shared_data
 
+pytestmark = pytest.mark.slow
 SMALL = {
     "base": {"pretrain_steps": 10, "finetune_steps": 80},
     "candidates": {"plain": {}, "recovering": {"action_weight": 0.05}},

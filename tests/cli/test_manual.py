@@ -38,6 +38,7 @@ def shell(script, folder):
     return done.stdout
 
 
+@pytest.mark.slow
 def test_the_tutorial(tmp_path):
     printed = shell("".join(blocks("docs/tutorial.md", "sh")), tmp_path)
     status = Study.open(tmp_path / "digits").status()
@@ -45,6 +46,7 @@ def test_the_tutorial(tmp_path):
     assert "✓ the signature" in printed
 
 
+@pytest.mark.slow
 def test_the_python_page_in_a_notebook(tmp_path):
     cli(tmp_path, "init", "digits", "--template", "custom")
     cells = [nbformat.v4.new_code_cell(code) for code in blocks("docs/python-api.md", "python")]
@@ -55,6 +57,7 @@ def test_the_python_page_in_a_notebook(tmp_path):
     assert all("<table" in cell.outputs[-1]["data"]["text/html"] for cell in notebook.cells[1:])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "candidates"), [("digits-images", 3), ("cancer-grid", 48)])
 def test_an_example_runs_as_its_study_file_says(tmp_path, name, candidates):
     ignored = shutil.ignore_patterns("data", ".oneread", "*.lock.json")
@@ -88,6 +91,7 @@ def test_every_command_flag_key_and_link_in_the_docs_exists():
     ] == []
 
 
+@pytest.mark.slow
 def test_bad_input_is_a_short_message_that_creates_nothing(tmp_path):
     assert "oneread init DIR" in cli(tmp_path, "status", code=2).stderr
     (tmp_path / "study.yaml").write_text(

@@ -54,6 +54,7 @@ def test_this_format_has_a_fixture():
     assert FIXTURES[-1].name == f"format-{schema.REVISION}.tar.xz"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fixture", FIXTURES, ids=lambda path: path.name)
 def test_a_stored_workspace_opens_verifies_and_evaluates(fixture, tmp_path):
     with tarfile.open(fixture) as archive:

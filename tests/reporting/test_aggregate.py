@@ -31,6 +31,7 @@ def table(tmp_path, content, recipe=RECIPE):
     return aggregate(results_file.read(file, recipe), recipe)
 
 
+@pytest.mark.slow
 def test_all_thirty_published_cells_regenerate():
     folder = shared_data("intact_official")
     options = "--value sr_percent --by layout,protocol,task --train-seed train_seed"

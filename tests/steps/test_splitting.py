@@ -46,6 +46,7 @@ def test_a_share_takes_whole_groups_by_seed_whatever_the_row_order(tmp_path):
     assert len(chosen) > 1
 
 
+@pytest.mark.slow
 def test_the_command_records_the_rule_shows_no_value_and_never_overwrites(tmp_path):
     (tmp_path / "t.csv").write_text(TABLE)
     done = cli(tmp_path, "split", "t.csv", "--share", 0.2, "--group", "site")
@@ -217,6 +218,7 @@ def test_dates_are_compared_in_the_order_that_they_show(tmp_path, days):
     assert sides == [["day", days[0]], ["day", *days[1:]]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("flag", "held"), [("--day-first", "01/07"), ("--month-first", "07/01")])
 def test_a_doubtful_order_of_day_and_month_is_asked_for(tmp_path, flag, held):
     (tmp_path / "t.csv").write_text("day,y\n01/07/2024,1\n07/01/2024,1\n")
