@@ -14,6 +14,7 @@ from oneread.errors import (
 from oneread.task import Audit, Dataset, Evaluation, InvalidRun, Planning, Prediction, Trial
 
 if TYPE_CHECKING:
+    from oneread.steps.replaying import replay
     from oneread.study import Study
 
 __all__ = [
@@ -31,6 +32,7 @@ __all__ = [
     "Trial",
     "Unreachable",
     "VerificationError",
+    "replay",
 ]
 
 # MLflow calls home unless it is told not to before it is imported.
@@ -44,4 +46,8 @@ def __getattr__(name: str) -> Any:
         from oneread.study import Study
 
         return Study
+    if name == "replay":
+        from oneread.steps.replaying import replay
+
+        return replay
     raise AttributeError(f"module 'oneread' has no attribute {name!r}")

@@ -72,7 +72,7 @@ def test_reading_the_record_imports_nothing_heavy(lab):
     lab.study.run(evaluate=True)
     for command, heavy in [
         ("--help", "pydantic sqlalchemy"),
-        ("status", "mlflow torch pandas optuna alembic"),
+        ("status", "mlflow torch pandas scipy optuna alembic"),
         ("log", "mlflow"),
     ]:
         line = [sys.executable, "-X", "importtime", "-m", "oneread", command]

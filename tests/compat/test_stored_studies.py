@@ -1,5 +1,8 @@
 """Studies that e36bd22 left unfinished go on to the results that it would have given."""
 
+import contextlib
+import sqlite3
+
 import pytest
 
 from tests.compat.studies import fixture_identity, open_fixture, read_golden, result_of
@@ -29,6 +32,27 @@ def test_a_locked_study_is_read(tmp_path):
     study.evaluate()
     assert result_of(study) == RESULTS["locked"]
     assert study.verify().unchecked == []
+
+
+@pytest.mark.parametrize("own", [None, "selected", "Selected"])
+def test_a_locked_study_gains_the_alias_selected_unless_its_user_took_it(tmp_path, own):
+    from mlflow import MlflowClient
+
+    study = open_fixture("locked", tmp_path)
+    if own:  # the stored triggers allow this, until the workspace is next opened
+        with contextlib.closing(sqlite3.connect(study.workspace / "oneread.db")) as database:
+            insert = "INSERT INTO registered_model_aliases (name, alias, version) VALUES (?, ?, 2)"
+            database.execute(insert, ("locked", own))
+            database.commit()
+    study.verify()
+    uri = study.evaluate().tracking_uri
+    study.verify()
+    client = MlflowClient(uri, uri)
+    expected = {own: 2} if own else {"selected": 1}
+    assert client.get_registered_model("locked").aliases == {"target-evaluated": 1} | expected
+    if own:
+        client.delete_registered_model_alias("locked", own)
+        study.verify()
 
 
 def test_a_locked_forecast_study_is_read_with_its_code_snapshot(tmp_path):

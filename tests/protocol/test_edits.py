@@ -22,6 +22,8 @@ HIGHER = Score(weights={"loss": -1}, penalties={"flag": 3})
         ({"base": {"a": None}}, "base.a: absent → null"),
         ({"score": HIGHER}, "score.weights.loss: 1.0 → -1.0"),
         ({"seeds": FEW_SEEDS.replace(max=7)}, "seeds.max: 5 → 7"),
+        ({"seeds": FEW_SEEDS.replace(first=7)}, "seeds.first: 0 → 7"),
+        ({"selection": "race"}, 'selection: "fixed" → "race"'),
         ({"gate": GATED}, "gate_seeds: 0 → 3"),
         ({"candidates": candidates(A={"lr": 1}, B={"lr": 3})}, "candidates.B.lr: 2 → 3"),
         ({"candidates": candidates(A={"lr": 1})}, 'candidates.B: {"lr": 2} → absent'),
@@ -70,6 +72,7 @@ def test_no_reason_allows_an_edit_once_the_target_has_a_result():
     [
         {"top": 2},
         {"score": LOSS},
+        {"selection": "race"},
         {"seeds": FEW_SEEDS.replace(max=7)},
         {"candidates": candidates(A={"lr": 3}, B={"lr": 2})},
     ],

@@ -3,9 +3,10 @@ from dataclasses import replace
 import pytest
 
 from oneread import Refused
+from oneread.platform.settings import Seeds
 from oneread.protocol import events, gates
 from tests.support.lab import SEESAW
-from tests.support.ledger import FEW_SEEDS, Ledger, scripted
+from tests.support.ledger import FEW_SEEDS, LOSS, Ledger, scripted
 
 PARTS = {
     "config": "config.json",
@@ -146,3 +147,32 @@ def test_an_unsettled_leader_is_refused_with_every_gate_and_the_way_on():
     assert "  ✗ stable leader: A led at 4 seeds, B at 5\n" in str(refusal)
     assert "✓" not in refusal.brief
     assert "--override REASON" in refusal.brief
+
+
+@pytest.mark.parametrize(
+    ("declared", "losses", "line"),
+    [
+        (
+            {"seeds": Seeds(discovery=1, confirm=1, max=1)},
+            {},
+            "stable leader (not tested): the study adds",
+        ),
+        ({"top": 1}, {}, "stable leader (not tested): there is one finalist"),
+        ({}, {"A": [1], "B": [2]}, "stable leader (not tested): no finalist's score varies"),
+        ({"score": LOSS}, {}, "no penalty (not tested): the score has no penalties"),
+    ],
+)
+def test_a_gate_with_nothing_to_test_has_no_tick(declared, losses, line):
+    state = Ledger(**declared).search(**losses).lock().state
+    lines = gates.lines(gates.qualified(state, state.lock.verdicts)).splitlines()
+    (unticked,) = [text for text in lines if "✓" not in text]
+    assert unticked.startswith(f"  – {line}")
+    assert "tested" not in state.lock.verdicts[-1].model_dump()
+
+
+def test_the_leader_gate_calls_a_tie_one():
+    evidence = Ledger().search(A=[1, 2, 3], B=[2, 1, 3]).evidence()
+    assert gates.leader(evidence) == (
+        True,
+        "A and B tie; A is declared first, and seed 0 is its best",
+    )

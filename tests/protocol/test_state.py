@@ -54,6 +54,8 @@ def test_an_amendment_withdraws_all_that_was_derived():
         ({"candidates": candidates(A={"lr": 1}, B={"lr": 3})}, "AAA"),
         ({"trained_with": "other code"}, ""),
         ({"entry": "other"}, ""),
+        ({"selection": "race"}, "AAABBB"),
+        ({"seeds": FEW_SEEDS.replace(first=1)}, ""),
         ({"data": {"horizon": 2}}, ""),
         ({"source": files("a", "c")}, ""),
     ],

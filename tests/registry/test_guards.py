@@ -94,6 +94,9 @@ DATABASE = {
     "delete the alias": lambda s: s.c.delete_registered_model_alias(s.name, "locked"),
     "evaluated alias, never locked": alias("target-evaluated"),
     "evaluated alias on the locked one": alias("Target-Evaluated", "1"),
+    "move selected": alias("selected"),
+    "selected in another case": alias("Selected"),
+    "delete selected": lambda s: s.c.delete_registered_model_alias(s.name, "selected"),
     "edit a hash tag": lambda s: s.c.set_model_version_tag(s.name, "1", "sha256.code", "0"),
     "delete a hash tag": lambda s: s.c.delete_model_version_tag(s.name, "1", "sha256.code"),
     "edit a stage tag": lambda s: s.c.set_model_version_tag(s.name, "2", "oneread.stage", "Locked"),
@@ -147,6 +150,7 @@ DISGUISES = {
     "a Cyrillic letter": alias("l\u043ecked"),
     "a full-width letter": alias("\uff4cocked"),
     "a digit for a letter": alias("l0cked"),
+    "a digit in selected": alias("se1ected"),
     "an underscore": alias("target_evaluated"),
     "pose as a result": pose_as_a_result,
 }
@@ -159,7 +163,8 @@ def assert_unharmed(lab, s, attempt):
     except VerificationError as error:
         pytest.fail(f"{attempt}: {error}")
     assert {k: int(v) for k, v in client.get_registered_model(s.name).aliases.items()} == {
-        "locked": 1
+        "locked": 1,
+        "selected": 1,
     }, attempt
     assert client.get_logged_model(s.model).metrics in (None, []), attempt
     assert client.get_run(s.run).inputs.dataset_inputs == [], attempt
@@ -283,11 +288,11 @@ def test_the_alias_promotes_through_the_gates(backend):
     with pytest.raises(MlflowException, match="✗ leader: the ranking is led by A, not B"):
         client.set_registered_model_alias(lab.name, "locked", "2")
     client.set_registered_model_alias(lab.name, "Locked", "1")
-    assert list(client.get_registered_model(lab.name).aliases) == ["locked"]
+    assert set(client.get_registered_model(lab.name).aliases) == {"locked", "selected"}
     assert lab.study.evaluate().stage == "TargetEvaluated"
     with pytest.raises(MlflowException, match="Refused by oneread"):
         client.set_registered_model_alias(lab.name, "locked", "1")
-    assert list(client.get_registered_model(lab.name).aliases) == ["target-evaluated"]
+    assert set(client.get_registered_model(lab.name).aliases) == {"target-evaluated", "selected"}
 
 
 def test_verify_finds_a_model_that_was_hidden_past_the_guards(lab):

@@ -6,7 +6,8 @@ from scipy import stats
 
 from oneread.platform.settings import Score
 from oneread.protocol.score import Round, Row, rank
-from oneread.reporting.views import certainty, comparisons, directions, statistics
+from oneread.reporting.views import comparisons, directions, resampling, statistics
+from tests.support.ledger import Ledger
 
 
 def test_the_published_revin_ablation():
@@ -47,6 +48,19 @@ def test_arms_are_paired_only_on_seeds_that_both_have():
     assert (b["n"], b["differences"], b["low"], c["mean"]) == (2, {1: -1}, None, None)
 
 
+def test_seeds_that_vary_in_neither_arm_are_not_tested():
+    state = Ledger().compare("c", 5, control=[2], fixed=[1], noisy=[1, 1.1, 1.2]).state
+    table = comparisons.table(state, state.comparisons["c"], None)
+    _, fixed, noisy = (row for row in table.records() if row["metric"] == "loss")
+    assert (fixed["difference"], fixed["seeds_vary"]) == (-1, False)
+    assert {fixed[key] for key in ("wins", "low", "high", "p_one_sided", "p_two_sided")} == {None}
+    assert (noisy["wins"], noisy["p_one_sided"]) == (5, 1 / 32)
+    text = comparisons.headline(state, table)["validation"].text()
+    assert (text.count("5 of 5"), text.count("no test: seeds do not vary")) == (1, 1)
+    as_released = comparisons.table(state, state.comparisons["c"], None, first_release=True)
+    assert [row.get("wins") for row in as_released.rows if row["metric"] == "loss"] == [None, 5, 5]
+
+
 def test_a_lead_that_rests_on_one_seed_is_shown_to():
     losses = {"A": [0, 2, 2], "B": [1.5, 1.5, 1.5]}
     rows = {
@@ -59,8 +73,8 @@ def test_a_lead_that_rests_on_one_seed_is_shown_to():
         number=1, seeds=3, pool=["A", "B"], standings=rank(rows.values(), score, "AB", 2)
     )
     # A wins whenever seed 0 is drawn: 1 - (2/3)³.
-    assert certainty.win_shares(round_, 5) == pytest.approx({"A": 19 / 27, "B": 8 / 27}, abs=0.015)
-    assert certainty.upsets(round_, rows, score) == {0: "B"}
+    assert resampling.win_shares(round_, 5) == pytest.approx({"A": 19 / 27, "B": 8 / 27}, abs=0.015)
+    assert resampling.upsets(round_, rows, score) == {0: "B"}
 
 
 @pytest.mark.parametrize(

@@ -58,7 +58,7 @@ def scripted(losses, name, seed):
 def play(rule, result):
     """Train what a rule asks for until it ends. `result` takes a candidate and a seed."""
     results = {}
-    while (selection := rule.select(results)).missing:
+    for selection in rule.play(results):
         assert results.keys().isdisjoint(selection.missing)
         results |= {cell: result(*cell) for cell in selection.missing}
     return selection.rounds, results

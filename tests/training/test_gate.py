@@ -19,7 +19,8 @@ def run_arms(source, folder):
 
 
 def failures(results):
-    return {name: detail for name, passed, detail in training.gate_verdicts(results) if not passed}
+    verdicts = training.gate_verdicts(results)
+    return {name: detail for name, passed, detail in verdicts if passed is False}
 
 
 @pytest.fixture(scope="module")
@@ -89,4 +90,4 @@ def test_the_gain_from_pretraining_is_stated_and_never_refuses(results, fresh, f
 
     changed = results | seeds("A-scratch", [0.3] * 3) | seeds("B-fresh-head", fresh)
     _, passed, detail = training.gate_verdicts(changed)[-1]
-    assert passed and finding in detail
+    assert passed is None and finding in detail

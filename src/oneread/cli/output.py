@@ -81,5 +81,5 @@ def show_outcome(
 
     if not as_json:
         with opened.view() as view:
-            show(text.ranking(view, None) + "\n")
+            show(text.ranking(view, None, with_verdict=False) + "\n")
     show_status(status, as_json, study, workspace)

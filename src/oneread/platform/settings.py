@@ -1,7 +1,9 @@
 """The keys of a study file, and the values that each may take."""
 
+import math
 import re
 import unicodedata
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -10,12 +12,13 @@ from pydantic import (
     Field,
     FiniteFloat,
     StrictInt,
+    ValidationInfo,
     field_validator,
     model_validator,
 )
 
 from oneread.platform.commands import Commands
-from oneread.platform.values import Texts, Value
+from oneread.platform.values import Texts, Value, added
 
 MAX_CELLS = 100_000
 
@@ -52,6 +55,8 @@ class Seeds(Value):
     confirm: Count = 5
     step: Count = 2
     max: Count = 11
+    # Bounded, so that every seed fits the 32 bits that random generators take.
+    first: Annotated[Whole, Field(ge=0, le=2_000_000_000)] = added(0)
 
     @model_validator(mode="after")
     def _ascend(self) -> Self:
@@ -59,6 +64,22 @@ class Seeds(Value):
             got = f"{self.discovery}, {self.confirm} and {self.max}"
             raise ValueError(f"needs discovery ≤ confirm ≤ max, but they are {got}.")
         return self
+
+    def numbers(self, count: int) -> range:
+        """The first `count` seeds."""
+        return range(self.first, self.first + count)
+
+    def race_budget(self, candidates: int) -> int:
+        """The cells that a race may take: by default 4 for each candidate, and 35."""
+        return (self.discovery + 2) * candidates + 7 * self.confirm
+
+    def race_cells(self, candidates: int) -> tuple[int, int]:
+        """The least that a race without invalid runs can take, and the most that any can."""
+        start, contenders = candidates * self.discovery, min(3, candidates)
+        most = min(self.race_budget(candidates), candidates * self.max)
+        steps = math.ceil((self.confirm - self.discovery) / self.step)
+        each = min(steps * self.step, self.max - self.discovery, (most - start) // contenders)
+        return start + contenders * each, most
 
     def cells(self, candidates: int, top: int) -> tuple[int, int]:
         """The least and the most cells that a search which finds a leader can take."""
@@ -69,6 +90,42 @@ class Seeds(Value):
     def after(self, current: int) -> int:
         """How many seeds the next round has."""
         return self.confirm if current < self.confirm else min(current + self.step, self.max)
+
+
+SelectionName = Literal["fixed", "race"]
+_RACE_SEEDS = {"discovery": 2, "step": 1, "max": 100}
+"""Where a race's defaults are not those of `Seeds`."""
+
+
+class Search(Value):
+    """The keys that say how candidates are selected."""
+
+    selection: SelectionName = "fixed"
+    seeds: Seeds = Field(default={}, validate_default=True)
+    top: Count = 5
+
+    @field_validator("seeds", mode="before")
+    @classmethod
+    def _with_defaults(cls, value: Any, info: ValidationInfo) -> Any:
+        value = _unquoted(value)
+        if type(value) is int:
+            return dict.fromkeys(["discovery", "confirm", "max"], value)
+        if isinstance(value, Mapping) and info.data.get("selection") == "race":
+            return _RACE_SEEDS | dict(value)
+        return value
+
+    @field_validator("seeds")
+    @classmethod
+    def _show_a_spread(cls, seeds: Seeds, info: ValidationInfo) -> Seeds:
+        if seeds.discovery == 1 and info.data.get("selection") == "race":
+            raise ValueError("must start a race with 2 or more. For one, use `selection: fixed`.")
+        return seeds
+
+    def cells(self, candidates: int) -> tuple[int, int]:
+        """The least and the most that the search can take."""
+        if self.selection == "race":
+            return self.seeds.race_cells(candidates)
+        return self.seeds.cells(candidates, self.top)
 
 
 class Resources(Value):
@@ -122,7 +179,7 @@ Block = Annotated[Config, BeforeValidator(lambda v: {} if v is None else v)]
 NamedConfigs = Annotated[dict[str, Config], BeforeValidator(named_configs)]
 
 
-class Settings(Value):
+class Settings(Search):
     """The keys of a study file; docs/study-file.md describes them."""
 
     name: Name
@@ -135,8 +192,6 @@ class Settings(Value):
     candidates: Any = None
     grid: dict[str, Annotated[list[Any], Field(min_length=1)]] = Field(default_factory=dict)
     score: Score = Field(default=None)  # type: ignore[assignment]
-    seeds: Seeds = Seeds()
-    top: Count = 5
     prior_reads: Texts = Field(default_factory=list)
     openers: Texts = Field(default_factory=list)
     editors: Texts = Field(default_factory=list)
@@ -157,14 +212,6 @@ class Settings(Value):
         if not isinstance(value, str | dict | Commands):
             raise ValueError("takes a Python file or module, or `train:` and `evaluate:` commands.")
         return Commands.model_validate(value) if isinstance(value, dict) else value
-
-    @field_validator("seeds", mode="before")
-    @classmethod
-    def _fixed_count(cls, value: Any) -> Any:
-        value = _unquoted(value)
-        return (
-            dict.fromkeys(["discovery", "confirm", "max"], value) if type(value) is int else value
-        )
 
     @field_validator("candidates")
     @classmethod

@@ -59,7 +59,7 @@ class StudyFile:
         )
         named = self._folder(given) if isinstance(given, str) else given
         size = len(named) * math.prod(map(len, settings.grid.values()))
-        if (cells := settings.seeds.cells(size, settings.top)[1]) > MAX_CELLS:
+        if (cells := settings.cells(size)[1]) > MAX_CELLS:
             message = f"the study could take {cells:,} cells, and the limit is {MAX_CELLS:,}."
             raise self.document.error(("seeds",), f"{message} Use fewer candidates or seeds.")
         expanded = {}

@@ -2,7 +2,7 @@
 
 import difflib
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 
 def count(number: int, noun: str) -> str:
@@ -14,6 +14,20 @@ def some(items: Iterable[object], most: int = 5) -> str:
     names = [str(item) for item in items]
     rest = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(names[:most]) + rest
+
+
+def listing(names: Sequence[str], most: int = 5) -> str:
+    """As `some`, for a sentence: A, B and C."""
+    if len(names) == 1 or len(names) > most:
+        return some(names, most)
+    return f"{', '.join(names[:-1])} and {names[-1]}"
+
+
+def lead(leaders: Sequence[str]) -> str:
+    """Of the candidates that share the best score."""
+    if len(leaders) > 1:
+        return f"{listing(leaders)} tie"
+    return f"{leaders[0] if leaders else 'nobody'} leads"
 
 
 def nearest(word: str, valid: Iterable[str]) -> str:

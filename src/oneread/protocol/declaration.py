@@ -2,14 +2,14 @@
 
 import json
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import Field
 
 from oneread.platform import digests
 from oneread.platform.digests import Listing
 from oneread.platform.inventory import Inventory
-from oneread.platform.settings import Score, Seeds
+from oneread.platform.settings import Score, Seeds, SelectionName
 from oneread.platform.values import Value, added
 
 SEARCH = "search"
@@ -97,7 +97,7 @@ class Declaration(Value):
     target: Files
     seal: int
     """The ledger entry that sealed the target."""
-    selection: Literal["fixed"] = added("fixed")
+    selection: SelectionName = added("fixed")
     """The name of the selection rule."""
     pins: dict[str, str] = added({})
     """Of the study's `inputs:`, by name."""
@@ -117,6 +117,8 @@ class Declaration(Value):
         shared = [self.entry, self.data, self.trained_with, self.source.listing]
         if self.pins:
             shared.append(self.pins)
+        if self.seeds.first:  # so that runs on the seeds of another start never count
+            shared.append(str(self.seeds.first))
         return digests.of_json([candidate.config, *shared])
 
     def subset(self, files: Files) -> str:
@@ -128,7 +130,7 @@ class Declaration(Value):
         return Cell(group=group, candidate=candidate.name, seed=seed, inputs=inputs)
 
     def cells(self, comparison: Comparison) -> list[Cell]:
-        seeds, group = range(comparison.seeds), comparison.group
+        seeds, group = self.seeds.numbers(comparison.seeds), comparison.group
         return [self.cell(arm, seed, group) for seed in seeds for arm in comparison.arms]
 
     def config_file(self, candidate: Candidate, seed: int) -> str:

@@ -59,7 +59,7 @@ def refuse_reranking(state: State, new: Declaration) -> None:
     """Another ranking could make a finalist of a run whose checkpoint has been deleted."""
 
     def rule(d: Declaration) -> object:
-        return d.score, d.seeds, d.top, [(c.name, d.inputs(c)) for c in d.candidates]
+        return d.selection, d.score, d.seeds, d.top, [(c.name, d.inputs(c)) for c in d.candidates]
 
     arms = {(c.name, new.inputs(c)) for c in new.candidates}
     pruned = (r.cell for r in state.results.values() if r.run_id in state.pruned)
@@ -74,6 +74,8 @@ def refuse_reranking(state: State, new: Declaration) -> None:
 
 def _settings(declaration: Declaration) -> dict[str, Any]:
     plain = declaration.model_dump(include={"data", "base", "score", "seeds", "top"})
+    # These are left out of the stored form while they have their defaults.
+    plain["seeds"]["first"], plain["selection"] = declaration.seeds.first, declaration.selection
     candidates = {candidate.name: candidate.settings for candidate in declaration.candidates}
     gate = declaration.gate.seeds if declaration.gate else 0
     return plain | {"task": declaration.entry, "candidates": candidates, "gate_seeds": gate}

@@ -32,6 +32,10 @@ class Verdict(Value):
     passed: bool
     detail: str
     overridable: bool = False
+    tested: bool = added(True)
+    """False where the gate had nothing to test, or only passes on a statement."""
+    note: str = added("")
+    """Why it was not tested, where `detail` does not say."""
 
 
 class Version(Value):

@@ -8,6 +8,7 @@ from oneread.platform import digests
 from oneread.platform.digests import Listing
 from oneread.platform.words import count, some
 from oneread.protocol.events import Verdict, Version
+from oneread.protocol.rules.fixed import STABLE_LEADER
 from oneread.protocol.rules.rule import Selection
 from oneread.protocol.state import State
 
@@ -49,6 +50,9 @@ def leader(evidence: LockEvidence) -> tuple[bool, str]:
         return False, f"an amendment withdrew version {evidence.version.number}"
     if (cell.candidate, cell.seed) != (best.candidate, best.best_seed):
         return False, f"the ranking is led by {best.candidate}, not {cell.candidate}"
+    if len(last.leaders) > 1:
+        first = f"{best.candidate} is declared first"
+        return True, f"{last.headline}; {first}, and seed {cell.seed} is its best"
     return True, f"{best.candidate} leads, and seed {cell.seed} is its best"
 
 
@@ -106,10 +110,10 @@ Gate = Callable[[LockEvidence], tuple[bool, str]]
 
 # The ledger stores these names.
 LEDGER_INTACT, DIGESTS_MATCH = "ledger intact", "digests match"
-ROUNDS_COMPLETE, LEADER = "rounds complete", "leader"
+ROUNDS_COMPLETE, LEADER, NO_PENALTY = "rounds complete", "leader", "no penalty"
 INTEGRITY: dict[str, Gate] = {LEDGER_INTACT: ledger_intact, DIGESTS_MATCH: digests_match}
 RANKING: dict[str, Gate] = {ROUNDS_COMPLETE: rounds_complete, LEADER: leader}
-OVERRIDABLE: dict[str, Gate] = {"no penalty": no_penalty}
+OVERRIDABLE: dict[str, Gate] = {NO_PENALTY: no_penalty}
 
 
 def judge(evidence: LockEvidence) -> list[Verdict]:
@@ -134,8 +138,40 @@ def blocking(verdicts: list[Verdict], overridden: bool) -> list[Verdict]:
     return [v for v in verdicts if not (v.passed or (v.overridable and overridden))]
 
 
+def qualified(state: State, verdicts: list[Verdict]) -> list[Verdict]:
+    """The lock's verdicts for a reader: those that passed with nothing to test are marked. The
+    ledger leaves this out, since the first release's clients refuse a field that is new."""
+    untested = {}
+    if not state.declaration.score.penalties:
+        untested[NO_PENALTY] = "the score has no penalties"
+    finalists = state.rounds[-1].standings if state.rounds else []
+    if len(state.rounds) == 1:
+        untested[STABLE_LEADER] = "the study adds no seeds"
+    elif len(finalists) == 1:
+        untested[STABLE_LEADER] = "there is one finalist, which nothing could overtake"
+    elif not any(standing.composite_sd for standing in finalists):
+        untested[STABLE_LEADER] = "no finalist's score varies with the seed"
+    return [
+        v.replace(tested=False, note=untested[v.gate]) if v.passed and v.gate in untested else v
+        for v in verdicts
+    ]
+
+
+def outcome(verdict: Verdict, otherwise: str) -> str:
+    """In a word; `otherwise` is the word for one that did not pass."""
+    if not verdict.passed:
+        return otherwise
+    return "passed" if verdict.tested else "not tested"
+
+
 def lines(verdicts: Sequence[Verdict]) -> str:
-    return "\n".join(f"  {'✓' if v.passed else '✗'} {v.gate}: {v.detail}" for v in verdicts)
+    return "\n".join(map(_line, verdicts))
+
+
+def _line(verdict: Verdict) -> str:
+    if verdict.passed and not verdict.tested:
+        return f"  – {verdict.gate} (not tested): {verdict.note or verdict.detail}"
+    return f"  {'✓' if verdict.passed else '✗'} {verdict.gate}: {verdict.detail}"
 
 
 def require_intact(version: Version, copies: dict[str, digests.Listing]) -> None:

@@ -3,9 +3,11 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 
 from oneread.platform.settings import Score
-from oneread.platform.values import Value
+from oneread.platform.values import Value, added
+from oneread.platform.words import count, lead
 
 
 class Row(Value):
@@ -33,6 +35,14 @@ class Standing(Value):
     def best_seed(self) -> int:
         return min(self.by_seed, key=lambda seed: (self.by_seed[seed], seed))
 
+    @cached_property
+    def size(self) -> float:
+        return max(map(abs, self.by_seed.values()))
+
+    def ties(self, other: "Standing") -> bool:
+        """Whether the two means are equal, but for rounding."""
+        return abs(self.composite - other.composite) <= 1e-10 * max(self.size, other.size)
+
 
 Results = Mapping[tuple[str, int], Row]
 """By candidate and seed."""
@@ -43,17 +53,41 @@ class Round(Value):
 
     number: int
     seeds: int
+    """How many the leader has, and all others that `counts` does not list."""
     pool: list[str]
     standings: list[Standing]
+    first: int = added(0)
+    """The seed that all start from."""
+    counts: dict[str, int] = added({})
+    interim: bool = added(False)
+    """A step of a race, whose pool is only the leader and those that were trained."""
 
     @property
     def leader(self) -> str | None:
         return self.standings[0].candidate if self.standings else None
 
     @property
+    def leaders(self) -> list[str]:
+        """The leader, and those that tie with it."""
+        return [s.candidate for s in self.standings if s.ties(self.standings[0])]
+
+    @property
+    def headline(self) -> str:
+        return lead(self.leaders)
+
+    @property
+    def seeds_each(self) -> str:
+        counts = self.counts.values() or [self.seeds]
+        most = count(max(counts), "seed")
+        return most if min(counts) == max(counts) else f"{min(counts)} to {most}"
+
+    def seeds_of(self, candidate: str) -> range:
+        return range(self.first, self.first + self.counts.get(candidate, self.seeds))
+
+    @property
     def cells(self) -> list[tuple[str, int]]:
         """The candidates and seeds whose results were ranked."""
-        return [(name, seed) for name in self.pool for seed in range(self.seeds)]
+        return [(name, seed) for name in self.pool for seed in self.seeds_of(name)]
 
     def rows(self, results: Results) -> list[Row]:
         return [results[cell] for cell in self.cells]

@@ -6,12 +6,13 @@ from dataclasses import dataclass, field
 from oneread.errors import Refused
 from oneread.platform import digests
 from oneread.protocol import events
+from oneread.protocol.certainty import Certainty
 from oneread.protocol.declaration import GATE, SEARCH, Candidate, Cell, Comparison, Declaration
 from oneread.protocol.entry import Entry
 from oneread.protocol.events import Accepted, Evaluated, Version
 from oneread.protocol.outcome import Isolation
 from oneread.protocol.rules import rule_of
-from oneread.protocol.rules.rule import Rule, Selection
+from oneread.protocol.rules.rule import Rule, Selection, select
 from oneread.protocol.score import Round, Row, why_left_out
 
 Arm = tuple[str, str, str]
@@ -201,7 +202,16 @@ class State:
 
     def selection(self) -> Selection:
         """The rounds as the results give them, whatever has been recorded."""
-        return self.rule.select(self.rows())
+        return select(self.rule, self.rows())
+
+    @property
+    def rankings(self) -> list[Round]:
+        """The recorded rounds, without a race's small steps."""
+        return [round_ for round_ in self.rounds if not round_.interim]
+
+    def certainty(self, number: int | None = None) -> Certainty | None:
+        """How sure the leader was after round `number`, by default the latest."""
+        return self.rule.certainty(self.rounds[:number], self.rows()) if self.rounds else None
 
     def missing(self, comparison: Comparison) -> list[Cell]:
         return [c for c in self.declaration.cells(comparison) if c.key not in self.results]

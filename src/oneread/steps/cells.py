@@ -45,7 +45,8 @@ def trials_of(state: State, group: str = SEARCH) -> Trials:
     names = [name for arm_group, name, _ in state.arms if arm_group == group]
     rows = state.rows(group).values()
     declared = [declaration.seeds.max, *(c.seeds for c in state.all_comparisons)]
-    seeds = max(declared + [row.seed + 1 for row in rows])  # an amendment may have lowered it
+    # An amendment may have lowered the cap.
+    seeds = max([declaration.seeds.first + max(declared), *(row.seed + 1 for row in rows)])
     return Trials(state.study, names, seeds, declaration.score, rows)
 
 

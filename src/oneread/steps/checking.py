@@ -54,7 +54,7 @@ def check(session: Session, target_units: bool) -> Checked:
         )
     if settings.seeds.max == settings.seeds.discovery:
         warnings.append("No round adds seeds, so the leader's stability will not be tested.")
-    least, most = settings.seeds.cells(len(draft.settings), settings.top)
+    least, most = settings.cells(len(draft.settings))
     return Checked(
         study=session.name,
         simulated=settings.data.get("simulated") is True,

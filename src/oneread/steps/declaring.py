@@ -96,6 +96,7 @@ def declare(
             score=draft.score,
             seeds=settings.seeds,
             top=settings.top,
+            selection=settings.selection,
             gate=gate,
             source=Files.of(source),
             target=Files.of(target),

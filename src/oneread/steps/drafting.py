@@ -59,6 +59,7 @@ class Draft:
             score=self.score,
             seeds=settings.seeds,
             top=settings.top,
+            selection=settings.selection,
             gate=gate,
             pins={given.name: given.pin for given in self.setup.inputs},
             source=Files.of(self.source),

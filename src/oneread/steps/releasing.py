@@ -25,7 +25,7 @@ from oneread.reporting.release import gates as release_gates
 from oneread.reporting.release.bundle import Attestation, Manifest
 from oneread.reporting.release.redaction import Redaction
 from oneread.reporting.render.report import render
-from oneread.reporting.views import attachments, identities, planning, status
+from oneread.reporting.views import attachments, identities, planning, results, status
 from oneread.reporting.views.study import StudyView
 from oneread.runtime.jobs import Evaluate
 from oneread.runtime.pool import Pool
@@ -40,7 +40,10 @@ This folder is the record of one model selection and its held-out result. Start 
     sha256sum -c SHA256SUMS   # the files alone
 
 `manifests/release.json` has the release gates' verdicts, and what the authors did and did not
-attest. The target's data is not here.
+attest. It also says whether the selected model was separated from its rivals. The target's data is
+not here.
+
+{source_test}
 """
 _REDACTED = "\nThese were edited or added for release, and are not the code that ran: {files}.\n"
 _VALUES_REDACTED = (
@@ -91,12 +94,13 @@ def release(
         }
         assembled = assemble(session, folder, anonymous, attested, edited, values)
         verdicts = release_gates.judge(assembled)
+        qualified = release_gates.qualified(verdicts, anonymous)
         if failed := {verdict.gate for verdict in verdicts if not verdict.passed}:
             remedy = "Mend what is marked."
             if not failed.isdisjoint(release_gates.OF_CODE):
                 remedy += _CODE_IS_LOCKED
-            raise Refused(f"Nothing was released.\n{gates.lines(verdicts)}\n{remedy}")
-        manifest = assembled.manifest.replace(gates=verdicts)
+            raise Refused(f"Nothing was released.\n{gates.lines(qualified)}\n{remedy}")
+        manifest = assembled.manifest.replace(gates=qualified)
         write_files(folder, {bundle.MANIFEST: manifest.model_dump_json(indent=2).encode()})
         (folder / extract.FILE).unlink()
         ledger, listing = session.registry.ledger, disk.folder_digests(folder)
@@ -198,7 +202,7 @@ def assemble(
         [c.model_dump() for c in state.comparisons.values()], indent=2
     )
     texts[bundle.ENVIRONMENT] = registry.ledger.text(whole.result.environment)
-    texts["README.md"] = _README.format(study=session.name)
+    texts["README.md"] = _README.format(study=session.name, source_test=results.SOURCE_TEST)
     if edited:
         texts["README.md"] += _REDACTED.format(files=", ".join(edited))
     manifest = _manifest(
@@ -207,7 +211,7 @@ def assemble(
     if values.values:
         texts["README.md"] += _VALUES_REDACTED
         manifest = manifest.replace(
-            format=bundle.REDACTED_FORMAT,
+            format=bundle.NEWER_FORMAT,
             redacted_files=redacted_files,
             redacted_entries=extract.pins(public),
         )
@@ -279,15 +283,21 @@ def _manifest(
     licences: dict[str, str],
     attested: dict[str, Attestation],
 ) -> Manifest:
-    assert state.lock
+    sure = state.certainty()
+    assert state.lock and sure
     version = state.lock.version
-    cells = {SEARCH: {name: round_.seeds for round_ in state.rounds for name in round_.pool}}
+    cells = {
+        SEARCH: {
+            name: len(round_.seeds_of(name)) for round_ in state.rounds for name in round_.pool
+        }
+    }
     cells |= {c.name: {arm.name: c.seeds for arm in c.arms} for c in state.all_comparisons}
     run = state.published.get(planning.topic(state))
     episodes = (
         {row["episode"] for row in planning.parse(read(run, planning.EPISODES))} if run else None
     )
     return Manifest(
+        format=bundle.format_of(state, read),
         study=state.study,
         anonymous=anonymous,
         candidate=version.cell.candidate,
@@ -298,6 +308,8 @@ def _manifest(
         licences=licences,
         attestations=attested,
         isolation=state.isolation,
+        verdict=sure.sentence,
+        **bundle.selection_of(state),
     )
 
 

@@ -26,14 +26,19 @@ def pass_gate(session: Session, lease: Lease, workers: Executor) -> None:
     rows = session.state().rows(gate.group)
     results = {
         arm.name: [
-            rows[arm.name, seed].model_dump(include={"metrics", "invalid"})
-            for seed in range(gate.seeds)
+            rows[arm.name, seed].model_dump(include={"seed", "metrics", "invalid"})
+            for seed in state.declaration.seeds.numbers(gate.seeds)
         ]
         for arm in gate.arms
     }
     findings = workers.submit(Hook("gate_verdicts", (results,))).result()
     try:
-        verdicts = [Verdict(gate=name, passed=ok, detail=detail) for name, ok, detail in findings]
+        verdicts = [
+            Verdict(
+                gate=name, passed=True if ok is None else ok, tested=ok is not None, detail=detail
+            )
+            for name, ok, detail in findings
+        ]
     except (TypeError, ValueError):
         raise TaskError("`gate_verdicts` must return a list of (name, passed, detail).") from None
     session.registry.stages.pass_gate(lease, verdicts)
@@ -69,9 +74,12 @@ def require_settled(state: State) -> None:
         )
     problem = objection(state.rule, state.rounds)
     if problem and not state.lock:
+        end, remedy = f"reached its cap of {count(last.seeds, 'seed')}", "Raise `seeds.max`"
+        if last.seeds < declaration.seeds.max:
+            end, remedy = "spent its runs", "Mend what makes runs invalid (see `oneread runs`)"
         raise Refused(
-            f"The search reached its cap of {count(last.seeds, 'seed')} without a leader that can "
-            f"be locked: {problem}.\nRaise `seeds.max` and run `oneread amend --reason TEXT`, or "
+            f"The search {end} without a leader that can be locked: {problem}.\n"
+            f"{remedy} and run `oneread amend --reason TEXT`, or "
             "lock all the same with `oneread lock --override REASON`, which every report will show."
         )
 
@@ -79,14 +87,14 @@ def require_settled(state: State) -> None:
 def _news(state: State, number: int) -> str:
     rounds = state.rounds[:number]
     last = rounds[-1]
-    news = f"Round {number}: {last.leader or 'nobody'} leads at {count(last.seeds, 'seed')}."
-    if number > 1 and (problem := objection(state.rule, rounds)):
+    news = f"Round {number}: {last.headline} at {count(last.seeds, 'seed')}."
+    if number > 1 and not last.interim and (problem := objection(state.rule, rounds)):
         news += f" The lock is refused: {problem}."
     return news
 
 
 def _publish_rounds(session: Session, state: State) -> None:
-    for round_ in state.rounds:
+    for round_ in state.rankings:
         topic = f"round/{state.declared_at}/{round_.number}"
         if topic in state.published or not round_.standings:
             continue

@@ -53,7 +53,7 @@ def gate_arms(base: dict[str, Any], data: dict[str, Any]) -> dict[str, dict[str,
     return gate.arms()
 
 
-def gate_verdicts(results: dict[str, list[dict[str, Any]]]) -> list[tuple[str, bool, str]]:
+def gate_verdicts(results: dict[str, list[dict[str, Any]]]) -> list[tuple[str, bool | None, str]]:
     """The name, outcome and detail of each check, from each arm's results by seed."""
     from . import gate
 

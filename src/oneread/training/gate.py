@@ -25,11 +25,14 @@ def arms() -> dict[str, dict[str, Any]]:
     return {arm: {"model": "jepa", "head": own, "diagnostics": True} for arm, own in heads.items()}
 
 
-def verdicts(results: Mapping[str, Sequence[Mapping[str, Any]]]) -> list[tuple[str, bool, str]]:
+def verdicts(
+    results: Mapping[str, Sequence[Mapping[str, Any]]],
+) -> list[tuple[str, bool | None, str]]:
     runs: dict[str, dict[int, Mapping[str, float]]] = {arm: {} for arm in results}
     faults: dict[str, str] = {}
     for arm, seeds in results.items():
-        for seed, result in enumerate(seeds):
+        for place, result in enumerate(seeds):
+            seed = result.get("seed", place)
             if (reason := result["invalid"]) is None:
                 runs[arm][seed] = result["metrics"]
             else:
@@ -42,7 +45,7 @@ def verdicts(results: Mapping[str, Sequence[Mapping[str, Any]]]) -> list[tuple[s
             found.append((name, False, "not judged, since an arm has no valid run"))
         else:
             found.append((name, *check(runs)))
-    return [*found, ("pretraining gain", True, _gain(runs))]
+    return [*found, ("pretraining gain", None, _gain(runs))]
 
 
 def _blamed(reason: str) -> str:

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from oneread.platform.settings import Seeds
 from oneread.protocol.rules.fixed import Fixed
-from oneread.protocol.rules.rule import objection
+from oneread.protocol.rules.rule import objection, select
 from oneread.protocol.score import Row
 from tests.support.lab import SEESAW
 from tests.support.ledger import FEW_SEEDS, LOSS, play, scripted
@@ -86,9 +86,24 @@ def test_one_seed_is_one_round_that_tests_no_stability():
     )
 
 
+def test_a_tie_is_called_one_and_goes_to_the_earlier_candidate():
+    rule, rounds, _ = search({"B": [1, 3, 2], "A": [3, 1, 2], "C": [5]})
+    assert leaders(rounds) == [(2, "B"), (3, "B")]
+    assert verdicts(rule, rounds)["stable leader"] == (
+        True,
+        "B and A tie at 2 seeds, and B and A tie at 3",
+    )
+
+
+def test_the_seeds_start_where_the_study_says():
+    _, rounds, results = search({"A": [1], "B": [2]}, FEW_SEEDS.replace(first=100))
+    assert list(results) == [(name, seed) for seed in (100, 101, 102) for name in "AB"]
+    assert sorted(rounds[-1].cells) == sorted(results)
+
+
 def test_an_open_round_asks_seed_by_seed_for_what_it_lacks():
     done = {("A", 0): Row(candidate="A", seed=0, metrics={"loss": 1})}
-    selection = Fixed(["A", "B"], LOSS, FEW_SEEDS, 5).select(done)
+    selection = select(Fixed(["A", "B"], LOSS, FEW_SEEDS, 5), done)
     assert (selection.rounds, selection.missing) == ([], [("B", 0), ("A", 1), ("B", 1)])
 
 
@@ -112,4 +127,4 @@ def test_a_search_ends_stable_or_at_the_cap_within_the_cells_that_check_states(
     least, most = seeds.cells(size, 3)
     assert least <= len(results) <= most
     everything = {(n, s): scripted(losses, n, s) for n in losses for s in range(12)}
-    assert rule.select(everything).rounds == rounds
+    assert select(rule, everything).rounds == rounds

@@ -5,9 +5,10 @@ from collections.abc import Callable
 from oneread.platform.settings import Score, Seeds
 from oneread.protocol.declaration import Declaration
 from oneread.protocol.rules.fixed import Fixed
+from oneread.protocol.rules.race import Race
 from oneread.protocol.rules.rule import Rule
 
-RULES: dict[str, Callable[[list[str], Score, Seeds, int], Rule]] = {"fixed": Fixed}
+RULES: dict[str, Callable[[list[str], Score, Seeds, int], Rule]] = {"fixed": Fixed, "race": Race}
 
 
 def rule_of(declaration: Declaration) -> Rule:

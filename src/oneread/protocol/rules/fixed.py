@@ -1,12 +1,16 @@
 """The published rule: add seeds for the finalists until one leader leads two rounds running."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from oneread.platform.settings import Score, Seeds
-from oneread.platform.words import count
+from oneread.protocol import certainty, scales
+from oneread.protocol.certainty import Certainty
 from oneread.protocol.events import Verdict
-from oneread.protocol.rules.rule import Selection, objection
+from oneread.protocol.rules.rule import Selection, enough_seeds, objection
 from oneread.protocol.score import Results, Round, rank
+
+STABLE_LEADER = "stable leader"
 
 
 @dataclass(frozen=True)
@@ -16,30 +20,45 @@ class Fixed:
     seeds: Seeds
     top: int
 
-    def select(self, results: Results) -> Selection:
+    def play(self, results: Results, recorded: Sequence[Round] = ()) -> Iterator[Selection]:
         rounds: list[Round] = []
         pool, wanted = self.candidates, self.seeds.discovery
         while True:
             # Seed by seed, so that an interrupted round has seen something of every candidate.
-            cells = [(name, seed) for seed in range(wanted) for name in pool]
-            if missing := [cell for cell in cells if cell not in results]:
-                return Selection(rounds, missing)
+            cells = [(name, seed) for seed in self.seeds.numbers(wanted) for name in pool]
+            while missing := [cell for cell in cells if cell not in results]:
+                yield Selection(list(rounds), missing)
             standings = rank((results[cell] for cell in cells), self.score, pool, min(2, wanted))
             number = len(rounds) + 1
-            rounds.append(Round(number=number, seeds=wanted, pool=pool, standings=standings))
+            rounds.append(
+                Round(
+                    number=number,
+                    seeds=wanted,
+                    pool=pool,
+                    standings=standings,
+                    first=self.seeds.first,
+                )
+            )
             if objection(self, rounds) is None or not standings or wanted == self.seeds.max:
-                return Selection(rounds)
+                yield Selection(rounds)
+                return
             if number == 1:
                 finalists = {standing.candidate for standing in standings[: self.top]}
                 pool = [name for name in self.candidates if name in finalists]
             wanted = self.seeds.after(wanted)
 
     def judge(self, rounds: list[Round]) -> list[Verdict]:
-        outcomes = {"stable leader": self._stability(rounds), "enough seeds": self._count(rounds)}
-        return [
-            Verdict(gate=gate, passed=passed, detail=detail, overridable=True)
-            for gate, (passed, detail) in outcomes.items()
-        ]
+        passed, detail = self._stability(rounds)
+        stable = Verdict(gate=STABLE_LEADER, passed=passed, detail=detail, overridable=True)
+        return [stable, enough_seeds(rounds, self.seeds.confirm)]
+
+    def certainty(self, rounds: list[Round], results: Results) -> Certainty | None:
+        # On the last round's scales, which chose the leader. A metric that is the same for all
+        # finalists still tells them from the others, on the first round's.
+        scaled: scales.Scales = {}
+        for round_ in rounds[-1:] + rounds[:1]:
+            scaled = scales.extended(scaled, round_.rows(results), self.score)
+        return certainty.of(rounds, results, self.score, scaled, self.seeds.confirm)
 
     def _stability(self, rounds: list[Round]) -> tuple[bool, str]:
         if not rounds:
@@ -52,20 +71,13 @@ class Fixed:
                 return True, "the study adds no seeds, so stability was not tested"
             return (
                 False,
-                f"{last.leader} leads at {last.seeds} seeds, and no round has confirmed it",
+                f"{last.headline} at {last.seeds} seeds, and no round has confirmed it",
             )
         before = rounds[-2]
+        if len(before.leaders) > 1 or len(last.leaders) > 1:
+            tied = f"{before.headline} at {before.seeds} seeds, and {last.headline} at {last.seeds}"
+            return before.leader == last.leader, tied
         if before.leader != last.leader:
             moved = f"{before.leader} led at {before.seeds} seeds, {last.leader} at {last.seeds}"
             return False, moved
         return True, f"{last.leader} led at {before.seeds} seeds and at {last.seeds}"
-
-    def _count(self, rounds: list[Round]) -> tuple[bool, str]:
-        if not rounds:
-            return False, "no round is complete"
-        last, needed = rounds[-1], self.seeds.confirm
-        valid = last.standings[0].valid_seeds if last.standings else 0
-        if valid < needed:
-            leader = last.leader or "no candidate"
-            return False, f"{leader} has {valid} valid seeds of the {needed} needed"
-        return True, count(valid, "valid seed")

@@ -7,7 +7,7 @@ from oneread.protocol import events, gates
 from oneread.protocol.declaration import SEARCH, Cell
 from oneread.protocol.editors import require_editor
 from oneread.protocol.events import Verdict, Version
-from oneread.protocol.rules.rule import Selection
+from oneread.protocol.rules.rule import Selection, select
 from oneread.protocol.score import summarise
 from oneread.protocol.state import State
 from oneread.registry.api import leases
@@ -39,12 +39,15 @@ class Stages(Routes):
         with self.storage.ledger.writing() as tx:
             state = leases.require(tx, lease)
             _require_gate(state)
-            declaration, selection = state.declaration, state.selection()
+            declaration = state.declaration
+            selection = select(state.rule, state.rows(), state.rounds)
             new = selection.rounds[len(state.rounds) :]
             for round_ in new:
                 tx.append(lease.study, events.Ranked(round=round_))
+                if round_.number == 1 or round_.interim:
+                    continue
                 verdicts = state.rule.judge(selection.rounds[: round_.number])
-                if round_.number > 1 and not all(verdict.passed for verdict in verdicts):
+                if not all(verdict.passed for verdict in verdicts):
                     tx.append(lease.study, events.Refusal(action="lock", verdicts=verdicts))
         if selection.missing:
             return [declaration.cell(declaration.by_name[n], s) for n, s in selection.missing]
@@ -90,8 +93,8 @@ class Stages(Routes):
                 return locked
             tx.append(study, events.Refusal(action="lock", verdicts=verdicts))
             name = version.cell.candidate if version else "The study"
-            remedy = gates.remedy(state, failed)
-        raise gates.LockRefused(name, verdicts, remedy)
+            remedy, shown = gates.remedy(state, failed), gates.qualified(state, verdicts)
+        raise gates.LockRefused(name, shown, remedy)
 
     @route("stages/conclude", "write")
     def conclude(self, lease: Lease, name: str) -> None:

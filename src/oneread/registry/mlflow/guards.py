@@ -13,7 +13,7 @@ from mlflow.utils.file_utils import local_file_uri_to_path
 
 from oneread.registry.ledger import schema
 from oneread.registry.ledger.transaction import Reading
-from oneread.registry.mlflow import locate, names, tables
+from oneread.registry.mlflow import locate, names, tables, view
 
 Arguments = dict[str, Any]
 Rule = Callable[[Reading, Arguments], str | None]
@@ -155,6 +155,20 @@ def _alias(tx: Reading, call: Arguments) -> str | None:
     return None
 
 
+def _set_alias(tx: Reading, call: Arguments) -> str | None:
+    if _model(tx, call) and names.resembles_selected(call["alias"]):
+        return (
+            f"`{call['alias']}` is, or could be read as, `{names.SELECTED}`, which oneread keeps "
+            "on the locked model. Choose another name for an alias of your own."
+        )
+    return _alias(tx, call)
+
+
+def _delete_alias(tx: Reading, call: Arguments) -> str | None:
+    """A user may still remove a `selected` of their own, from before oneread took the name."""
+    return _set_alias(tx, call) if view.gave_selected(tx, call["name"]) else _alias(tx, call)
+
+
 def _each(rule: Rule, methods: str) -> dict[str, Rule]:
     return dict.fromkeys(methods.split(), rule)
 
@@ -177,5 +191,6 @@ MODELS: dict[str, Rule] = {
     **_each(_model, "rename_registered_model delete_registered_model create_model_version"),
     **_each(_model, "delete_model_version transition_model_version_stage"),
     **_each(_version_tags, "set_model_version_tag delete_model_version_tag"),
-    **_each(_alias, "set_registered_model_alias delete_registered_model_alias"),
+    "set_registered_model_alias": _set_alias,
+    "delete_registered_model_alias": _delete_alias,
 }

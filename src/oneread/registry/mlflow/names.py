@@ -7,6 +7,10 @@ from oneread.platform import digests
 
 LOCKED = "locked"
 EVALUATED = "target-evaluated"
+SELECTED = "selected"
+HAS_SELECTED = "oneread.alias"
+"""The tag of the version to which oneread gave that alias. In the first release the name was
+free, and a study whose user took it keeps their alias."""
 RESERVED = ("oneread.", "sha256.")
 NOTE = "mlflow.note.content"
 PARENT = "mlflow.parentRunId"
@@ -34,6 +38,10 @@ def resembles_a_stage(alias: str) -> bool:
     if not alias.isascii():  # other scripts have letters that look like Latin ones
         return True
     return _outline(alias) in (_outline(LOCKED), _outline(EVALUATED))
+
+
+def resembles_selected(alias: str) -> bool:
+    return _outline(alias) == _outline(SELECTED)
 
 
 def _outline(alias: str) -> str:

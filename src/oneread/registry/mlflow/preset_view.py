@@ -16,7 +16,7 @@ def path(experiment: int) -> str:
 def tags(state: State) -> dict[str, str]:
     weights = [metric_key(name) for name in state.declaration.score.weights if len(name) < 60]
     shown = weights[:_MOST_METRICS]
-    rounds = state.rounds[:1] + state.rounds[1:][-2:]
+    rounds = state.rankings[:1] + state.rankings[1:][-2:]
     composites = [f"round{round_.number}.composite" for round_ in reversed(rounds)]
     columns = ["rank", "valid_seeds", *composites]
     columns += [name + suffix for name in shown[:2] for suffix in ("", ".sd")]

@@ -1,8 +1,11 @@
 """What MLflow should show of a record, as pure functions. `mirror` writes and checks it."""
 
+import json
 from collections import defaultdict
 from dataclasses import dataclass, field
 
+from oneread.protocol import gates
+from oneread.protocol.certainty import Certainty
 from oneread.protocol.declaration import SEARCH
 from oneread.protocol.events import Version
 from oneread.protocol.score import Row, summarise, why_left_out
@@ -31,19 +34,34 @@ def title(group: str, candidate: str) -> str:
 
 def order(state: State) -> list[str]:
     """The finalists as the latest round ranks them, then the rest as discovery did."""
-    rounds = state.rounds[-1:] + state.rounds[:1]
+    rounds = state.rankings[-1:] + state.rankings[:1]
     return list(dict.fromkeys(s.candidate for round_ in rounds for s in round_.standings))
 
 
-def parents(state: State) -> dict[str, Parent]:
-    """By run id. An arm that an amendment replaced keeps its run if it has results."""
+def selection_tags(sure: Certainty | None, candidate: str) -> dict[str, str]:
+    """For the leader. `verify` compares them, so they hold no sentence that might be reworded."""
+    if sure is None or sure.leader != candidate:
+        return {}
+    facts = {"verdict": sure.word, "separated": str(sure.separated).lower()}
+    facts |= {"confidence": json.dumps(sure.confidence)}
+    facts |= {"rivals": json.dumps(sure.rivals, ensure_ascii=False)}
+    return {f"oneread.{key}": as_tag(value) for key, value in facts.items()}
+
+
+def parents(state: State, first_release: bool = False) -> dict[str, Parent]:
+    """By run id. An arm that an amendment replaced keeps its run if it has results.
+    With `first_release`, as that wrote them; a study keeps those until it next changes."""
     arms = state.arms | {arm_of(r.cell): None for r in state.results.values()}
     metrics = _metrics(state)
+    shown = state.rankings and not first_release
+    sure = state.certainty(state.rankings[-1].number) if shown else None
     found = {}
     for arm in arms:
         group, name, _ = arm
         current = arm in state.arms
         tags = {KIND: "candidate", "oneread.candidate": name} | labels(state)
+        if current and group == SEARCH:
+            tags |= selection_tags(sure, name)
         found[state.run_id(*arm)] = Parent(
             name=title(group if current else "superseded", name),
             tags=tags | {"oneread.group": group if current else "superseded"},
@@ -58,9 +76,9 @@ def _metrics(state: State) -> dict[Arm, dict[str, float]]:
     pools: dict[tuple[str, str], list[Row]] = {}
     metrics: dict[tuple[str, str], dict[str, float]] = defaultdict(dict)
     rows, score = state.rows(), state.declaration.score
-    for round_ in state.rounds:
+    for round_ in state.rankings:
         for name in round_.pool:
-            seen = (rows[name, seed] for seed in range(round_.seeds))
+            seen = (rows[name, seed] for seed in round_.seeds_of(name))
             pools[SEARCH, name] = [row for row in seen if why_left_out(row, score) is None]
         for place, standing in enumerate(round_.standings, 1):
             # Each round has its own pool of z-scores, so each has columns of its own.
@@ -76,7 +94,7 @@ def _metrics(state: State) -> dict[Arm, dict[str, float]]:
             state.gated and comparison is state.declaration.gate
         ):
             for row in (result.row for result in state.valid(comparison.group)):
-                if row.seed < comparison.seeds:
+                if row.seed in state.declaration.seeds.numbers(comparison.seeds):
                     pools.setdefault((comparison.group, row.candidate), []).append(row)
     for place_, pool in pools.items():
         metrics[place_]["valid_seeds"] = float(len(pool))
@@ -85,7 +103,7 @@ def _metrics(state: State) -> dict[Arm, dict[str, float]]:
     return {arm: metrics[arm[:2]] for arm in state.arms}
 
 
-def version_tags(state: State, version: Version) -> dict[str, str]:
+def version_tags(state: State, version: Version, first_release: bool = False) -> dict[str, str]:
     tags = labels(state) | {f"sha256.{part}": digest for part, digest in version.digests.items()}
     facts = {
         "stage": state.stage_of(version),
@@ -100,10 +118,16 @@ def version_tags(state: State, version: Version) -> dict[str, str]:
     verdicts = [v for c in state.concluded.values() if version in c.versions for v in c.verdicts]
     if state.lock and version == state.lock.version:
         verdicts = state.lock.verdicts
+        if not first_release:
+            verdicts = gates.qualified(state, verdicts)
         facts |= {"override": state.lock.override} if state.lock.override else {}
     for verdict in verdicts:
-        word = "passed" if verdict.passed else "overridden"
-        facts[f"gate.{verdict.gate.replace(' ', '_')}"] = f"{word}: {verdict.detail}"
+        word = gates.outcome(verdict, "overridden")
+        facts[f"gate.{verdict.gate.replace(' ', '_')}"] = (
+            f"{word}: {verdict.note or verdict.detail}"
+        )
+    if state.finalists and version == state.finalists[0] and not first_release:
+        tags |= selection_tags(state.certainty(), version.cell.candidate)
     if result := state.evaluations.get(version.key):
         facts |= {
             f"target.{names.metric_key(name)}": repr(value)
@@ -113,8 +137,10 @@ def version_tags(state: State, version: Version) -> dict[str, str]:
     return tags | {f"oneread.{key}": as_tag(value) for key, value in facts.items()}
 
 
-def aliases(state: State) -> dict[str, int]:
+def aliases(state: State, with_selected: bool) -> dict[str, int]:
     """On the study's own model. A comparison's model has many Locked versions, and no alias."""
     if state.lock is None:
         return {}
-    return {names.EVALUATED if state.result else names.LOCKED: state.lock.version.number}
+    stage = names.EVALUATED if state.result else names.LOCKED
+    given = [stage, names.SELECTED] if with_selected else [stage]
+    return dict.fromkeys(given, state.lock.version.number)

@@ -33,6 +33,11 @@ _EXPERIMENT = _frozen("experiment", "experiment_id")
 _RESERVED = _starts("lower(ROW.key)", *names.RESERVED)
 _MLFLOWS = f"{_starts('ROW.key', 'mlflow.')} AND ROW.key <> '{names.NOTE}'"
 _STAGE_ALIAS = f"lower(ROW.alias) IN ('{names.LOCKED}', '{names.EVALUATED}')"
+_SELECTED = f"lower(ROW.alias) = '{names.SELECTED}'"
+_GAVE_SELECTED = (
+    "EXISTS (SELECT 1 FROM model_version_tags t "
+    f"WHERE t.name = ROW.name AND t.key = '{names.HAS_SELECTED}')"
+)
 _VERSION_COLUMNS = ("name", "version", "source", "storage_location", "run_id", "current_stage")
 _OF_FROZEN_MODEL = (
     "EXISTS (SELECT 1 FROM logged_models m JOIN oneread_frozen f "
@@ -74,7 +79,16 @@ _RULES: list[tuple[str, tuple[str, ...], str]] = [
     ("registered_model_tags", ("INSERT", "UPDATE"), _HIDING),
     ("model_version_tags", ("INSERT", "UPDATE"), f"({_OF_VERSION} OR {_HIDING})"),
     ("model_version_tags", ("DELETE",), f"({_OF_VERSION})"),
-    ("registered_model_aliases", _ALL, f"{_MODEL} AND {_STAGE_ALIAS}"),
+    (
+        "registered_model_aliases",
+        ("INSERT", "UPDATE"),
+        f"{_MODEL} AND ({_STAGE_ALIAS} OR {_SELECTED})",
+    ),
+    (
+        "registered_model_aliases",
+        ("DELETE",),
+        f"{_MODEL} AND ({_STAGE_ALIAS} OR {_SELECTED} AND {_GAVE_SELECTED})",
+    ),
 ]
 
 

@@ -34,10 +34,15 @@ def update(tx: Writing, state: State, appended: list[events.Event]) -> None:
             model = names.comparison_model(state.study, event.comparison.name)
             if not tx.is_frozen("model", model):
                 _create_model(tx, model)
-    if any(isinstance(event, _CHANGE_RUNS) for event in appended):
+    if any(map(_changes_runs, appended)):
         _sync_runs(tx, state)
     if any(isinstance(event, _CHANGE_VERSIONS) for event in appended):
         _sync_versions(tx, state)
+
+
+def _changes_runs(event: events.Event) -> bool:
+    interim = isinstance(event, events.Ranked) and event.round.interim
+    return isinstance(event, _CHANGE_RUNS) and not interim
 
 
 def create_experiment(tx: Writing, study: str) -> int:
@@ -103,23 +108,46 @@ def _start_in_rank_order(tx: Writing, state: State, parents: dict[str, Parent]) 
 
 
 def _sync_versions(tx: Writing, state: State) -> None:
+    taken = any(map(names.resembles_selected, _aliases(tx, state.study)))
+    with_selected = gave_selected(tx, state.study) or not taken
     for version in state.versions.values():
         place = {"name": version.model, "version": version.number}
         if _version_row(tx, version) is None:
             times = dict.fromkeys(["creation_time", "last_updated_time"], runs.now())
             tx.connection.execute(tables.versions.insert(), place | _columns(version) | times)
-        actual, expected = version_tags(tx, version), projection.version_tags(state, version)
+        actual, expected = version_tags(tx, version), _tags(state, version, with_selected)
         if actual != expected:
             reserved = _of(tables.version_tags, version) & tables.version_tags.c.key.in_(actual)
             tx.connection.execute(tables.version_tags.delete().where(reserved))
             rows = [place | {"key": key, "value": value} for key, value in expected.items()]
             tx.connection.execute(tables.version_tags.insert(), rows)
     alias = tables.aliases.c
-    stages = (alias.name == state.study) & alias.alias.in_([names.LOCKED, names.EVALUATED])
+    own = [names.LOCKED, names.EVALUATED, *([names.SELECTED] if with_selected else [])]
+    stages = (alias.name == state.study) & alias.alias.in_(own)
     tx.connection.execute(tables.aliases.delete().where(stages))
-    for name, number in projection.aliases(state).items():
+    for name, number in projection.aliases(state, with_selected).items():
         row = {"name": state.study, "alias": name, "version": number}
         tx.connection.execute(tables.aliases.insert(), row)
+
+
+def _tags(state: State, version: Version, with_selected: bool) -> dict[str, str]:
+    tags = projection.version_tags(state, version)
+    if with_selected and state.lock and version == state.lock.version:
+        tags[names.HAS_SELECTED] = names.SELECTED
+    return tags
+
+
+def gave_selected(tx: Reading, model: str) -> bool:
+    """Whether this model's alias `selected` is oneread's."""
+    tag = tables.version_tags.c
+    query = sa.select(1).where(tag.name == model, tag.key == names.HAS_SELECTED)
+    return bool(tx.connection.scalar(query))
+
+
+def _aliases(tx: Reading, model: str) -> dict[str, int]:
+    alias = tables.aliases.c
+    rows = tx.connection.execute(sa.select(alias.alias, alias.version).where(alias.name == model))
+    return {row.alias: row.version for row in rows}
 
 
 def version_tags(tx: Reading, version: Version) -> dict[str, str]:
@@ -139,15 +167,19 @@ def disagreements(tx: Reading, state: State) -> Iterator[str]:
         experiment.artifact_location,
     ):
         yield "the MLflow experiment was renamed, moved or deleted"
+    first_written = projection.parents(state, first_release=True)
     for run_id, parent in projection.parents(state).items():
-        for difference in _departures(run_content.read(tx, run_id), parent):
-            yield f"the parent run of {parent.name} ({run_id}): {difference}"
+        content = run_content.read(tx, run_id)
+        if _departures(content, first_written[run_id]):
+            for difference in _departures(content, parent):
+                yield f"the parent run of {parent.name} ({run_id}): {difference}"
+    with_selected = gave_selected(tx, state.study)
     for version in state.versions.values():
         row = _version_row(tx, version)
         found = digests.differences(_columns(version), dict(row)) if row else ["it was deleted"]
-        tags = digests.differences(
-            projection.version_tags(state, version), version_tags(tx, version)
-        )
+        actual, tags = version_tags(tx, version), []
+        if actual != projection.version_tags(state, version, first_release=True):
+            tags = digests.differences(_tags(state, version, with_selected), actual)
         for difference in found + [f"the tag {text}" for text in tags if row]:
             yield f"model version {version.key}: {difference}"
     for model in {state.study} | {version.model for version in state.versions.values()}:
@@ -167,10 +199,13 @@ def _model_disagreements(tx: Reading, state: State, model: str) -> Iterator[str]
     for number in tx.connection.scalars(numbers):
         if f"{model}/{number}" not in state.versions:
             yield f"model version {model}/{number} is not in the ledger"
-    alias = tables.aliases.c
-    rows = tx.connection.execute(sa.select(alias.alias, alias.version).where(alias.name == model))
-    actual = {name: number for name, number in rows if names.resembles_a_stage(name)}
-    expected = projection.aliases(state) if model == state.study else {}
+    with_selected = gave_selected(tx, model)
+    actual = {
+        name: number
+        for name, number in _aliases(tx, model).items()
+        if names.resembles_a_stage(name) or (with_selected and names.resembles_selected(name))
+    }
+    expected = projection.aliases(state, with_selected) if model == state.study else {}
     for difference in digests.differences(expected, actual):
         yield f"the registered model {model}: the alias {difference}"
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from oneread.errors import OnereadError
+from oneread.errors import OnereadError, VerificationError
 from oneread.platform import digests, disk
 from oneread.platform.disk import inside
 from oneread.platform.values import Value, added
@@ -26,8 +26,8 @@ from oneread.reporting.table import Table
 from oneread.reporting.views import aggregate, attachments, comparisons, planning, results
 
 FORMAT = 1
-REDACTED_FORMAT = 2
-"""Of a release with redacted config values, which the first oneread cannot read."""
+NEWER_FORMAT = 2
+"""Of a release that the first oneread would misjudge, as one with redacted config values."""
 MANIFEST, SUMS = "manifests/release.json", "SHA256SUMS"
 SIGNATURE, PUBLIC_KEY = "release.sig", "release.pub"
 LOCKED_CONFIG, ENVIRONMENT = "configs/locked.json", "environment/requirements.txt"
@@ -60,10 +60,32 @@ class Manifest(Value):
     """Those from which config values were taken out."""
     redacted_entries: dict[str, str] = added({})
     """The digests of the ledger entries from which they were taken out, as they are shown."""
+    selection: str
+    """The rule's name. This and what follows are as in `status`."""
+    confidence: float | None
+    separated: bool
+    rivals: list[str]
+    verdict: str
 
     @property
     def edited(self) -> list[str]:
         return edited_files(self.redacted, self.redacted_files)
+
+
+def selection_of(state: State) -> dict[str, Any]:
+    """What a manifest says of the selection, apart from the sentence, whose words may change."""
+    sure = state.certainty()
+    if sure is None:
+        raise VerificationError("the ledger has a lock and no leader")
+    said = sure.model_dump(include={"confidence", "separated", "rivals"})
+    return {"selection": state.declaration.selection} | said
+
+
+def format_of(state: State, read: ReadFile) -> int:
+    """The first oneread then asks for an upgrade, where it would report wrong figures."""
+    now, then = (derived(state, read, first_release) for first_release in (False, True))
+    same = all(table.csv() == then[name].csv() for name, table in now.items())
+    return FORMAT if same else NEWER_FORMAT
 
 
 def is_release(folder: Path) -> bool:
@@ -85,15 +107,17 @@ def with_files(state: State) -> list[events.Frozen]:
     return [*state.evaluations.values(), *([episodes] if episodes else [])]
 
 
-def derived(state: State, read: ReadFile) -> dict[str, Table]:
+def derived(state: State, read: ReadFile, first_release: bool = False) -> dict[str, Table]:
     """Every table of a release, from the ledger and the per-unit results alone."""
     found = {"results/cells.csv": aggregate.from_state(state)}
     found |= {
-        f"tables/round-{r.number}.csv": results.ranking(state, r) for r in state.selection().rounds
+        f"tables/round-{r.number}.csv": results.ranking(state, r)
+        for r in state.selection().rounds
+        if not r.interim
     }
     for comparison in state.all_comparisons:
-        table = comparisons.table(state, comparison, read)
-        columns = [name for name in table.columns if name != "differences"]
+        table = comparisons.table(state, comparison, read, first_release)
+        columns = [name for name in table.columns if name not in ("differences", "seeds_vary")]
         found[f"tables/comparison-{comparison.name}.csv"] = table.only(*columns)
     if result := state.result:
         found["tables/target.csv"] = results.result(
@@ -121,9 +145,9 @@ def model_digests(listing: digests.Listing) -> dict[str, str]:
     return digests.of_parts(listing | {"config.json": listing.get(LOCKED_CONFIG, "")})
 
 
-def stale_tables(folder: Path, state: State) -> Iterator[str]:
+def stale_tables(folder: Path, state: State, first_release: bool = False) -> Iterator[str]:
     """Figures are compared as numbers, so that a later release may lay its tables out otherwise."""
-    for name, table in derived(state, reader(folder)).items():
+    for name, table in derived(state, reader(folder), first_release).items():
         path = inside(folder, name)
         stored, fresh = _rows(path.read_text("utf-8") if path.exists() else ""), _rows(table.csv())
         if len(stored) != len(fresh):
@@ -172,7 +196,7 @@ def examine(folder: Path) -> Findings:
         if stored != digests.sha256sum(signed):
             found += digests.differences(expected, signed) or [f"{SUMS} changed"]
         manifest = json.loads((folder / MANIFEST).read_bytes())
-        if manifest["format"] > REDACTED_FORMAT:
+        if manifest["format"] > NEWER_FORMAT:
             newer = f"format {manifest['format']} is from a newer oneread; upgrade"
             return Findings([*found, newer])
         pinned = dict(manifest.get("redacted_entries", {}))
@@ -189,7 +213,12 @@ def examine(folder: Path) -> Findings:
         redacted = edited_files(manifest.get("redacted", []), manifest.get("redacted_files", []))
         found += whole.problems
         found += _departures(as_recorded(listing, state, redacted), state)
-        found += stale_tables(folder, state)
+        first_release = "selection" not in manifest
+        if not first_release:
+            due = selection_of(state)
+            said = {key: manifest.get(key) for key in due}
+            found += [f"{MANIFEST}: {text}" for text in digests.differences(due, said)]
+        found += stale_tables(folder, state, first_release)
     except (OSError, ValueError, LookupError, TypeError, csv.Error, OnereadError) as error:
         return Findings([*found, f"the release cannot be read: {error!s:.200}"])
     unchecked = list(whole.unchecked)

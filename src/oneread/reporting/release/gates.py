@@ -202,6 +202,12 @@ def judge(release: Assembled) -> list[Verdict]:
     return verdicts
 
 
+def qualified(verdicts: list[Verdict], anonymous: bool) -> list[Verdict]:
+    """For a reader: licences are only declared, and a named release has no anonymity to test."""
+    untested = {"licences"} if anonymous else {"licences", "anonymity"}
+    return [v.replace(tested=False) if v.passed and v.gate in untested else v for v in verdicts]
+
+
 def _locked(release: Assembled) -> Version:
     assert release.state.lock
     return release.state.lock.version

@@ -31,7 +31,7 @@ def round_png(round_: Round, simulated: bool) -> bytes:
     axes.set_ylim(len(shown) - 0.5, -0.5)
     axes.set_xlabel("composite, lower is better (dots: seeds; bar: mean)", fontsize=9)
     part = f"best {len(shown)} of " if len(shown) < len(round_.standings) else ""
-    title = f"Round {round_.number}: {part}{len(round_.standings)} ranked on {round_.seeds} seeds"
+    title = f"Round {round_.number}: {part}{len(round_.standings)} ranked on {round_.seeds_each}"
     axes.set_title(marked(title, simulated), loc="left", fontsize=10)
     axes.tick_params(labelsize=9)
     axes.spines[["top", "right"]].set_visible(False)

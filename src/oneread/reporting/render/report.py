@@ -3,6 +3,7 @@
 from typing import Any
 
 from oneread.platform.words import count, marked, some
+from oneread.protocol import gates
 from oneread.protocol.declaration import GATE, Comparison
 from oneread.protocol.events import Evaluated, ReadFile, Verdict
 from oneread.protocol.openings import entries_about
@@ -12,13 +13,13 @@ from oneread.reporting.render.page import Page
 from oneread.reporting.table import Table, show
 from oneread.reporting.views import (
     attachments,
-    certainty,
     comparisons,
     failures,
     identities,
     isolation,
     limits,
     planning,
+    resampling,
     results,
     statistics,
     timeline,
@@ -28,6 +29,12 @@ from oneread.reporting.views.study import StudyView
 
 _MOST_FILES = 8
 _MOST_ROWS = 40
+_RULES = {
+    "fixed": "Each round standardises within its own pool, so composites of different rounds "
+    "cannot be compared.",
+    "race": "This was a race: each round gave seeds to the leader and its closest rivals, on "
+    "scales fixed at the start. Its first and last rounds are shown.",
+}
 
 
 def render(view: StudyView) -> dict[str, bytes]:
@@ -36,7 +43,7 @@ def render(view: StudyView) -> dict[str, bytes]:
     page = Page(marked(f"{state.study}: selection and held-out result", view.status.simulated))
     _verdict(page, view.status, len(state.declaration.candidates))
     page.heading("Timeline")
-    steps = [e for e in entries_about(state, past) if e.kind not in timeline.ROUTINE]
+    steps = [e for e in entries_about(state, past) if not timeline.is_routine(e)]
     rows = [
         {"when (UTC)": e.at[:16].replace("T", "\xa0").replace("-", "\u2011"), "entry": e.seq}
         | {"who": e.user, "event": e.kind, "detail": timeline.say(e)}
@@ -73,7 +80,11 @@ def _verdict(page: Page, status: Status, candidates: int) -> None:
     if not status.gates:
         page.text(f"No model is locked. The study is at the stage {status.stage}.", "lead")
     else:
-        how = "through every gate" if all(v.passed for v in status.gates) else "by override"
+        how = "through every gate"
+        if not all(v.passed for v in status.gates):
+            how = "by override"
+        elif not all(v.tested for v in status.gates):
+            how += " that had something to test"
         text = (
             f"{status.winner} was selected from {count(candidates, 'candidate')} in "
             f"{count(status.runs, 'run')} on source data, and its seed {status.seed} was locked "
@@ -88,6 +99,8 @@ def _verdict(page: Page, status: Status, candidates: int) -> None:
         if status.attempts > status.openings:
             opened += f", in {status.attempts} attempts"
         page.text(f"{text}The target has {opened}.", "lead")
+    if status.verdict:
+        page.text(status.verdict, "lead")
     page.bullets(status.caveats)
     if status.isolation:
         page.text(isolation.SENTENCES[status.isolation])
@@ -102,11 +115,12 @@ def _verdict(page: Page, status: Status, candidates: int) -> None:
     if status.target is not None:
         source_test = status.source_test or {}
         page.table(results.result(status.target, source_test, bool(status.post_selection)))
+        page.text(results.SOURCE_TEST, "note")
     page.table(_verdicts(status.gates, "overridden"))
 
 
 def _verdicts(verdicts: list[Verdict], otherwise: str) -> Table:
-    rows = [(v.gate, "passed" if v.passed else otherwise, v.detail) for v in verdicts]
+    rows = [(v.gate, gates.outcome(v, otherwise), v.note or v.detail) for v in verdicts]
     return Table.of([dict(zip(("gate", "verdict", "detail"), row, strict=True)) for row in rows])
 
 
@@ -116,12 +130,11 @@ def _rounds(page: Page, state: State) -> None:
     terms = [f"{weight:g} z({name})" for name, weight in score.weights.items()]
     terms += [f"{penalty:g} {name}" for name, penalty in score.penalties.items()]
     page.text(
-        f"Composite = {' + '.join(terms)}; lower is better. Each round standardises within its own "
-        "pool, so composites of different rounds cannot be compared. Metrics are means over "
-        "valid seeds."
+        f"Composite = {' + '.join(terms)}; lower is better. {_RULES[state.declaration.selection]} "
+        "Metrics are means over valid seeds."
     )
-    for round_ in state.rounds:
-        page.heading(f"Round {round_.number}: {count(round_.seeds, 'seed')}", 3)
+    for round_ in state.rankings:
+        page.heading(f"Round {round_.number}: {round_.seeds_each}", 3)
         if round_.standings:
             page.figure(
                 plots.round_png(round_, state.declaration.simulated),
@@ -131,8 +144,8 @@ def _rounds(page: Page, state: State) -> None:
             *results.RANK_COLUMNS, *list(score.weights)[:4]
         )
         page.table(ranking, most=30)
-    if state.rounds and state.rounds[-1].standings:
-        page.text(certainty.sentence(state, state.rounds[-1]))
+    if state.rounds and resampling.applies(state.rounds[-1]):
+        page.text(resampling.sentence(state, state.rounds[-1]))
     page.heading("Invalid runs")
     if (left_out := results.left_out(state)).rows:
         page.table(left_out)

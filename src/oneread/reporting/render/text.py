@@ -4,7 +4,7 @@ import shlex
 from typing import TYPE_CHECKING
 
 from oneread.platform import digests
-from oneread.platform.words import count, marked
+from oneread.platform.words import count, lead, marked
 from oneread.protocol import gates
 from oneread.protocol.outcome import Failure
 from oneread.reporting.table import Table
@@ -28,8 +28,9 @@ def status(status: Status) -> str:
             openings += f", in {status.attempts} attempts"
         lines.append(f"  {runs} accepted; the target has {openings}")
     for number, round_ in enumerate(status.rounds, 1):
-        seeds = count(round_.seeds, "seed")
-        lines.append(f"  Round {number}: {round_.leader or 'nobody'} leads at {seeds}")
+        if not round_.interim or number == len(status.rounds):
+            said = lead([round_.leader, *round_.tied] if round_.leader else [])
+            lines.append(f"  Round {number}: {said} at {count(round_.seeds, 'seed')}")
     for run in status.running:
         lines.append(
             f"  Running: {run.name}" + ("" if run.step is None else f", at step {run.step}")
@@ -37,13 +38,16 @@ def status(status: Status) -> str:
     if status.isolation:
         lines.append(f"  {isolation.SENTENCES[status.isolation]}")
     lines += _failures(status.failures)
+    if status.verdict:
+        unfinished = status.stage == "Searching"
+        lines.append(f"\n{'So far: ' if unfinished else ''}{status.verdict}")
     if status.gates and status.digests:
         lines += [f"\nLocked: {status.winner}, seed {status.seed}", gates.lines(status.gates)]
         for part, digest in status.digests.items():
             lines.append(f"  sha256.{part:<10} {'none' if digest == digests.NOTHING else digest}")
     if status.target is not None:
         table = results.result(status.target, status.source_test or {}, bool(status.post_selection))
-        lines += [marked("\nTarget result", status.simulated), table.text()]
+        lines += [marked("\nTarget result", status.simulated), table.text(), results.SOURCE_TEST]
     if status.caveats:
         lines += ["", *(f"Note: {caveat}" for caveat in status.caveats)]
     return "\n".join(lines)
@@ -70,19 +74,25 @@ def _failures(failed: list[Failure]) -> list[str]:
     ]
 
 
-def ranking(view: StudyView, number: int | None) -> str:
-    from oneread.reporting.views import certainty
+def ranking(view: StudyView, number: int | None, with_verdict: bool = True) -> str:
+    from oneread.reporting.views import resampling
 
     round_ = results.round_of(view.state, number)
     if round_ is None:
         return "No round is complete yet."
-    heading = f"Round {round_.number}, seeds 0 to {round_.seeds - 1}"
+    seeds = f"seeds {round_.first} to {round_.first + round_.seeds - 1}"
+    if round_.counts:
+        seeds = "those still racing" if round_.interim else f"seeds from {round_.first}"
+    heading, resampled = f"Round {round_.number}, {seeds}", resampling.applies(round_)
+    columns = [*results.RANK_COLUMNS, *(["win_share"] if resampled else []), *_metrics(view)]
     lines = [
         f"{marked(heading, view.status.simulated)}; a lower composite is better",
-        view.ranking(number).only(*results.RANK_COLUMNS, "win_share", *_metrics(view)).text(),
+        view.ranking(number).only(*columns, "verdict").text(),
     ]
-    if round_.standings:
-        lines.append(certainty.sentence(view.state, round_))
+    if with_verdict and (sure := view.state.certainty(round_.number)):
+        lines.append(sure.sentence)
+    if resampled:
+        lines.append(resampling.sentence(view.state, round_))
     ranked = {standing.candidate for standing in round_.standings}
     if unranked := [name for name in round_.pool if name not in ranked]:
         lines.append(f"Unranked, with too few valid seeds: {', '.join(unranked)}")
@@ -120,7 +130,7 @@ def ledger(table: Table, with_routine: bool) -> tuple[str, int]:
 
 
 def release(manifest: "Manifest") -> str:
-    lines = [gates.lines(manifest.gates), "What no program can check:"]
+    lines = [gates.lines(manifest.gates), manifest.verdict, "What no program can check:"]
     for name, attestation in manifest.attestations.items():
         word = "attested" if attestation.attested else "NOT attested"
         lines.append(f"  {name} ({word}): {attestation.statement}")

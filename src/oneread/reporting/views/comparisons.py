@@ -24,10 +24,13 @@ Values = dict[str, dict[Any, dict[str, float]]]
 NOTE = (
     "A difference is the arm's value less the control's (the first row), on the same seed or unit. "
     "Arrows show which way is better. The interval is a percentile bootstrap, and p is from the "
-    "exact sign-flip test, which cannot go below the least p on one side with this many pairs."
+    "exact sign-flip test, which cannot go below the least p on one side with this many pairs. "
+    "Where neither arm varies with the seed, there is no test over seeds; one over the target's "
+    f"rows or runs needs `evaluate` to write {UNITS}."
 )
 
 _HEADLINES = 2
+_TEST = ("low", "high", "wins", "p_one_sided", "p_two_sided", "smallest_p")
 
 
 def on_validation(state: State, comparison: Comparison) -> Values:
@@ -46,8 +49,11 @@ def on_target(state: State, comparison: Comparison) -> list[tuple[str, int, Eval
     ]
 
 
-def table(state: State, comparison: Comparison, read: ReadFile) -> Table:
-    """A row for each setting (`on`), metric and arm."""
+def table(
+    state: State, comparison: Comparison, read: ReadFile, first_release: bool = False
+) -> Table:
+    """A row for each setting (`on`), metric and arm. The first release also tested over seeds
+    that do not vary, and `verify` recomputes its tables."""
     settings = {"validation": on_validation(state, comparison)}
     evaluated = on_target(state, comparison)
     if evaluated:
@@ -57,13 +63,26 @@ def table(state: State, comparison: Comparison, read: ReadFile) -> Table:
         settings["target units"] = _by_unit(state, evaluated, read)
     late = any(result.post_selection for *_, result in evaluated)
     aim = partial(directions.aim, weights=state.declaration.score.weights, higher=comparison.higher)
-    return Table.of(
-        [
-            {"on": on, "post_selection": late and on != "validation"} | row
-            for on, values in settings.items()
-            for row in contrast(values, aim)
-        ]
-    )
+    rows = []
+    for on, values in settings.items():
+        found = contrast(values, aim)
+        if on != "target units" and not first_release:
+            found = [_without_empty_test(row, values) for row in found]
+        rows += [{"on": on, "post_selection": late and on != "validation"} | row for row in found]
+    return Table.of(rows)
+
+
+def _without_empty_test(row: dict[str, Any], values: Values) -> dict[str, Any]:
+    """Five seeds of two deterministic models are one observation, and not five wins."""
+    if row.get("pairs", 0) < 2:
+        return row
+    for arm in (next(iter(values)), row["arm"]):
+        series = [values[arm][seed][row["metric"]] for seed in row["differences"]]
+        if not math.isclose(min(series), max(series), rel_tol=1e-12):
+            return row
+    # Between equal arms the figures claim nothing, and programs have always found them there.
+    dropped = dict.fromkeys(_TEST) if row["difference"] else {}
+    return row | dropped | {"seeds_vary": False}
 
 
 def contrast(
@@ -111,9 +130,8 @@ def headline(state: State, full: Table, every_metric: bool = False) -> dict[str,
         metrics = list(dict.fromkeys(row["metric"] for row in moved or rows))
         weighted = [name for name in state.declaration.score.weights if name in metrics]
         shown = list(dict.fromkeys(weighted + metrics))[: None if every_metric else _HEADLINES]
-        found[on] = Table.of(
-            [_readable_row(r) for name in shown for r in rows if r["metric"] == name]
-        )
+        made = Table.of([_readable_row(r) for name in shown for r in rows if r["metric"] == name])
+        found[on] = Table(made.rows, sorted(made.columns, key=lambda name: name == "note"))
     return found
 
 
@@ -125,6 +143,8 @@ def _readable_row(row: dict[str, Any]) -> dict[str, Any]:
     }
     if "pairs" not in row:
         return shown
+    if row.get("seeds_vary") is False:
+        return shown | {"difference": row["difference"], "note": "no test: seeds do not vary"}
     return shown | {
         "difference": row["difference"],
         "95 % interval": row["low"]

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from oneread.platform.words import count, some
+from oneread.platform.words import count, listing, some
 from oneread.protocol.events import ReadFile
 from oneread.protocol.openings import TargetHistory
 from oneread.protocol.state import State
-from oneread.reporting.views import certainty, comparisons, planning, results
+from oneread.reporting.views import comparisons, planning, results
 
 
 def of(state: State, past: TargetHistory, read: ReadFile) -> Iterator[str]:
@@ -25,11 +25,12 @@ def of(state: State, past: TargetHistory, read: ReadFile) -> Iterator[str]:
         if state.result.post_selection:
             yield "A blind result: the target had been seen before this read."
     yield "That the result carries over to other data: there is one source and one target."
-    if state.rounds and (last := state.rounds[-1]).standings:
-        share = certainty.win_shares(last, state.declaration.top)[last.standings[0].candidate]
-        if share < 0.95:
-            yield f"That {last.leader} is truly the best: it wins {share:.0%} of seed resamples."
-        if len(state.rounds) == 1 or last.leader in results.identical_seeds(state):
+    if sure := state.certainty():
+        if not sure.separated:
+            rivals = f" from {listing(sure.rivals)}" if sure.rivals else ""
+            yield f"That {sure.leader} is truly the best: it was not separated{rivals}."
+        yield "That the order holds on other validation data: only the seeds were varied."
+        if len(state.rounds) == 1 or sure.leader in results.identical_seeds(state):
             yield "That the leader is stable: seeds were not added, or made no difference."
         yield "Unbiased validation figures for the winner, which was chosen on them."
     if not any(comparisons.on_target(state, c) for c in state.comparisons.values()):

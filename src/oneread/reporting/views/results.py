@@ -4,6 +4,7 @@ from typing import Any
 
 from oneread.errors import InputError
 from oneread.platform.values import flatten
+from oneread.protocol.certainty import Certainty
 from oneread.protocol.declaration import SEARCH
 from oneread.protocol.score import Round, Row, summarise, why_left_out
 from oneread.protocol.state import State, arm_of
@@ -11,6 +12,11 @@ from oneread.reporting.table import Table
 
 RUN_COLUMNS = ("candidate", "seed", "run_id", "valid", "reason")
 RANK_COLUMNS = ("candidate", "composite", "composite_sd", "valid_seeds")
+SOURCE_TEST = (
+    "source_test is the same evaluation on the source: on the files that the study names for its "
+    "rehearsal, or else on all of them. Unless the task keeps those rows out of training, it is a "
+    "score on the training set, and no test score."
+)
 
 
 def round_of(state: State, number: int | None) -> Round | None:
@@ -25,10 +31,10 @@ def round_of(state: State, number: int | None) -> Round | None:
 def runs(state: State, group: str = SEARCH, round_: Round | None = None) -> Table:
     """A row for each accepted result, with its metrics and then its config."""
     configs = {arm: flatten(c.config, "config.") for arm, c in state.arms.items()}
-    pool, rows = set(round_.pool if round_ else ()), []
+    ranked, rows = set(round_.cells if round_ else ()), []
     for result in state.accepted(group):
         cell = result.cell
-        if round_ and (cell.candidate not in pool or cell.seed >= round_.seeds):
+        if round_ and (cell.candidate, cell.seed) not in ranked:
             continue
         reason = why_left_out(result.row, state.declaration.score_of(group))
         values = (cell.candidate, cell.seed, result.run_id, reason is None, reason)
@@ -58,6 +64,15 @@ def ranking(state: State, round_: Round | None) -> Table:
     return Table.of(rows, *RANK_COLUMNS)
 
 
+def verdicts(sure: Certainty | None) -> dict[str, dict[str, Any]]:
+    """A ranking's further columns, for the leader and its rivals."""
+    if sure is None:
+        return {}
+    found: dict[str, dict[str, Any]] = {name: {"verdict": "rival"} for name in sure.rivals}
+    found |= {name: {"verdict": "tied"} for name in sure.tied}
+    return found | {sure.leader: {"verdict": sure.word, "leader_confidence": sure.confidence}}
+
+
 def left_out(state: State, round_: Round | None = None) -> Table:
     rows = [row for row in runs(state, round_=round_).rows if not row["valid"]]
     return Table(rows, ["candidate", "seed", "reason"])
@@ -73,7 +88,7 @@ def identical_seeds(state: State) -> list[str]:
 
 
 def result(target: dict[str, float], source_test: dict[str, float], post_selection: bool) -> Table:
-    """The target's metrics beside those of the rehearsal on the source: the transfer gap."""
+    """The target's metrics beside those of the rehearsal on the source."""
     heading = "target (post-selection)" if post_selection else "target"
     rows = [{"metric": k, heading: v, "source_test": source_test.get(k)} for k, v in target.items()]
     return Table.of(rows)

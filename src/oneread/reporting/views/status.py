@@ -1,17 +1,20 @@
 """Where a study stands, what qualifies its result, and what comes next."""
 
-from oneread.platform.values import Value
-from oneread.protocol import events
+from oneread.platform.values import Value, added
+from oneread.protocol import events, gates
 from oneread.protocol.openings import TargetHistory, pending_opening
 from oneread.protocol.outcome import Failure, Isolation, Running
 from oneread.protocol.rules.rule import objection
 from oneread.protocol.state import State
-from oneread.reporting.views import caveats
+from oneread.reporting.views import caveats, results
 
 
 class RoundSummary(Value):
     seeds: int
     leader: str | None
+    tied: list[str] = added([])
+    """Those with the leader's own mean."""
+    interim: bool = added(False)
 
 
 class Status(Value):
@@ -39,6 +42,14 @@ class Status(Value):
     failures: list[Failure] = []  # noqa: RUF012
     isolation: Isolation | None = None
     """What kept the cells from the target's plain files. None until there is a result."""
+    selection: str | None = None
+    """The rule's name. What follows is of the latest round's leader; see `Certainty`."""
+    confidence: float | None = None
+    separated: bool | None = None
+    rivals: list[str] = []  # noqa: RUF012
+    tied: list[str] = []  # noqa: RUF012
+    verdict: str | None = None
+    source_test_note: str | None = None
 
 
 def of(state: State, past: TargetHistory | None, running: list[Running], uri: str | None) -> Status:
@@ -49,13 +60,17 @@ def of(state: State, past: TargetHistory | None, running: list[Running], uri: st
     settled = state.finalists and not objection(state.rule, state.rounds)
     if version is None and state.finalists and settled:
         version = state.finalists[0]
+    sure = state.certainty()
     return Status(
         study=state.study,
         stage=state.stage,
         winner=version.cell.candidate if version else None,
         seed=version.cell.seed if version else None,
         runs=len(state.accepted()),
-        rounds=[RoundSummary(seeds=r.seeds, leader=r.leader) for r in state.rounds],
+        rounds=[
+            RoundSummary(seeds=r.seeds, leader=r.leader, tied=r.leaders[1:], interim=r.interim)
+            for r in state.rounds
+        ],
         openings=len(past.openings),
         attempts=len(past.openings) + len(past.resumptions),
         target=result.metrics if result else None,
@@ -63,12 +78,19 @@ def of(state: State, past: TargetHistory | None, running: list[Running], uri: st
         post_selection=result.post_selection if result else None,
         simulated=state.declaration.simulated,
         digests=version.digests if version else None,
-        gates=state.lock.verdicts if state.lock else [],
+        gates=gates.qualified(state, state.lock.verdicts) if state.lock else [],
         caveats=caveats.of(state, past),
         running=running,
         tracking_uri=uri,
         isolation=state.isolation,
         next=_next(state, bool(settled)),
+        selection=state.declaration.selection,
+        confidence=sure.confidence if sure else None,
+        separated=sure.separated if sure else None,
+        rivals=sure.rivals if sure else [],
+        tied=sure.tied if sure else [],
+        verdict=sure.sentence if sure else None,
+        source_test_note=results.SOURCE_TEST if result else None,
     )
 
 

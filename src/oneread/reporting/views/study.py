@@ -48,14 +48,20 @@ class StudyView:
         return queries.where(table, listed(where))
 
     def ranking(self, number: int | None = None) -> Table:
-        from oneread.reporting.views import certainty  # NumPy would slow `status` down
+        from oneread.reporting.views import resampling  # NumPy would slow `status` down
 
         round_ = results.round_of(self.state, number)
         table = results.ranking(self.state, round_)
         if round_ is None:
             return table
-        shares = certainty.win_shares(round_, self.state.declaration.top)
-        rows = [row | {"win_share": shares.get(row["candidate"])} for row in table.rows]
+        shares = {}
+        if resampling.applies(round_):
+            shares = resampling.win_shares(round_, self.state.declaration.top)
+        verdicts = results.verdicts(self.state.certainty(round_.number))
+        rows = [
+            row | {"win_share": shares.get(row["candidate"])} | verdicts.get(row["candidate"], {})
+            for row in table.rows
+        ]
         return Table.of(rows, *results.RANK_COLUMNS, "win_share")
 
     def identities(self, where: Sequence[str] = ()) -> Table:

@@ -12,6 +12,11 @@ from oneread.reporting.table import Table, show
 ROUTINE = (events.Accepted.kind, events.Published.kind)
 
 
+def is_routine(entry: Entry) -> bool:
+    event = entry.event
+    return entry.kind in ROUTINE or (isinstance(event, events.Ranked) and event.round.interim)
+
+
 def table(ledger: Iterable[Entry]) -> Table:
     columns = ["seq", "at", "user", "host", "study", "kind", "summary", "hash"]
     rows = [
@@ -45,15 +50,13 @@ def say(entry: Entry) -> str:
                 f", invalid: {event.invalid}" if event.invalid else ""
             )
         case events.Gated():
-            return (
-                _failures(event.verdicts)
-                or f"the task's {count(len(event.verdicts), 'check')} passed"
-            )
+            checks = count(sum(verdict.tested for verdict in event.verdicts), "check")
+            return _failures(event.verdicts) or f"the task's {checks} passed"
         case events.Ranked(round=r):
             pool = count(len(r.pool), "candidate")
-            return (
-                f"round {r.number}: {r.leader or 'nobody'} leads {pool} at {count(r.seeds, 'seed')}"
-            )
+            if len(r.leaders) > 1:
+                pool = f"among {pool}"
+            return f"round {r.number}: {r.headline} {pool} at {count(r.seeds, 'seed')}"
         case events.Refusal():
             return f"{event.action}: {_failures(event.verdicts) or event.reason.splitlines()[0]}"
         case events.Registered():

@@ -1,4 +1,4 @@
-"""How sure a round's lead is."""
+"""How a round's lead fares when its seeds are drawn again, or left out."""
 
 from collections.abc import Mapping
 
@@ -11,15 +11,19 @@ from oneread.protocol.state import State
 from oneread.reporting.views.statistics import RESAMPLES
 
 
+def applies(round_: Round) -> bool:
+    """Whether the candidates have the same seeds, and those make a difference."""
+    return not round_.counts and any(standing.composite_sd for standing in round_.standings)
+
+
 def win_shares(round_: Round, top: int) -> dict[str, float]:
     """How often each finalist has the best mean composite when the seeds are drawn again, with
     replacement and the same for all. A tie is shared."""
     finalists = round_.standings[:top]
     if not finalists:
         return {}
-    table = np.array(
-        [[s.by_seed.get(seed, np.nan) for seed in range(round_.seeds)] for s in finalists]
-    )
+    seeds = round_.seeds_of(finalists[0].candidate)
+    table = np.array([[s.by_seed.get(seed, np.nan) for seed in seeds] for s in finalists])
     even = np.full(round_.seeds, 1 / round_.seeds)
     draws = np.random.default_rng(0).multinomial(round_.seeds, even, RESAMPLES)
     counts = draws @ ~np.isnan(table).T
@@ -32,7 +36,7 @@ def win_shares(round_: Round, top: int) -> dict[str, float]:
 def upsets(round_: Round, rows: Mapping[tuple[str, int], Row], score: Score) -> dict[int, str]:
     """The seeds without which another candidate would lead, and who that would be."""
     found, pool = {}, round_.rows(rows)
-    for seed in range(round_.seeds if round_.seeds > 1 else 0):
+    for seed in sorted({row.seed for row in pool}):
         rest = (row for row in pool if row.seed != seed)
         standings = rank(rest, score, round_.pool, min(2, round_.seeds - 1))
         if standings and standings[0].candidate != round_.leader:
@@ -41,8 +45,6 @@ def upsets(round_: Round, rows: Mapping[tuple[str, int], Row], score: Score) -> 
 
 
 def sentence(state: State, round_: Round) -> str:
-    if round_.seeds == 1:
-        return "With one seed, nothing can be said of how sure the lead is."
     share = win_shares(round_, state.declaration.top)[round_.standings[0].candidate]
     others = upsets(round_, state.rows(), state.declaration.score)
     changes = some(f"{name} leads without seed {seed}" for seed, name in others.items())
