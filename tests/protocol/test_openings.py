@@ -103,8 +103,8 @@ def test_resuming_asks_for_no_declaration_once_one_was_given_or_a_result_is_in(l
     assert admitted(begun.evaluate(begun.open(begun.state.finalists))) == ["toy/2"]
 
 
-def test_a_comparison_that_is_unfinished_and_from_after_the_lock_holds_nothing_up(locked):
-    assert admitted(locked.compare("late", conclude=False)) == ["toy/1"]
+def test_a_comparison_from_between_the_lock_and_the_read_is_in_the_first_opening(locked):
+    assert admitted(locked.compare("late")) == ["toy/1", "toy (late)/1", "toy (late)/2"]
 
 
 def test_after_an_amendment_an_unfinished_opening_counts_and_cannot_be_resumed(locked):
