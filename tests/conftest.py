@@ -25,7 +25,7 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 # `lab`, `backend` and `server` all start from `empty_workspace`.
-SLOW_FIXTURES = {"empty_workspace", "inline", "stack", "trained"}
+SLOW_FIXTURES = {"empty_workspace", "stack", "trained"}
 
 
 def pytest_itemcollected(item):

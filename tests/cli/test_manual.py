@@ -104,6 +104,7 @@ def test_bad_input_is_a_short_message_that_creates_nothing(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["study.yaml"]
 
 
+@pytest.mark.slow
 def test_the_argparse_example_runs_in_an_interpreter_without_oneread(tmp_path):
     ignored = shutil.ignore_patterns("data", ".oneread", "*.lock.json")
     name = "examples/argparse-script"

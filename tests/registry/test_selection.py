@@ -77,6 +77,8 @@ def test_a_tie_and_what_was_not_tested_get_no_tick_anywhere(lab):
     assert (status.tied, status.separated, status.confidence) == (["B"], False, None)
     report = lab.study.report().with_suffix(".md").read_text()
     assert "| gain | not tested | none on seed 7 |" in report
+    (gated,) = [entry for entry in lab.state.entries if entry.kind == "gated"]
+    assert "tested" not in gated.text  # the first release's clients would refuse the field
     assert "| stable leader | not tested |" in report
     for text in (report, lab.cli("status").stdout):
         assert "A and B tie" in text

@@ -155,6 +155,7 @@ def test_thousands_separators_are_read(tmp_path, cells):
     assert (row["mean"], row["sd"]) == (1255.625, pytest.approx(7.248, abs=1e-3))
 
 
+@pytest.mark.slow
 def test_a_named_encoding_comes_out_as_utf_8_under_the_c_locale(tmp_path):
     (tmp_path / "r.csv").write_text("model,seed,score\nGaußř,0,1\n", "cp1250")
     options = "table r.csv --value score --by model --train-seed seed --csv --encoding cp1250"

@@ -164,7 +164,19 @@ class Accepted(Measured):
 
 class Gated(Event):
     kind = "gated"
+    ignorable = ("stated",)
     verdicts: list[Verdict]
+    stated: list[int] = added([])
+    """The places of the verdicts that tested nothing, kept where older clients can skip them."""
+
+    @classmethod
+    def of(cls, verdicts: list[Verdict]) -> "Gated":
+        stated = [place for place, verdict in enumerate(verdicts) if not verdict.tested]
+        return cls(verdicts=[verdict.replace(tested=True) for verdict in verdicts], stated=stated)
+
+    @property
+    def qualified(self) -> list[Verdict]:
+        return [v.replace(tested=place not in self.stated) for place, v in enumerate(self.verdicts)]
 
 
 class Ranked(Event):

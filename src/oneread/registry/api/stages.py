@@ -28,7 +28,7 @@ class Stages(Routes):
             if gate is None or state.missing(gate):
                 raise Refused("The gate's cells have not all been trained.")
             if state.gated is None:
-                tx.append(lease.study, events.Gated(verdicts=verdicts))
+                tx.append(lease.study, events.Gated.of(verdicts))
 
     @route("stages/advance", "write")
     def advance(self, lease: Lease) -> list[Cell]:
@@ -145,7 +145,7 @@ def _require_gate(state: State) -> None:
         raise Refused("The task's gate has not been run. Run `oneread search`.")
     if not all(verdict.passed for verdict in state.gated.verdicts):
         raise Refused(
-            f"The task's gate stops the search.\n{gates.lines(state.gated.verdicts)}\n"
+            f"The task's gate stops the search.\n{gates.lines(state.gated.qualified)}\n"
             "Change the data or `base:`, and run `oneread search` again."
         )
 

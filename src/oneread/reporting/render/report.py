@@ -157,7 +157,7 @@ def _comparison(page: Page, state: State, comparison: Comparison, read: ReadFile
     gate = comparison.name == GATE
     page.heading("The task's gate" if gate else f"Comparison: {comparison.name}")
     if gate and state.gated:
-        page.table(_verdicts(state.gated.verdicts, "failed"))
+        page.table(_verdicts(state.gated.qualified, "failed"))
     elif not gate:
         when = "before" if comparison.name in state.before_lock else "after"
         page.text(

@@ -50,7 +50,7 @@ def say(entry: Entry) -> str:
                 f", invalid: {event.invalid}" if event.invalid else ""
             )
         case events.Gated():
-            checks = count(sum(verdict.tested for verdict in event.verdicts), "check")
+            checks = count(len(event.verdicts) - len(event.stated), "check")
             return _failures(event.verdicts) or f"the task's {checks} passed"
         case events.Ranked(round=r):
             pool = count(len(r.pool), "candidate")
