@@ -14,6 +14,8 @@ CLOSE = {"A": [1, 2, 1, 2, 1.4, 1.5], "B": [2, 1, 2, 1, 1.7, 1.5], "C": [8, 9], 
 
 
 def test_a_race_resumes_and_its_unseparated_leader_is_called_that_everywhere(lab, tmp_path):
+    task = lab.folder / "task.py"  # a release runs it without any variables
+    task.write_text(task.read_text().replace('["SCRIPTED_FOLDER"]', '.get("SCRIPTED_FOLDER", ".")'))
     seeds = {"first": 10, "max": 6}
     padded = {name: [0] * 10 + losses for name, losses in CLOSE.items()}
     candidates = {name: {"loss": losses} for name, losses in padded.items()}
