@@ -47,6 +47,19 @@ def test_the_tutorial(tmp_path):
 
 
 @pytest.mark.slow
+def test_the_recipes_for_starting(tmp_path):
+    for code in blocks("docs/starting.md", "python"):
+        (tmp_path / code.splitlines()[0].removeprefix("# ")).write_text(code)
+    printed = shell("".join(blocks("docs/starting.md", "sh")), tmp_path)
+    (shown,) = blocks("docs/starting.md", "yaml")
+    assert shown in (tmp_path / "study.yaml").read_text()
+    status = Study.open(tmp_path / "tuned").status()
+    assert (status.stage, status.explored) == ("TargetEvaluated", 12)
+    assert status.target["accuracy"] > 0.8
+    assert "an exploration of 12 trials" in printed
+    assert "explored: 3" in (tmp_path / "tracked/study.yaml").read_text()
+
+
 def test_the_python_page_in_a_notebook(tmp_path):
     cli(tmp_path, "init", "digits", "--template", "custom")
     cells = [nbformat.v4.new_code_cell(code) for code in blocks("docs/python-api.md", "python")]

@@ -42,6 +42,7 @@ def finished(lab):
     append(lab.folder / "task.py", EPISODES)
     lab.edit(
         **DECLARED,
+        explored=240,
         candidates={"<script>x</script>": {"loss": 1}, "=1+1": {"loss": 2}, "a_b&c%": {"loss": 3}},
     )
     (lab.folder / "arms.yaml").write_text(
@@ -77,6 +78,7 @@ def test_an_anonymous_release_verifies_alone_and_any_changed_byte_fails(finished
     folder = tmp_path / "release"
     manifest = finished.study.release(folder, anonymous=True, attest="licences")
     assert [name for name, a in manifest.attestations.items() if a.attested] == ["licences"]
+    assert "an exploration of 240 trials" in (folder / "report.html").read_text()
     with pytest.raises(InputError, match="not empty"):
         finished.study.release(folder)
     secrets = [

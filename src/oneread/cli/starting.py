@@ -37,15 +37,46 @@ def demo(
 
 def init(
     folder: Annotated[Path, Argument(metavar="DIR")],
-    template: Annotated[Literal["forecast", "custom"], Option()] = "forecast",
+    template: Annotated[
+        Literal["forecast", "custom"] | None, Option(help="Default: forecast.")
+    ] = None,
     log: Annotated[
         Path | None, Option("--from", metavar="FILE", help="Draft `data:` from this machine log.")
     ] = None,
     encoding: Annotated[str | None, Option(metavar="NAME", help="Of the log, as cp1250.")] = None,
+    script: Annotated[
+        Path | None, Option("--from-script", metavar="FILE", help="Draft `task:` from this script.")
+    ] = None,
+    optuna: Annotated[
+        str | None, Option("--from-optuna", metavar="URL", help="A database, or a journal file.")
+    ] = None,
+    mlflow: Annotated[
+        str | None, Option("--from-mlflow", metavar="URI", help="A server, database or mlruns.")
+    ] = None,
+    name: Annotated[str | None, Option(help="The study or experiment there.")] = None,
+    metric: Annotated[str | None, Option(help="What ranks the trials, and is the score.")] = None,
+    top: Annotated[
+        int | None, Option(metavar="N", min=1, help="How many become candidates. Default: 5.")
+    ] = None,
+    maximize: Annotated[
+        bool | None, Option("--maximize/--minimize", help="Where nothing else says which.")
+    ] = None,
 ) -> None:
-    """Write a study that runs as it is."""
+    """Write a study that runs as it is, or draft one from a script or an exploration."""
     from oneread.cli import templates
 
+    if script or optuna or mlflow or name or metric or top or maximize is not None:
+        from oneread import drafts
+
+        origins = drafts.Origins(script, optuna, mlflow, name, metric, top, maximize)
+        if template or log or encoding:
+            raise InputError("That draft takes no `--template`, `--from` or `--encoding`.")
+        checks = drafts.write(folder, templates.study_name(folder), origins)
+        output.show(f"Wrote {folder / 'study.yaml'}")
+        output.note("\n".join(["It is a draft. Check:", *(f"  - {check}" for check in checks)]))
+        output.next_step("check", str(folder), None)
+        return
+    template = template or "forecast"
     if log and template != "forecast":
         raise InputError("`--from` drafts the data of a forecast study. Leave out `--template`.")
     if encoding and not log:

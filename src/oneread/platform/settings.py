@@ -192,6 +192,7 @@ class Settings(Search):
     candidates: Any = None
     grid: dict[str, Annotated[list[Any], Field(min_length=1)]] = Field(default_factory=dict)
     score: Score = Field(default=None)  # type: ignore[assignment]
+    explored: Count | None = None
     prior_reads: Texts = Field(default_factory=list)
     openers: Texts = Field(default_factory=list)
     editors: Texts = Field(default_factory=list)

@@ -95,6 +95,8 @@ class Declaration(Value):
     gate: Comparison | None
     source: Files
     target: Files
+    explored: int | None = added(None)
+    """How many trials the exploration had from which the candidates were taken."""
     seal: int
     """The ledger entry that sealed the target."""
     selection: SelectionName = added("fixed")

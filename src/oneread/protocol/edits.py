@@ -76,6 +76,7 @@ def _settings(declaration: Declaration) -> dict[str, Any]:
     plain = declaration.model_dump(include={"data", "base", "score", "seeds", "top"})
     # These are left out of the stored form while they have their defaults.
     plain["seeds"]["first"], plain["selection"] = declaration.seeds.first, declaration.selection
+    plain |= declaration.model_dump(include={"explored"})
     candidates = {candidate.name: candidate.settings for candidate in declaration.candidates}
     gate = declaration.gate.seeds if declaration.gate else 0
     return plain | {"task": declaration.entry, "candidates": candidates, "gate_seeds": gate}

@@ -90,6 +90,7 @@ def declare(
             trained_with=state.declaration.trained_with
             if kept or (state.declared and code.listing == state.declaration.code)
             else digests.of_json(code.listing),
+            explored=settings.explored,
             data=settings.data,
             base=settings.base,
             candidates=candidates,

@@ -53,6 +53,7 @@ class Draft:
         return old.replace(
             entry=self.setup.code.entry,
             code=self.setup.code.listing,
+            explored=settings.explored,
             data=settings.data,
             base=settings.base,
             candidates=[Candidate(name=n, settings=s, config=s) for n, s in self.settings.items()],

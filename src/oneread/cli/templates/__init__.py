@@ -1,6 +1,5 @@
 """The studies that `init` and `demo` write."""
 
-import json
 import os
 import re
 import shutil
@@ -10,6 +9,7 @@ from pathlib import Path
 import yaml
 
 from oneread.errors import InputError
+from oneread.platform.yaml_text import inline
 
 _HERE = Path(__file__).parent
 
@@ -29,9 +29,13 @@ def write(
     ]
     if folder.is_file() or any((folder / part).exists() for part in written):
         raise InputError(f"{folder} already has {' or '.join(written)}. Name another folder.")
-    name = name or re.sub(r"\W+", "-", folder.resolve().name).strip("-")[:100] or "study"
+    name = name or study_name(folder)
     body = _custom(folder) if template == "custom" else _forecast(folder, name, log, encoding)
-    (folder / "study.yaml").write_text(f"name: {_text(name)}\n{body}", encoding="utf-8")
+    (folder / "study.yaml").write_text(f"name: {inline(name)}\n{body}", encoding="utf-8")
+
+
+def study_name(folder: Path) -> str:
+    return re.sub(r"\W+", "-", folder.resolve().name)[:100].strip("-") or "study"
 
 
 def _custom(folder: Path) -> str:
@@ -57,7 +61,7 @@ def _forecast(folder: Path, name: str, log: Path | None, encoding: str | None) -
     if log:
         data = training.draft(log, encoding)
         paths = (
-            f"source: {_text(os.path.relpath(log, folder))}  # widen this to a folder or a glob\n"
+            f"source: {inline(os.path.relpath(log, folder))}  # widen this to a folder or a glob\n"
             f"target: sealed:{name}-target  # `oneread seal` it, or put its path here\n"
         )
         folder.mkdir(parents=True, exist_ok=True)
@@ -71,12 +75,4 @@ def _forecast(folder: Path, name: str, log: Path | None, encoding: str | None) -
         "# declare your own. `paper` is the published size, and wants a GPU.\n"
         "base:\n  profile: cpu\n"
         "  action_refit_steps: 300  # only for `oneread plan`; it changes no forecast\n"
-    )
-
-
-def _text(value: str) -> str:
-    return (
-        value
-        if re.fullmatch(r"[A-Za-z][\w./-]{5,}|demo", value)
-        else json.dumps(value, ensure_ascii=False)
     )

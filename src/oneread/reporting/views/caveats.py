@@ -21,6 +21,11 @@ def of(state: State, past: TargetHistory) -> list[str]:
     found = []
     if state.declaration.simulated:
         found.append("The data is simulated, and says nothing about a real machine.")
+    if explored := state.declaration.explored:
+        found.append(
+            f"The study declares that its candidates come from an exploration of "
+            f"{count(explored, 'trial')}, which is not on this record."
+        )
     found += [
         f"Amended after results were in: {amendment.reason} ({some(amendment.changes, 3)})."
         for amendment in state.amendments

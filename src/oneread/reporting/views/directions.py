@@ -26,6 +26,13 @@ def aim(metric: str, weights: Mapping[str, float], higher: Collection[str]) -> f
     return HIGHER if _has_word(metric, _GOOD) else LOWER
 
 
+def higher_by_name(metric: str) -> bool | None:
+    """None if the name does not say which way is better."""
+    if _has_word(metric, _BAD):
+        return False
+    return True if _has_word(metric, _GOOD) else None
+
+
 def sign_warnings(weights: Mapping[str, float]) -> list[str]:
     """Weights whose sign goes against their metric's name, which would lock the worst model."""
     return [

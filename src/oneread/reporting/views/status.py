@@ -24,6 +24,7 @@ class Status(Value):
     winner: str | None = None
     seed: int | None = None
     runs: int = 0
+    explored: int | None = added(None)
     rounds: list[RoundSummary] = []  # noqa: RUF012
     openings: int = 0
     attempts: int = 0
@@ -67,6 +68,7 @@ def of(state: State, past: TargetHistory | None, running: list[Running], uri: st
         winner=version.cell.candidate if version else None,
         seed=version.cell.seed if version else None,
         runs=len(state.accepted()),
+        explored=state.declaration.explored,
         rounds=[
             RoundSummary(seeds=r.seeds, leader=r.leader, tied=r.leaders[1:], interim=r.interim)
             for r in state.rounds

@@ -1,0 +1,5 @@
+"""The verb that drafts a study from a script or an exploration."""
+
+from oneread.steps.init.study_draft import Origins, write
+
+__all__ = ["Origins", "write"]

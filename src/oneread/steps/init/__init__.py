@@ -1,0 +1,1 @@
+"""Drafting a study from a script, from an exploration, or from both. No user's code is run."""

@@ -1,0 +1,164 @@
+"""Writing the study file."""
+
+import os
+import textwrap
+from dataclasses import dataclass
+from pathlib import Path
+
+from oneread.errors import InputError
+from oneread.platform.study_file import FILE_NAMES
+from oneread.platform.words import count
+from oneread.platform.yaml_text import command, inline, printable
+from oneread.reporting.views import directions
+from oneread.search.exploration import Exploration
+from oneread.steps.init import candidates, from_hydra, from_options
+from oneread.steps.init.script import Script
+from oneread.steps.init.task_draft import CHANGE_ME, TaskDraft, join
+
+TOP = 5
+
+
+@dataclass(frozen=True)
+class Origins:
+    """What a study is drafted from, as `init` is told."""
+
+    script: Path | None = None
+    optuna: str | None = None
+    mlflow: str | None = None
+    name: str | None = None
+    metric: str | None = None
+    top: int | None = None
+    maximize: bool | None = None
+
+    def __post_init__(self) -> None:
+        if self.optuna and self.mlflow:
+            raise InputError("Give `--from-optuna` or `--from-mlflow`, not both.")
+        if not (self.optuna or self.mlflow) and (self.name or self.top or not self.script):
+            raise InputError("That option is for `--from-optuna` or `--from-mlflow`. Add one.")
+
+
+def write(folder: Path, name: str, origins: Origins) -> list[str]:
+    """Write study.yaml and nothing else. Return what the user must check, which heads the file."""
+    if folder.is_file() or any(os.path.lexists(folder / file) for file in FILE_NAMES):
+        raise InputError(f"{folder} already has study.yaml. Name another folder.")
+    task, exploration = _task(origins.script), _exploration(origins)
+    metric, maximize, checks = _score(origins, task, exploration)
+    checks = [*(task.checks if task else []), *checks]
+    lines = [f"name: {inline(name)}"]
+    if task:
+        lines += _task_lines(task, folder)
+    elif (folder / "task.py").is_file():
+        lines.append("task: task.py")
+    else:
+        lines.append(f"task: {CHANGE_ME}")
+        checks.insert(0, "Set `task:` to a Python file, or to `train:` and `evaluate:` commands.")
+    checks.append("Set `source:` and `target:`. Nothing of the target may be in the source.")
+    data = Path(os.path.relpath(task.folder, folder.resolve()) if task else ".", "data")
+    lines += [f"{side}: {inline(str(data / side))}" for side in ("source", "target")]
+    lines.append("")
+    base = task.base if task else {}
+    if exploration:
+        chosen = candidates.choose(exploration, maximize, origins.top or TOP, task)
+        base, tried = base | chosen.shared, len(exploration.tried)
+        checks += chosen.checks
+        checks.append("If the exploration ever scored on the target, say so under `prior_reads:`.")
+        heading = (
+            f"The best of {count(tried, 'trial')} in {exploration.name}, and how they did there."
+        )
+        body = [f"# {printable(heading)}", f"explored: {tried}", "candidates:"]
+        for label, config in chosen.configs.items():
+            body.append(f"  {inline(label)}: {inline(config)}  # {chosen.remarks[label]}")
+    else:
+        body = ["candidates:  # each changes some of `base`", "  defaults: {}"]
+    if base:
+        lines += ["base:", *(f"  {inline(key)}: {inline(value)}" for key, value in base.items())]
+    weight, better = (-1, "higher") if maximize else (1, "lower")
+    lines += [*body, "", "score:", f"  weights: {inline({metric: weight})}  # {better} is better"]
+    checks = list(map(printable, checks))
+    _create(folder / FILE_NAMES[0], "\n".join([*_comments(checks), "", *lines, ""]))
+    return checks
+
+
+def _task(path: Path | None) -> TaskDraft | None:
+    if path is None:
+        return None
+    script = Script.read(path.expanduser().resolve())
+    primary = from_hydra.config_file(script)
+    return from_hydra.draft(script, primary) if primary else from_options.draft(script)
+
+
+def _exploration(origins: Origins) -> Exploration | None:
+    # Both import SQLAlchemy, which a draft from a script alone can do without.
+    if origins.optuna:
+        from oneread.search import optuna_trials
+
+        return optuna_trials.read(origins.optuna, origins.name, origins.metric)
+    if origins.mlflow:
+        from oneread.steps.init import mlflow_trials
+
+        return mlflow_trials.read(origins.mlflow, origins.name, origins.metric)
+    return None
+
+
+def _score(
+    origins: Origins, task: TaskDraft | None, exploration: Exploration | None
+) -> tuple[str, bool, list[str]]:
+    """The metric, whether higher is better, and what to check."""
+    reported = {
+        name: directions.higher_by_name(name) if higher is None else higher
+        for name, higher in (task.metrics if task else {}).items()
+    }
+    metric = exploration.metric if exploration else origins.metric
+    recorded = exploration.maximize if exploration else None
+    if None not in (recorded, origins.maximize) and recorded != origins.maximize:
+        flag = "--maximize" if origins.maximize else "--minimize"
+        raise InputError(f"The Optuna study ranks the other way round. Leave out `{flag}`.")
+    maximize = origins.maximize if recorded is None else recorded
+    if metric is None:
+        fitting = (name for name, higher in reported.items() if maximize in (None, higher))
+        metric = next(fitting, CHANGE_ME)
+    if maximize is None:
+        maximize = reported.get(metric, directions.higher_by_name(metric))
+    if maximize is None and exploration:
+        raise InputError(f"Is a higher `{metric}` better? Pass `--maximize` or `--minimize`.")
+    if metric == CHANGE_ME:
+        check = "Under `score:`, name the validation metric that `train` reports."
+    elif metric in reported:
+        check = f"The score is `{metric}`. It must be measured on a validation part of the source."
+    else:
+        check = f"`train` must report `{metric}`, measured on a validation part of the source."
+    return metric, bool(maximize), [check]
+
+
+def _task_lines(task: TaskDraft, folder: Path) -> list[str]:
+    lines = ["task:"]
+    if (relative := os.path.relpath(task.folder, folder.resolve())) != ".":
+        lines.append(f"  folder: {inline(relative)}")
+    lines.append(f"  train: {command(join(task.train))}")
+    lines.append(f"  evaluate: {command(join(task.evaluate))}")
+    if task.patterns:
+        lines += [
+            "  metrics:",
+            *(f"    {inline(k)}: {inline(v)}" for k, v in task.patterns.items()),
+        ]
+    if task.keep:
+        lines.append(f"  keep: {inline(task.keep)}")
+    if task.place:
+        lines.append(f"  place: {inline(task.place)}")
+    return [*lines, "# python: path/to/env/bin/python  # if the script has its own environment"]
+
+
+def _comments(checks: list[str]) -> list[str]:
+    lines = ["# A draft. Check:"]
+    for check in checks:
+        lines += textwrap.wrap(check, 100, initial_indent="# - ", subsequent_indent="#   ")
+    return lines
+
+
+def _create(path: Path, text: str) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("x", encoding="utf-8") as file:
+            file.write(text)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}. Name another folder.") from None

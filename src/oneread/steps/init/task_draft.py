@@ -1,0 +1,55 @@
+"""What is guessed of a script: the `task:` block, its config, and what the user must check."""
+
+import re
+import shlex
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+CHANGE_ME = "CHANGE_ME"
+SCORING_SCRIPTS = ("score.py", "evaluate.py", "eval.py")
+
+Translate = Callable[[Any], Any]
+
+
+@dataclass
+class TaskDraft:
+    folder: Path
+    train: list[str] = field(default_factory=list)
+    evaluate: list[str] = field(default_factory=list)
+    patterns: dict[str, str] = field(default_factory=dict)
+    keep: list[str] = field(default_factory=list)
+    place: dict[str, str] = field(default_factory=dict)
+    base: dict[str, Any] = field(default_factory=dict)
+    metrics: dict[str, bool | None] = field(default_factory=dict)
+    """What `train` reports, with whether higher is better where that is known."""
+    keys: dict[str, tuple[str, Translate]] = field(default_factory=dict)
+    """For each name that an exploration may use, the config's key and how a value gets there."""
+    filled: set[str] = field(default_factory=set)
+    """The names of what the command sets itself, such as the data's path."""
+    default_seed: int | None = None
+    checks: list[str] = field(default_factory=list)
+
+    def ask_to_check_scoring_script(self, name: str) -> None:
+        self.checks.append(
+            f"{name} must score all of the data that it is given, and no other. If it draws a "
+            "split of its own, write a script that does not."
+        )
+
+    def ask_for_scoring_script(self, model: str) -> None:
+        self.evaluate = ["python", "score.py", "--data", "{root}", "--model", model]
+        self.evaluate += ["--json", "{metrics}"]
+        self.checks.append(
+            "Write score.py, which scores a saved model on the data that it is given, and writes "
+            'JSON such as {"accuracy": 0.9}. Only that command ever gets the target.'
+        )
+
+
+def literal(text: str) -> str:
+    """The user's text in a command, where braces would be a placeholder."""
+    return re.sub(r"(?<!\$)\{[^{}]*\}", r"{\g<0>}", text)
+
+
+def join(words: list[str]) -> str:
+    return " ".join(w if re.fullmatch(r"[\w./{}=+-]+", w) else shlex.quote(w) for w in words)

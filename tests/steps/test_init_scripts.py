@@ -1,0 +1,232 @@
+"""Drafts from scripts, none of which could be run."""
+
+import re
+import shlex
+
+import optuna
+import pytest
+
+from oneread.drafts import Origins, write
+from oneread.errors import InputError
+from oneread.platform import yaml_file
+from oneread.platform.study_file import StudyFile
+from tests.support.lab import cli
+
+HEAD = "import not_installed\nraise SystemExit('it was run')\n"
+
+
+def draft(folder, code, script="train.py", out=".", **origins):
+    """The study file's values, and what it says to check."""
+    (folder / script).parent.mkdir(exist_ok=True)
+    (folder / script).write_text(HEAD + code)
+    checks = write(folder / out, "study", Origins(folder / script, **origins))
+    StudyFile.read(folder / out)
+    text = (folder / out / "study.yaml").read_text()
+    assert len(re.search(r"(?m)^task:\n(  .*\n)+", text)[0].splitlines()) <= 10
+    return yaml_file.read(folder / out / "study.yaml").data, "\n".join(checks)
+
+
+ARGPARSE = """
+LR = 1e-5
+p.add_argument("-d", "--data-dir", default="data")
+p.add_argument("--out", default="runs/model.pt")
+p.add_argument("--seed", type=int, default=1234)
+p.add_argument("--device", default="cuda")
+p.add_argument("--lr", type=float, default=LR)
+p.add_argument("--no-bias", dest="bias", action="store_false")
+"""
+CLICK = """
+@click.option("-d", "--data-dir", default="data")
+@click.option("--out", default="runs/model.pt")
+@click.option("--seed", default=1234)
+@click.option("--device", default="cuda")
+@click.option("--lr", default=1e-5)
+@click.option("--bias/--no-bias", default=True)
+def main(): ...
+"""
+TYPER = """
+def main(
+    data_dir: Path = Path("data"),
+    out: Annotated[str, typer.Option(help="x")] = "runs/model.pt",
+    seed: int = typer.Option(1234),
+    device: str = "cuda",
+    lr: float = 1e-5,
+    bias: bool = True,
+): ...
+typer.run(main)
+"""
+
+
+@pytest.mark.parametrize("code", [ARGPARSE, CLICK, TYPER, "from opts import parser"])
+def test_options_become_placeholders_and_the_base(tmp_path, code):
+    (tmp_path / "opts.py").write_text(ARGPARSE)
+    study, _ = draft(tmp_path, code)
+    assert study["task"]["train"] == (
+        "python train.py --data-dir {root} --out {out}/model.pt --seed {seed} --device {device} "
+        "{flags}"
+    )
+    assert "--model {model}/model.pt" in study["task"]["evaluate"]
+    assert study["base"] == {"lr": 1e-5, "no-bias": False}
+
+
+def test_what_flags_cannot_pass_is_listed_and_kept_out_of_the_base(tmp_path):
+    study, checks = draft(
+        tmp_path,
+        """
+p.add_argument("--verbose", action="store_true")
+fit = sub.add_parser("train"); other = sub.add_parser("serve")
+other.add_argument("--port", default=80)
+fit.add_argument("corpus")
+fit.add_argument("-k", default=3)
+fit.add_argument("--layers", nargs="+", default=[8, 4])
+fit.add_argument("--arch", required=True)
+fit.add_argument("--workers", default=os.cpu_count())
+fit.add_argument("--amp", type=bool, default=False)
+fit.add_argument("--dataset", default="cifar10")
+fit.add_argument("--test-batch-size", type=int, default=8)
+""",
+    )
+    assert study["task"]["train"] == "python train.py train CHANGE_ME {flags}"
+    assert study["base"] == {
+        "arch": "CHANGE_ME",
+        "workers": None,
+        "amp": "",
+        "dataset": "cifar10",
+        "test-batch-size": 8,
+    }
+    for name in ("--verbose", "corpus", "-k", "--layers", "--arch"):
+        assert f"`{name}`" in checks
+
+
+@pytest.mark.parametrize("flag", ["--test-data", "--test_file", "--test", "--eval-path"])
+def test_a_scripts_test_option_gets_a_part_of_the_source(tmp_path, flag):
+    code = "p.add_argument('--train-data', default='d/train.csv')\n"
+    study, checks = draft(tmp_path, code + f"p.add_argument('{flag}', default='d/test.csv')")
+    assert f"--train-data {{root}}/train.csv {flag} {{root}}/val.csv" in study["task"]["train"]
+    assert "base" not in study and "Never point it at the target" in checks
+
+
+@pytest.mark.parametrize(
+    ("code", "place"),
+    [
+        ("datasets.MNIST('../data', train=False)", {"../data": "{root}"}),
+        (
+            "pd.read_csv('./d/train.csv'); np.load('d/x_test.npy'); open('log.csv', 'w')",
+            {"d/train.csv": "{root}/train.csv", "d/x_test.npy": "{root}/val.npy"},
+        ),
+        ("pd.read_csv('/mnt/test.csv')", None),
+    ],
+)
+def test_hard_coded_data_is_placed_and_never_the_target(tmp_path, code, place):
+    study, checks = draft(tmp_path, code)
+    assert study["task"].get("place") == place and "never the target" in checks
+
+
+@pytest.mark.parametrize(
+    ("code", "keep"),
+    [
+        ("torch.save(net.state_dict(), 'net.pt')", ["net.pt"]),
+        ("torch.save(net, f'ckpt/epoch{n}.pt'); json.dump(x, file)", ["ckpt/epoch*.pt"]),
+        ("pickle.dump(net, open('net.pkl', 'wb'))", ["net.pkl"]),
+        ("net.save('/mnt/net.h5')", None),
+    ],
+)
+def test_what_is_saved_is_kept(tmp_path, code, keep):
+    assert draft(tmp_path, code)[0]["task"].get("keep") == keep
+
+
+@pytest.mark.parametrize(
+    ("code", "line", "values"),
+    [
+        (
+            r"print('Train: Loss: {}'.format(a)); print('\nTest set: Mean loss: {:.4f}, "
+            r"Accuracy: {}/{} ({:.0f}%)\n'.format(a, b, c, d))",
+            "Train: Loss: 9\nTest set: Mean loss: 0.25, Accuracy: 45/50 (90%)",
+            {"val_loss": "0.25,", "val_accuracy": "90"},
+        ),
+        (
+            "print(f'[{n}] loss {a} acc {b} | val_loss {c:8.2f} acc {d}')",
+            "[1] loss 9 acc 8 | val_loss     0.25 acc 0.5",
+            {"val_loss": "0.25", "val_acc": "0.5"},
+        ),
+        ("log.info('dev f1=%.3f', a); print('test f1', b)", "dev f1=0.5", {"val_f1": "0.5"}),
+        ("def validate():\n print('AUC: %f' % a)", "AUC: 0.5", {"val_auc": "0.5"}),
+    ],
+)
+def test_the_patterns_find_the_validation_figures(tmp_path, code, line, values):
+    study, _ = draft(tmp_path, code)
+    found = {name: re.findall(pattern, line) for name, pattern in study["task"]["metrics"].items()}
+    assert found == {name: [value] for name, value in values.items()}
+    first = next(iter(values))
+    assert study["score"]["weights"] == {first: 1 if "loss" in first else -1}
+
+
+def test_the_users_text_stays_text(tmp_path):
+    odd = "no: 'a' #\n- \"b\" {seed}"
+    code = f"p.add_argument('--note', default={odd!r}); p.add_argument('-x\\nname: y')"
+    study, _ = draft(tmp_path, code, "my code: 1/it's {seed}.py", "elsewhere")
+    assert study["base"] == {"note": odd} and study["task"]["folder"] == "../my code: 1"
+    assert shlex.split(study["task"]["train"])[1] == "it's {{seed}}.py"
+
+
+def test_a_hydra_app_is_given_overrides(tmp_path):
+    configs = {
+        "train.yaml": "defaults: [_self_, {model: small}, {logger: null}]\nseed: null\ntest: true\n"
+        "data: {root: '${paths.data_dir}', test_file: d/test.csv}\npaths: {data_dir: data/}",
+        "model/small.yaml": "optimizer: {lr: 1e-3}\nsaver: {_target_: a.ModelCheckpoint, "
+        "dirpath: x, filename: y, monitor: val/hits, mode: max}",
+        "eval.yaml": "defaults: [{model: small}]\nckpt_path: ???\ndata_dir: data/",
+    }
+    (tmp_path / "conf/model").mkdir(parents=True)
+    (tmp_path / "src").mkdir()
+    for name, text in configs.items():
+        (tmp_path / "conf" / name).write_text(text)
+    app = "@hydra.main(config_path='../conf', config_name='{}')\ndef main(cfg): ..."
+    (tmp_path / "src/eval.py").write_text(app.format("eval.yaml"))
+    study, _ = draft(tmp_path, app.format("train"), "src/train.py")
+    assert study["task"] == {
+        "train": "python src/train.py seed={seed} test=false data.test_file={root}/val.csv "
+        "paths.data_dir={root} model.saver.dirpath={out} model.saver.filename=best "
+        "+model.saver.save_last=false {overrides}",
+        "evaluate": "python src/eval.py data_dir={root} ckpt_path={model}/best.ckpt {overrides}",
+    }
+    assert study["base"] == {"model.optimizer.lr": 0.001}
+    assert study["score"]["weights"] == {"val/hits": -1}
+
+
+def test_an_explorations_parameters_are_matched_to_the_options(tmp_path):
+    url = f"sqlite:///{tmp_path}/o.db"
+    explored = optuna.create_study(storage=url, direction="maximize")
+    for value, bias in enumerate([True, False]):
+        explored.enqueue_trial({"bias": bias, "width": value, "data_dir": "ab"[value]})
+        trial = explored.ask()
+        for name, choices in [("bias", [True, False]), ("width", [0, 1]), ("data_dir", "ab")]:
+            trial.suggest_categorical(name, list(choices))
+        trial.suggest_categorical("lr", [0.5])
+        trial.suggest_categorical("host", ["x"])
+        explored.tell(trial, value)
+    code = ARGPARSE + "print(f'val loss {a}, val acc {b}')"
+    study, checks = draft(tmp_path, code, optuna=url)
+    assert study["base"] == {"lr": 0.5, "no-bias": False}
+    assert study["candidates"] == {
+        "trial-1": {"no-bias": True, "width": 1},
+        "trial-0": {"no-bias": False, "width": 0},
+    }
+    assert study["score"]["weights"] == {"val_acc": -1}
+    assert "no option for width" in checks and "candidates: data_dir, host" in checks
+
+
+@pytest.mark.parametrize("content", [b"x <- function() {", b"\0\1", None])
+def test_what_is_no_python_is_explained(tmp_path, content):
+    if content:
+        (tmp_path / "train.R").write_bytes(content)
+    with pytest.raises(InputError, match=r"by hand|Check the path"):
+        write(tmp_path / "out", "study", Origins(tmp_path / "train.R"))
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.slow
+def test_options_that_do_not_go_together_are_refused(tmp_path):
+    for more in (["--top", "3"], ["--from-script", "a.py", "--template", "custom"]):
+        assert "`--" in cli(tmp_path, "init", "out", *more, code=2).stderr
+    assert not list(tmp_path.iterdir())
