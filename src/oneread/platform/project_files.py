@@ -31,7 +31,8 @@ def find(home: Path, for_commands: bool) -> Iterator[Path]:
     paths = {home / name for name in tracked if name}
     if for_commands:
         paths.update(snapshot.sources(home, _SCRIPTS + _CONFIGS))
-        # An empty file such as `.project-root` marks the folder.
+        # These mark the project's folder: rootutils' file, and any hidden one that is empty.
+        paths.add(home / ".project-root")
         paths.update(path for path in home.glob(".*") if path.is_file() and not path.stat().st_size)
     for path in sorted(paths):
         if path.is_file() and path.stat().st_size <= _MOST_BYTES and _is_code(path, home):
