@@ -98,6 +98,7 @@ def test_an_optuna_study_gives_its_best_finished_configs_and_stays_as_it_is(tmp_
         ("trial-0", {"lr": 0.5, "kind": "3e-4"}),
     ]
     assert (settings.explored, settings.score.weights) == (9, {"val_loss": 1})
+    assert (settings.selection, settings.seeds.first) == ("race", 2000)
     assert repr(settings.base) == "{'depth': 3}"
 
 
@@ -176,6 +177,7 @@ def require_tracked(folder, address):
         ("a-3", {"layers": [8, 4], "lr": 1e-05}),
     ]
     assert (settings.explored, settings.score.weights) == (7, {"val/gain": -1})
+    assert (settings.selection, settings.seeds.first) == ("race", 2000)
 
 
 def test_an_mlruns_folder_is_read_and_stays_as_it_is(tmp_path, monkeypatch):

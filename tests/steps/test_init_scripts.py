@@ -161,6 +161,15 @@ def test_the_patterns_find_the_validation_figures(tmp_path, code, line, values):
     assert study["score"]["weights"] == {first: 1 if "loss" in first else -1}
 
 
+@pytest.mark.parametrize(
+    ("condition", "seeds"),
+    [("args.seed", {"first": 1}), ('cfg.get("seed")', {"first": 1}), ("seed is not None", None)],
+)
+def test_a_race_leaves_out_a_seed_that_the_script_would_ignore(tmp_path, condition, seeds):
+    study, _ = draft(tmp_path, f"if {condition}: seed_all()")
+    assert (study["selection"], study.get("seeds")) == ("race", seeds)
+
+
 def test_the_users_text_stays_text(tmp_path):
     odd = "no: 'a' #\n- \"b\" {seed}"
     code = f"p.add_argument('--note', default={odd!r}); p.add_argument('-x\\nname: y')"
@@ -213,6 +222,7 @@ def test_an_explorations_parameters_are_matched_to_the_options(tmp_path):
         "trial-0": {"no-bias": False, "width": 0},
     }
     assert study["score"]["weights"] == {"val_acc": -1}
+    assert study["seeds"] == {"first": 2000}  # the script's default is 1234
     assert "no option for width" in checks and "candidates: data_dir, host" in checks
 
 

@@ -1,6 +1,8 @@
 """Writing the study file."""
 
+import ast
 import os
+import re
 import textwrap
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,12 +12,13 @@ from oneread.platform.study_file import FILE_NAMES
 from oneread.platform.words import count
 from oneread.platform.yaml_text import command, inline, printable
 from oneread.reporting.views import directions
-from oneread.search.exploration import Exploration
+from oneread.search.exploration import Exploration, first_unused_seed
 from oneread.steps.init import candidates, from_hydra, from_options
 from oneread.steps.init.script import Script
 from oneread.steps.init.task_draft import CHANGE_ME, TaskDraft, join
 
 TOP = 5
+_SEED_ALONE = re.compile(r"[\w.]*seed|[\w.]+(\.get\('seed'\)|\['seed'\])")
 
 
 @dataclass(frozen=True)
@@ -74,6 +77,7 @@ def write(folder: Path, name: str, origins: Origins) -> list[str]:
         lines += ["base:", *(f"  {inline(key)}: {inline(value)}" for key, value in base.items())]
     weight, better = (-1, "higher") if maximize else (1, "lower")
     lines += [*body, "", "score:", f"  weights: {inline({metric: weight})}  # {better} is better"]
+    lines += ["selection: race", *_seed_lines(task, exploration)]
     checks = list(map(printable, checks))
     _create(folder / FILE_NAMES[0], "\n".join([*_comments(checks), "", *lines, ""]))
     return checks
@@ -84,7 +88,10 @@ def _task(path: Path | None) -> TaskDraft | None:
         return None
     script = Script.read(path.expanduser().resolve())
     primary = from_hydra.config_file(script)
-    return from_hydra.draft(script, primary) if primary else from_options.draft(script)
+    task = from_hydra.draft(script, primary) if primary else from_options.draft(script)
+    conditions = (node.test for node in ast.walk(script.tree) if isinstance(node, ast.If))
+    task.ignores_seed_0 = any(_SEED_ALONE.fullmatch(ast.unparse(test)) for test in conditions)
+    return task
 
 
 def _exploration(origins: Origins) -> Exploration | None:
@@ -146,6 +153,18 @@ def _task_lines(task: TaskDraft, folder: Path) -> list[str]:
     if task.place:
         lines.append(f"  place: {inline(task.place)}")
     return [*lines, "# python: path/to/env/bin/python  # if the script has its own environment"]
+
+
+def _seed_lines(task: TaskDraft | None, exploration: Exploration | None) -> list[str]:
+    if exploration:
+        used = candidates.used_seeds(exploration)
+        if task and task.default_seed is not None:
+            used.add(task.default_seed)
+        first = first_unused_seed(used)
+        return [f"seeds: {{first: {first}}}  # clear of every seed that the exploration recorded"]
+    if task and task.ignores_seed_0:
+        return ["seeds: {first: 1}  # the script takes 0 for no seed"]
+    return []
 
 
 def _comments(checks: list[str]) -> list[str]:

@@ -29,6 +29,8 @@ class TaskDraft:
     filled: set[str] = field(default_factory=set)
     """The names of what the command sets itself, such as the data's path."""
     default_seed: int | None = None
+    ignores_seed_0: bool = False
+    """As `if args.seed:` does."""
     checks: list[str] = field(default_factory=list)
 
     def ask_to_check_scoring_script(self, name: str) -> None:
