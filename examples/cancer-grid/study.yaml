@@ -3,6 +3,7 @@
 #
 #   python examples/cancer-grid/prepare.py
 #   oneread split examples/cancer-grid/data/cancer.csv --share 0.2
+#   oneread compare examples/cancer-grid examples/cancer-grid/baseline.yaml
 #   oneread run examples/cancer-grid --evaluate
 name: cancer-grid
 task: task.py
@@ -11,11 +12,13 @@ source: data/cancer.source.csv
 target: data/cancer.target.csv
 data: {label: benign}
 
-base: {max_features: 0.5}  # the one thing that a seed changes here
+base: {max_features: 0.5}
 grid:
   learning_rate: [0.03, 0.1, 0.2, 0.4]
   max_depth: [1, 2, 4]
   max_iter: [10, 30]
   min_samples_leaf: [5, 20]
 score:
-  weights: {val_log_loss: 1}
+  weights: {cv_log_loss: 1}
+selection: race  # a seed draws the folds, and the features that a split may use
+final: refit

@@ -10,11 +10,15 @@ copied into the task's own interpreter, which may be as old as Python 3.9.
 from __future__ import annotations
 
 import dataclasses
+import hashlib
+import json
+import math
+import random
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import field
 from pathlib import Path
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, TypeVar
 
 from oneread.errors import InputError, Refused
 
@@ -28,7 +32,13 @@ __all__ = [
     "Prediction",
     "Refused",
     "Trial",
+    "bootstrap",
 ]
+
+_BOOTSTRAP_FILE = "oneread-bootstrap.json"
+_RESAMPLES = 1000
+_IN_REHEARSAL = 20
+Measured = TypeVar("Measured")
 
 
 if sys.version_info >= (3, 10):
@@ -87,6 +97,8 @@ class Trial(_Files):
     device: str = "cpu"
     final: bool = False
     """True for the refit of the winner."""
+    selected: dict[str, float] = field(default_factory=dict)
+    """For the refit, the winner's mean metrics in the search, such as its best epoch."""
     on_log: Callable[[int, Mapping[str, float]], None] | None = field(default=None, repr=False)
 
     def log(self, step: int, /, **metrics: float) -> None:
@@ -111,6 +123,64 @@ class Evaluation(_Files):
     candidate: str = ""
     scratch: Path | None = None
     """An empty folder for working files. It is removed after the call, and never stored."""
+    target: str = ""
+    """The name of the target that is read or rehearsed for. Empty if the study gives it none."""
+
+    def bootstrap(self, size: int, measure: Callable[[Any], Measured]) -> Measured:
+        """Give metrics an interval over the `size` rows. See the function `bootstrap`."""
+        return bootstrap(size, measure, self.out, _IN_REHEARSAL if self.rehearsal else _RESAMPLES)
+
+
+def bootstrap(
+    size: int, measure: Callable[[Any], Measured], out: Path | str, resamples: int = _RESAMPLES
+) -> Measured:
+    """Call `measure(indices)` on all rows, which is returned, and then on seeded resamples of them.
+
+    `measure` gives metrics by name, or one number. Only what it gives is written to `out`.
+    """
+    whole = measure(_indices(size, None))
+    estimates = _by_name(whole)
+    values: dict[str, list[float | None]] = {name: [] for name in estimates}
+    for seed in range(resamples):
+        try:
+            found = _by_name(measure(_indices(size, seed)))
+        except (ValueError, ArithmeticError):  # such as an AUC, when one class was not drawn
+            found = {}
+        for name, series in values.items():
+            series.append(found.get(name))
+    first = ",".join(str(int(index)) for index in _indices(size, 0))
+    draws = hashlib.sha256(first.encode()).hexdigest()[:16]
+    file = Path(out, _BOOTSTRAP_FILE)
+    known = json.loads(file.read_bytes()) if file.exists() else []
+    known += [
+        {"metric": name, "rows": int(size), "draws": draws, "estimate": x, "values": values[name]}
+        for name, x in estimates.items()
+    ]
+    file.write_text(json.dumps(known))
+    return whole
+
+
+def _indices(size: int, seed: int | None) -> Any:
+    """A NumPy array where there is NumPy, whose `RandomState` is the same in every version."""
+    if size < 1:
+        raise InputError("`bootstrap` needs the number of rows, which must be 1 or more.")
+    try:
+        import numpy as np
+    except ImportError:
+        rows = range(size)
+        return list(rows) if seed is None else random.Random(seed).choices(rows, k=size)
+    return np.arange(size) if seed is None else np.random.RandomState(seed).randint(size, size=size)
+
+
+def _by_name(measured: Any) -> dict[str, float | None]:
+    named = measured if isinstance(measured, Mapping) else {"": measured}
+    try:
+        numbers = {str(name): float(value) for name, value in named.items()}
+    except TypeError:
+        raise InputError(
+            "`bootstrap` needs `measure` to return a number, or numbers by name."
+        ) from None
+    return {name: value if math.isfinite(value) else None for name, value in numbers.items()}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -78,7 +78,13 @@ def test_an_example_runs_as_its_study_file_says(tmp_path, name, candidates):
     shell("\n".join(re.findall(r"(?m)^#   (.*)", (folder / "study.yaml").read_text())), tmp_path)
     study = Study.open(folder)
     assert (len(study.ranking(1)), study.status().openings) == (candidates, 1)
-    assert study.status().target["accuracy"] > 0.8
+    status = study.status()
+    assert status.target["accuracy"] > 0.8
+    if name == "cancer-grid":
+        low, high = status.intervals["auc"]
+        assert (status.final, low < status.target["auc"] < high) == ("refit", True)
+        rows = study.comparison("baseline").query("on == 'target rows' and metric == 'auc'")
+        assert (rows["low"] < rows["high"]).sum() == 2
     assert len((folder / "task.py").read_text().splitlines()) < 60
 
 

@@ -38,7 +38,7 @@ def train(trial):
     for step in (0.25, 0.5, 0.75):
         trial.log(step, **{"ndcg@5": step})
     (trial.out / "ck").mkdir()
-    for name in ("ck/fold#1.txt", "ckpt-2026-01-02T03:04:05.pt", "50%?.bin", "a\\\\b", "ü\\n"):
+    for name in ("ck/fold#1.txt", "ckpt-2026-01-02T03:04:05.pt", "50%?.bin", "ü\\n"):
         (trial.out / name).write_text(name)
     (trial.out / "latest").symlink_to("ck")
     (trial.out / "broken").symlink_to("nowhere")
@@ -56,8 +56,8 @@ def test_odd_names_and_links_are_kept_through_to_the_result(backend):
     lab = backend.lab(seeds=1, score={"weights": {"recall@10": -1}}).redefine(ODD)
     assert lab.study.run(evaluate=True).target["recall@10"] == 0.5
     assert {name for name in lab.state.accepted()[0].files if "." not in name or "#" in name} == {
-        *("model/ck/fold#1.txt", "model/latest/fold#1.txt", "model/a\\b", "model/ü\n"),
-        "model/\\xff",
+        *("model/ck/fold#1.txt", "model/latest/fold#1.txt", "model/ü\n"),
+        "model/%FF",
     }
     curves = lab.study.history(candidate="A").groupby("metric")["value"].apply(list)
     assert (curves["ndcg@5"], "val_loss" in curves) == ([0.25, 0.5, 0.75], False)

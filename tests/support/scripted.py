@@ -9,12 +9,13 @@ import oneread
 
 
 def note(text):
-    with Path(os.environ["SCRIPTED_FOLDER"], "calls").open("a") as file:
-        file.write(text + "\n")
+    if "SCRIPTED_FOLDER" in os.environ:  # a release rehearses without it
+        with Path(os.environ["SCRIPTED_FOLDER"], "calls").open("a") as file:
+            file.write(text + "\n")
 
 
 def switch(name):
-    return Path(os.environ["SCRIPTED_FOLDER"], name).exists()
+    return Path(os.environ.get("SCRIPTED_FOLDER", os.devnull), name).exists()
 
 
 def train(trial):
@@ -44,10 +45,10 @@ def evaluate(evaluation):
     if switch("break_rehearsal" if evaluation.rehearsal else "break_target"):
         raise RuntimeError("scripted evaluation failure")
     loss = float((evaluation.model / "weights.txt").read_text().split()[-1])
-    rows = [len(file.read_text().split()) for file in evaluation.files]
-    lines = [f"{f.stem},{loss * n}" for f, n in zip(evaluation.files, rows, strict=True)]
+    rows = {file: len(file.read_text().split()) for file in evaluation.files}
+    lines = [f"{file.stem},{loss * n}" for file, n in rows.items()]
     (evaluation.out / "units.csv").write_text("\n".join(["unit,error", *lines]))
-    return {"error": loss * 2, "rows": sum(rows)}
+    return {"error": loss * 2, "rows": sum(rows.values())}
 
 
 def fingerprints(dataset):

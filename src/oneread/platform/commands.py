@@ -17,7 +17,7 @@ _BOTH = (
     *("candidate", "seed", "device", "root", "files", "out", "scratch", "cache", "metrics"),
     *("flags", "overrides", "config_file"),
 )
-PLACEHOLDERS = {"train": (*_BOTH, "final"), "evaluate": (*_BOTH, "model")}
+PLACEHOLDERS = {"train": (*_BOTH, "final", "selected"), "evaluate": (*_BOTH, "model", "target")}
 _SEVERAL = ("files", "flags", "overrides")
 _KEYED = ("config", "data", "inputs")
 # `{{name}}` stands for the text `{name}`, and Hydra's `${name}` is left alone.

@@ -12,6 +12,7 @@ from pydantic import (
     Field,
     FiniteFloat,
     StrictInt,
+    TypeAdapter,
     ValidationInfo,
     field_validator,
     model_validator,
@@ -93,6 +94,9 @@ class Seeds(Value):
 
 
 SelectionName = Literal["fixed", "race"]
+FinalName = Literal["best", "all", "refit"]
+FIRST = ""
+"""The key of a study's first target, named or not. Each further one goes by its name."""
 _RACE_SEEDS = {"discovery": 2, "step": 1, "max": 100}
 """Where a race's defaults are not those of `Seeds`."""
 
@@ -176,6 +180,8 @@ Name = Annotated[
     str, BeforeValidator(lambda v: str(v) if type(v) is int else v), AfterValidator(plain_name)
 ]
 Block = Annotated[Config, BeforeValidator(lambda v: {} if v is None else v)]
+Patterns = Annotated[Texts, Field(min_length=1)]
+NamedTargets = Annotated[dict[Name, Patterns], Field(min_length=1)]
 NamedConfigs = Annotated[dict[str, Config], BeforeValidator(named_configs)]
 
 
@@ -184,8 +190,9 @@ class Settings(Search):
 
     name: Name
     task: str | Commands
-    source: Annotated[Texts, Field(min_length=1)]
-    target: Annotated[Texts, Field(min_length=1)]
+    source: Patterns
+    target: list[str] | dict[str, list[str]]
+    final: FinalName = "best"
     code: Texts = Field(default_factory=list)
     data: Block = Field(default_factory=dict)
     base: Block = Field(default_factory=dict)
@@ -213,6 +220,28 @@ class Settings(Search):
         if not isinstance(value, str | dict | Commands):
             raise ValueError("takes a Python file or module, or `train:` and `evaluate:` commands.")
         return Commands.model_validate(value) if isinstance(value, dict) else value
+
+    @field_validator("target", mode="before")
+    @classmethod
+    def _one_or_named(cls, value: Any) -> Any:
+        kind: Any = NamedTargets if isinstance(value, dict) else Patterns
+        return TypeAdapter(kind).validate_python(value)
+
+    @property
+    def target_name(self) -> str:
+        """Of the first target. Empty if it has none."""
+        return next(iter(self.target)) if isinstance(self.target, dict) else ""
+
+    @property
+    def targets(self) -> dict[str, list[str]]:
+        """Each target's paths, by key."""
+        if isinstance(self.target, list):
+            return {FIRST: self.target}
+        return {FIRST if name == self.target_name else name: p for name, p in self.target.items()}
+
+    @property
+    def target_paths(self) -> list[str]:
+        return [path for paths in self.targets.values() for path in paths]
 
     @field_validator("candidates")
     @classmethod

@@ -10,7 +10,15 @@ from typing import Any
 from oneread.errors import InputError
 from oneread.platform import yaml_file
 from oneread.platform.commands import Commands
-from oneread.platform.settings import MAX_CELLS, Config, Score, Settings, merge, named_configs
+from oneread.platform.settings import (
+    FIRST,
+    MAX_CELLS,
+    Config,
+    Score,
+    Settings,
+    merge,
+    named_configs,
+)
 from oneread.platform.snapshot import Code
 from oneread.platform.values import flatten
 from oneread.platform.words import nearest
@@ -44,7 +52,11 @@ class StudyFile:
 
     @property
     def sealed_name(self) -> str | None:
-        first, *others = self.settings.target
+        return self.sealed_as(FIRST)
+
+    def sealed_as(self, target: str) -> str | None:
+        """The NAME of a target that is given as `sealed:NAME`."""
+        first, *others = self.settings.targets[target]
         named = first.startswith(SEALED) and not others
         return first.removeprefix(SEALED).strip() if named else None
 

@@ -21,8 +21,8 @@ def unseen(
     """
     declarations = [e for e in state.entries if isinstance(e.event, events.Declared)]
     own = [e.seq for e in declarations if e.user == opener]
-    opened = [o.entry.seq for o in state.openings.values() if o.entry.user == opener]
-    accepted = max(opened, default=0)
+    opened = [o for o in state.openings.values() if o.entry.user == opener]
+    accepted = max((opening.entry.seq for opening in opened), default=0)
     if not accepted and in_folder is not False:
         # Whoever takes up another's study does so by having a copy of its folder.
         first_sight = declarations[-1 if in_folder else 0].seq
@@ -36,7 +36,8 @@ def unseen(
     }
     author = None if own else declarations[0].user
     found += [compared[name] for name in comparisons if compared[name].user != author]
-    by_others = {e.seq: e for e in found if e.user != opener}
+    shown = {seq for opening in opened for seq in opening.event.accepted}
+    by_others = {e.seq: e for e in found if e.user != opener and e.seq not in shown}
     return [by_others[seq] for seq in sorted(by_others)]
 
 

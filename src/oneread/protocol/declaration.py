@@ -9,13 +9,15 @@ from pydantic import Field
 from oneread.platform import digests
 from oneread.platform.digests import Listing
 from oneread.platform.inventory import Inventory
-from oneread.platform.settings import Score, Seeds, SelectionName
+from oneread.platform.settings import FIRST, FinalName, Score, Seeds, SelectionName
 from oneread.platform.values import Value, added
 
 SEARCH = "search"
 """The group of the cells that are ranked."""
 GATE = "gate"
 """The group of the cells that a task's gate trains before the search."""
+REFIT = "refit"
+"""The group of the cell that trains the winner once more, under `final: refit`."""
 
 
 class Candidate(Value):
@@ -26,6 +28,8 @@ class Candidate(Value):
     """The same after the task's `resolve` hook: what `train` is given."""
     identity: dict[str, Any] = Field(default_factory=dict)
     """What the task's `identity` hook says of this config."""
+    selected: dict[str, float] = added({})
+    """Only for a refit: the candidate's mean metrics in the search."""
 
 
 class Comparison(Value):
@@ -62,6 +66,12 @@ class Files(Value):
             count=len(inventory.files),
             inventory=inventory.id,
         )
+
+
+class HeldOut(Value):
+    files: Files
+    seal: int
+    """The ledger entry that sealed them."""
 
 
 class Cell(Value):
@@ -103,6 +113,17 @@ class Declaration(Value):
     """The name of the selection rule."""
     pins: dict[str, str] = added({})
     """Of the study's `inputs:`, by name."""
+    final: FinalName = added("best")
+    target_name: str = added("")
+    more_targets: dict[str, HeldOut] = added({})
+
+    @property
+    def targets(self) -> dict[str, HeldOut]:
+        """By key: `FIRST`, and then the name of each further one."""
+        return {FIRST: HeldOut(files=self.target, seal=self.seal)} | self.more_targets
+
+    def name_of(self, target: str) -> str:
+        return target or self.target_name
 
     @cached_property
     def by_name(self) -> dict[str, Candidate]:
@@ -121,6 +142,8 @@ class Declaration(Value):
             shared.append(self.pins)
         if self.seeds.first:  # so that runs on the seeds of another start never count
             shared.append(str(self.seeds.first))
+        if candidate.selected:
+            shared.append(candidate.selected)
         return digests.of_json([candidate.config, *shared])
 
     def subset(self, files: Files) -> str:
@@ -141,4 +164,6 @@ class Declaration(Value):
         content |= {"config": candidate.config, "data": self.data}
         if self.pins:
             content["inputs"] = self.pins
+        if candidate.selected:
+            content |= {"final": True, "selected": candidate.selected}
         return json.dumps(content, indent=2)

@@ -10,6 +10,7 @@ EDITS = (
     events.Accepted,
     events.Gated,
     events.Ranked,
+    events.RefitPlanned,
     events.Registered,
     events.Locked,
     events.Compared,

@@ -23,10 +23,30 @@ def changes(old: Declaration, new: Declaration) -> list[str]:
         found.append(f"code: {some(code)}")
     if pins := digests.differences(old.pins, new.pins):
         found.append(f"inputs: {some(pins)}")
-    for side, was, now in [("source", old.source, new.source), ("target", old.target, new.target)]:
+    sides = [("source", old.source, new.source), ("target", old.target, new.target)]
+    for name, held in old.more_targets.items():
+        if name in new.more_targets:
+            sides.append((f"target.{name}", held.files, new.more_targets[name].files))
+        else:
+            found.append(f"target.{name}: dropped")
+    for side, was, now in sides:
         if was.listing != now.listing:
             found.append(f"{side}: the files changed ({was.count} then, {now.count} now)")
-    return found
+    if old.target_name != new.target_name:
+        found.append(f"target: the first is now named {new.target_name or 'nothing'}")
+    return found + [f"target.{n}: added" for n in new.more_targets if n not in old.more_targets]
+
+
+def extension(state: State, new: Declaration) -> Declaration | None:
+    """The locked study's declaration with the targets that `new` adds, if that is all it does.
+    A target that had no name may take one."""
+    old = state.declaration
+    extended = old.replace(
+        target_name=old.target_name or new.target_name,
+        more_targets=old.more_targets
+        | {name: held for name, held in new.more_targets.items() if name not in old.more_targets},
+    )
+    return extended if state.lock and not changes(extended, new) else None
 
 
 def refuse_edit(state: State, new: Declaration, reason: str | None, editor: set[str]) -> None:
@@ -37,7 +57,7 @@ def refuse_edit(state: State, new: Declaration, reason: str | None, editor: set[
         listed += f"\n  and {len(changed) - 10} more"
     if (author := state.entries[0].user) not in editor:
         listed += f"\n{author} declared it. If yours is another study, give it another `name:`."
-    if state.evaluations:
+    if state.evaluations and not extension(state, new):
         raise Refused(
             f"The target has a result, so `{state.study}` can no longer change:\n{listed}\n"
             "Undo the edit, or start a study under another name; its result will be post-selection."
@@ -79,6 +99,7 @@ def _settings(declaration: Declaration) -> dict[str, Any]:
     plain |= declaration.model_dump(include={"explored"})
     candidates = {candidate.name: candidate.settings for candidate in declaration.candidates}
     gate = declaration.gate.seeds if declaration.gate else 0
+    plain["final"] = declaration.final
     return plain | {"task": declaration.entry, "candidates": candidates, "gate_seeds": gate}
 
 

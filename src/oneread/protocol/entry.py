@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable
 from functools import cached_property
-from typing import Any
+from typing import Any, get_origin
 
 from oneread.errors import VerificationError
 from oneread.platform import digests
@@ -12,6 +12,7 @@ from oneread.protocol.events import KINDS, Event
 
 GENESIS = "0" * 64
 WITHHELD = "(withheld)"
+_STAND_INS: dict[object, object] = {list: [WITHHELD], dict: {}}
 
 
 class Actor(Value):
@@ -54,8 +55,8 @@ class Entry(Value):
         try:
             kind, body = KINDS[self.kind], self._content["body"] | self._content.get("more", {})
             for name in self._content["private"].keys() & kind.private:
-                several = kind.model_fields[name].annotation == list[str]
-                body[name] = self._values.get(name, [WITHHELD] if several else WITHHELD)
+                stand_in = _STAND_INS.get(get_origin(kind.model_fields[name].annotation), WITHHELD)
+                body[name] = self._values.get(name, stand_in)
             return kind.model_validate(body)
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise VerificationError(

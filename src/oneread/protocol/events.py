@@ -12,6 +12,8 @@ from oneread.protocol.outcome import Isolation
 from oneread.protocol.score import Round, Row
 
 KINDS: dict[str, type["Event"]] = {}
+ON = "@"
+"""Between a version and a further target, in a result's key. No name can hold it."""
 
 
 class Event(Value):
@@ -53,6 +55,10 @@ class Version(Value):
     @property
     def key(self) -> str:
         return f"{self.model}/{self.number}"
+
+    def key_on(self, target: str) -> str:
+        """The key of its result on one of the study's targets."""
+        return f"{self.key}{ON}{target}" if target else self.key
 
     @property
     def has_checkpoint(self) -> bool:
@@ -124,16 +130,24 @@ class Looked(Event):
 
 class Declared(Event):
     kind = "declared"
-    private = ("reason", "changes", "target_paths")
+    private = ("reason", "changes", "target_paths", "more_paths")
     declaration: Declaration
     experiment: int
     reason: str | None = None
     changes: list[str] = Field(default_factory=list)
     target_paths: list[str] = Field(default_factory=list)
+    more_paths: dict[str, list[str]] = added({})
+    """Those of each further target."""
 
 
 class Amended(Declared):
     kind = "amended"
+
+
+class Extended(Amended):
+    """An amendment that only adds named targets, and so leaves the lock and its results alone."""
+
+    kind = "extended"
 
 
 class EditorsNamed(Event):
@@ -192,9 +206,18 @@ class Refusal(Event):
     reason: str = ""
 
 
+class RefitPlanned(Event):
+    kind = "refit"
+    candidate: str
+    selected: dict[str, float]
+
+
 class Registered(Event):
     kind = "registered"
     versions: list[Version]
+    """First the one to lock, then the other finalists."""
+    other_seeds: list[Version] = added([])
+    """The winner's, under `final: all`."""
 
 
 class Locked(Event):
@@ -203,6 +226,11 @@ class Locked(Event):
     version: Version
     verdicts: list[Verdict]
     override: str | None = None
+    other_seeds: list[Version] = added([])
+
+    @property
+    def versions(self) -> list[Version]:
+        return [self.version, *self.other_seeds]
 
 
 class Compared(Event):
@@ -232,11 +260,13 @@ class Opened(Event):
     comparison: str | None
     """None for the opening that reads the study's locked model."""
     versions: dict[str, dict[str, str]]
-    """The four digests of each model that may see the target, by `Version.key`."""
+    """The four digests of each model that may see the target, by `Version.key_on`."""
     attempt: str
     declaration: str | None = None
     accepted: list[int] = added([])
     """The entries, made by others, that the opener was shown and accepted."""
+    target: str = added("")
+    """Its key among the study's targets."""
 
 
 class Resumed(Event):
@@ -258,6 +288,10 @@ class Evaluated(Measured):
     evaluator: str
     notes: list[str] = added([])
     """What the read could not give or keep."""
+
+    @property
+    def target(self) -> str:
+        return self.version.partition(ON)[2]
 
 
 class Relabelled(Event):

@@ -7,6 +7,8 @@ from oneread.errors import Refused
 from oneread.platform import digests
 from oneread.platform.digests import Listing
 from oneread.platform.words import count, some
+from oneread.protocol import final
+from oneread.protocol.declaration import REFIT
 from oneread.protocol.events import Verdict, Version
 from oneread.protocol.rules.fixed import STABLE_LEADER
 from oneread.protocol.rules.rule import Selection
@@ -26,6 +28,8 @@ class LockEvidence:
     """Each copy of the version's files as it is now, by location."""
     tags: dict[str, str] | None
     """None for a version that is registered and locked in one transaction."""
+    other_seeds: Sequence["LockEvidence"] = ()
+    """The same for each further model that the lock takes."""
 
 
 def ledger_intact(evidence: LockEvidence) -> tuple[bool, str]:
@@ -36,6 +40,8 @@ def rounds_complete(evidence: LockEvidence) -> tuple[bool, str]:
     rounds, missing = evidence.selection.rounds, evidence.selection.missing
     if missing:
         return False, f"round {len(rounds) + 1} lacks {count(len(missing), 'cell')}"
+    if evidence.state.refit and evidence.state.finalists is None:
+        return False, "the refit has not been trained"
     if rounds != evidence.state.rounds or evidence.state.finalists is None:
         return False, "the search has not recorded its last round"
     return True, count(len(rounds), "round")
@@ -48,12 +54,19 @@ def leader(evidence: LockEvidence) -> tuple[bool, str]:
     cell, best = evidence.version.cell, last.standings[0]
     if evidence.version not in (evidence.state.finalists or []):
         return False, f"an amendment withdrew version {evidence.version.number}"
-    if (cell.candidate, cell.seed) != (best.candidate, best.best_seed):
+    if cell.candidate != best.candidate:
         return False, f"the ranking is led by {best.candidate}, not {cell.candidate}"
+    offered = [e.version.cell for e in [evidence, *evidence.other_seeds] if e.version]
+    if offered != final.to_lock(evidence.state, last):
+        return False, f"`final: {evidence.state.declaration.final}` does not lock {cell}"
+    taken = f"seed {cell.seed} is its best"
+    if cell.group == REFIT:
+        taken = "this is its refit"
+    elif evidence.other_seeds:
+        taken = f"these are all {len(offered)} of its valid seeds"
     if len(last.leaders) > 1:
-        first = f"{best.candidate} is declared first"
-        return True, f"{last.headline}; {first}, and seed {cell.seed} is its best"
-    return True, f"{best.candidate} leads, and seed {cell.seed} is its best"
+        return True, f"{last.headline}; {best.candidate} is declared first, and {taken}"
+    return True, f"{best.candidate} leads, and {taken}"
 
 
 def digests_match(evidence: LockEvidence) -> tuple[bool, str]:
@@ -68,6 +81,10 @@ def digests_match(evidence: LockEvidence) -> tuple[bool, str]:
         for part in digests.PARTS
         if evidence.tags is not None and evidence.tags.get(f"sha256.{part}") != expected[part]
     ]
+    for other in evidence.other_seeds:
+        passed, detail = digests_match(other)
+        if other.version and not passed:
+            problems.append(f"in {other.version.cell}, {detail}")
     if problems:
         return False, "; ".join(problems)
     if not evidence.version.has_checkpoint:
@@ -194,7 +211,7 @@ def remedy(state: State, failed: list[Verdict]) -> str:
         words = f"seed {seeds[0]}" if len(seeds) == 1 else f"seeds {seeds[0]} to {seeds[-1]}"
         return f"Run `oneread search` to add {words}."
     if ROUNDS_COMPLETE in names:
-        return "Run `oneread search` to finish the search."
+        return f"Run `oneread search` to finish the {'refit' if state.refit else 'search'}."
     if not state.finalists:
         return "`oneread runs` says why. Mend that, and record it with `oneread amend`."
     if LEADER in names:

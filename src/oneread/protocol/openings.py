@@ -2,6 +2,7 @@
 
 from oneread.errors import InputError, Refused
 from oneread.platform.inventory import Inventory
+from oneread.platform.settings import FIRST
 from oneread.platform.values import Value, added
 from oneread.platform.words import some
 from oneread.protocol import acceptance, events
@@ -25,6 +26,8 @@ class Request(Value):
     """The last of the changes by others that the opener accepts, by its entry."""
     in_folder: bool | None = added(None)
     """Whether the opener's folder has the study as it is declared."""
+    target: str = added(FIRST)
+    """Its key among the study's targets."""
 
 
 class TargetHistory(Value):
@@ -40,6 +43,12 @@ class TargetHistory(Value):
     """Who may open it besides its sealer. For a named target, the latest sealing decides."""
     resumptions: list[Entry] = added([])
     """Every further attempt at the openings. Only a study's history has them."""
+    further: dict[str, "TargetHistory"] = added({})
+    """In a study's history, that of each further target."""
+
+    @property
+    def by_target(self) -> dict[str, "TargetHistory"]:
+        return {FIRST: self} | self.further
 
     @property
     def seal(self) -> events.Sealed:
@@ -56,9 +65,11 @@ class TargetHistory(Value):
 
 
 def entries_about(state: State, past: TargetHistory | None) -> list[Entry]:
-    """The study's own entries, and whatever touched its target."""
-    others = [past.sealed, *past.looks, *past.openings, *past.resumptions] if past else []
-    return in_order(state.entries + others)
+    """The study's own entries, and whatever touched its targets."""
+    entries = list(state.entries)
+    for one in past.by_target.values() if past else []:
+        entries += [one.sealed, *one.looks, *one.openings, *one.resumptions]
+    return in_order(entries)
 
 
 def index_of(entries: list[Entry]) -> bytes:
@@ -70,23 +81,26 @@ def is_unsealing(entry: Entry) -> bool:
     return isinstance(entry.event, events.Opened) and not entry.study
 
 
-def pending_opening(state: State, comparison: str | None) -> Opening | None:
+def pending_opening(state: State, comparison: str | None, target: str = FIRST) -> Opening | None:
     """An opening that a crash left without all its results, and whose models are still locked."""
     for opening in state.openings.values():
         current = opening.entry.seq > state.declared_at
-        if current and opening.event.comparison == comparison and not opening.finished:
+        asked = (opening.event.comparison, opening.event.target) == (comparison, target)
+        if current and asked and not opening.finished:
             return opening
     return None
 
 
 def is_answered(state: State, request: Request) -> bool:
     """Whether all that is asked for has its result already."""
-    if state.result is None or pending_opening(state, request.comparison):
+    target = request.target
+    if not state.results_on(target) or pending_opening(state, request.comparison, target):
         return False
     if request.comparison is None:
         return True
     concluded = state.concluded.get(request.comparison)
-    return bool(concluded and any(v.key in state.evaluations for v in concluded.versions))
+    versions = concluded.versions if concluded else []
+    return any(version.key_on(target) in state.evaluations for version in versions)
 
 
 def require_lock(state: State) -> events.Locked:
@@ -105,7 +119,7 @@ def admit(state: State, past: TargetHistory, request: Request, actor: Actor) -> 
     if request.declaration is not None and not request.declaration.strip():
         raise InputError("`--declare` needs a text that says why the target is opened again.")
     require_opener(past, actor)
-    pending = pending_opening(state, request.comparison)
+    pending = pending_opening(state, request.comparison, request.target)
     if pending is None:
         versions = _models(state, lock, request)
         require_declaration(past.openings, request.declaration)
@@ -118,7 +132,7 @@ def admit(state: State, past: TargetHistory, request: Request, actor: Actor) -> 
         )
     if not pending.results:
         require_declaration(past.before(pending), pending.declaration or request.declaration)
-    return [state.versions[key] for key in pending.event.versions if key not in pending.results]
+    return [state.version_read(key) for key in pending.event.versions if key not in pending.results]
 
 
 def to_accept(state: State, request: Request, actor: Actor) -> list[Entry]:
@@ -183,7 +197,7 @@ def _models(state: State, lock: events.Locked, request: Request) -> list[Version
         raise InputError(
             f"No comparison is named {some(unknown)}. Declare it with `oneread compare STUDY FILE`."
         )
-    if request.comparison is not None and state.result is None:
+    if request.comparison is not None and not state.results_on(request.target):
         raise Refused("The locked model is read first. Run `oneread evaluate` by itself.")
     names = _comparisons(state, request)
     if unfinished := [name for name in names if name not in state.concluded]:
@@ -191,9 +205,9 @@ def _models(state: State, lock: events.Locked, request: Request) -> list[Version
             f"The comparison {some(unfinished)} has no validation verdict yet.\n"
             "Finish it with `oneread compare`, or leave it out of the first opening with `--skip`."
         )
-    versions = [lock.version] if request.comparison is None else []
+    versions = lock.versions if request.comparison is None else []
     versions += [version for name in names for version in state.concluded[name].versions]
-    if not versions or any(version.key in state.evaluations for version in versions):
+    if not versions or any(v.key_on(request.target) in state.evaluations for v in versions):
         raise Refused("Every Locked model has already been evaluated on this target.")
     return versions
 

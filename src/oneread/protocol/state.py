@@ -5,9 +5,18 @@ from dataclasses import dataclass, field
 
 from oneread.errors import Refused
 from oneread.platform import digests
+from oneread.platform.settings import FIRST
 from oneread.protocol import events
 from oneread.protocol.certainty import Certainty
-from oneread.protocol.declaration import GATE, SEARCH, Candidate, Cell, Comparison, Declaration
+from oneread.protocol.declaration import (
+    GATE,
+    REFIT,
+    SEARCH,
+    Candidate,
+    Cell,
+    Comparison,
+    Declaration,
+)
 from oneread.protocol.entry import Entry
 from oneread.protocol.events import Accepted, Evaluated, Version
 from oneread.protocol.outcome import Isolation
@@ -55,6 +64,9 @@ class State:
         self.versions: dict[str, Version] = {}
         self.openings: dict[int, Opening] = {}
         self.evaluations: dict[str, Evaluated] = {}
+        """By `Version.key_on`."""
+        self.named_at: dict[str, int] = {}
+        """By target, the entry since which the study has had it without starting over."""
         self.published: dict[str, events.Published] = {}
         self.pruned: set[str] = set()
         self.editors: list[str] = []
@@ -65,7 +77,9 @@ class State:
         """What a declaration leaves behind; it is derived again from the results that it keeps."""
         self.gated: events.Gated | None = None
         self.rounds: list[Round] = []
+        self.refit: Candidate | None = None
         self.finalists: list[Version] | None = None
+        self.other_seeds: list[Version] = []
         self.lock: events.Locked | None = None
         self.concluded: dict[str, events.Concluded] = {}
         self.compared_since: set[str] = set()
@@ -77,8 +91,13 @@ class State:
 
     def _apply(self, entry: Entry) -> None:
         match event := entry.event:
+            case events.Extended():
+                self.declared = event
+                self.amendments.append(event)
+                self.named_at = dict.fromkeys(event.declaration.targets, entry.seq) | self.named_at
             case events.Declared():
                 self.declared, self.declared_at = event, entry.seq
+                self.named_at = dict.fromkeys(event.declaration.targets, entry.seq)
                 if isinstance(event, events.Amended):
                     self.amendments.append(event)
                 self._start_over()
@@ -89,9 +108,13 @@ class State:
                 self.gated = event
             case events.Ranked():
                 self.rounds.append(event.round)
+            case events.RefitPlanned():
+                winner = self.declaration.by_name[event.candidate]
+                self.refit = winner.replace(selected=event.selected)
+                self._list_arms()
             case events.Registered():
-                self.finalists = event.versions
-                self.versions |= {version.key: version for version in event.versions}
+                self.finalists, self.other_seeds = event.versions, event.other_seeds
+                self.versions |= {v.key: v for v in [*event.versions, *event.other_seeds]}
             case events.Locked():
                 self.lock = event
             case events.Compared(comparison=comparison):
@@ -131,6 +154,8 @@ class State:
     def _list_arms(self) -> None:
         declaration = self.declaration
         groups = {SEARCH: declaration.candidates} | {c.group: c.arms for c in self.all_comparisons}
+        if self.refit:
+            groups[REFIT] = [self.refit]
         self.arms = {
             (group, arm.name, declaration.inputs(arm)): arm
             for group, arms in groups.items()
@@ -165,7 +190,7 @@ class State:
         for entry in self.entries:
             if isinstance(entry.event, events.Declared):
                 found = {seal: until or entry.seq for seal, until in found.items()}
-                found[entry.event.declaration.seal] = None
+                found |= {held.seal: None for held in entry.event.declaration.targets.values()}
         return found
 
     @property
@@ -185,8 +210,8 @@ class State:
         return sorted(kept, key=lambda result: (order[arm_of(result.cell)], result.cell.seed))
 
     def all_accepted(self) -> list[Accepted]:
-        """The search's, and then each comparison's."""
-        groups = [SEARCH, *(comparison.group for comparison in self.all_comparisons)]
+        """The search's, the refit's, and then each comparison's."""
+        groups = [SEARCH, REFIT, *(comparison.group for comparison in self.all_comparisons)]
         return [result for group in groups for result in self.accepted(group)]
 
     def valid(self, group: str = SEARCH) -> list[Accepted]:
@@ -218,8 +243,18 @@ class State:
 
     @property
     def result(self) -> Evaluated | None:
-        """The locked model's result on the target."""
-        return self.evaluations.get(self.lock.version.key) if self.lock else None
+        """The locked model's result on the first target."""
+        return next(iter(self.results_on(FIRST)), None)
+
+    def results_on(self, target: str) -> list[Evaluated]:
+        """Those of the locked models, once each of them has one."""
+        keys = [version.key_on(target) for version in (self.lock.versions if self.lock else [])]
+        complete = all(key in self.evaluations for key in keys)
+        return [self.evaluations[key] for key in keys] if complete else []
+
+    def version_read(self, key: str) -> Version:
+        """The model behind the key of a result."""
+        return self.versions[key.partition(events.ON)[0]]
 
     @property
     def stage(self) -> str | None:
@@ -242,9 +277,10 @@ class State:
         if version.key in self.evaluations:
             return "TargetEvaluated"
         held = [v for concluded in self.concluded.values() for v in concluded.versions]
-        if version in held or (self.lock and version == self.lock.version):
+        if version in held or (self.lock and version in self.lock.versions):
             return "Locked"
-        return "Candidate" if version in (self.finalists or []) else "Withdrawn"
+        standing = [*(self.finalists or []), *self.other_seeds]
+        return "Candidate" if version in standing else "Withdrawn"
 
     def run_id(self, *identity: object) -> str:
         """Run ids are derived, so that every attempt at one thing meets the same run."""

@@ -21,7 +21,7 @@ from oneread.platform.words import some
 from oneread.runtime import interpreter, outputs
 from oneread.runtime.attempt import Attempt, Follower
 from oneread.runtime.guest.numbers import as_metrics, as_number
-from oneread.runtime.runner import BadResult, Reported, Setup, TaskRunner
+from oneread.runtime.runner import BadResult, Reported, Setup, TaskRunner, is_refit
 from oneread.runtime.supervised import WorkerLost
 from oneread.runtime.work_folder import WorkFolder
 from oneread.task import Evaluation, Trial
@@ -78,12 +78,14 @@ class CommandTask(TaskRunner):
             # Now, while links into the working folder still lead somewhere.
             attempt.warnings += outputs.settle(given.out, self.hidden, isinstance(given, Trial))
             logged = attempt.run.metrics if attempt.run else {}
-            written = self._read_metrics(name, metrics_file, attempt)
+            written = {}
+            if metrics_file.exists() or not is_refit(given):
+                written = self._read_metrics(name, metrics_file, attempt)
             metrics, left_out = as_metrics(logged | matches.last | written)
         finally:
             shutil.rmtree(folder, ignore_errors=True)
         self._require_matches([n for n in attempt.needed if n not in metrics], attempt)
-        if not metrics and not (attempt.on_target and left_out):
+        if not (metrics or (attempt.on_target and left_out) or is_refit(given)):
             self._require_matches(self._commands.metrics, attempt)
             raise BadResult(
                 f"`{name}` gave no metric. Add a pattern under `metrics:`, have it write JSON to "

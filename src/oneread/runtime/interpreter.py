@@ -21,6 +21,7 @@ _THREADS = (
 _DEFAULTS = {
     "PYTHONHASHSEED": "0",
     "PYTHONUNBUFFERED": "1",  # so that the output is in the log even after a kill
+    "COLUMNS": "200",  # rich and its like wrap at 80 otherwise, which breaks a metric's line
     "MPLBACKEND": "agg",
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_MODEL_CATALOG_URI": "",

@@ -20,11 +20,12 @@ from oneread.platform.fileset import FileSet
 from oneread.platform.settings import Score
 from oneread.platform.values import flatten
 from oneread.platform.words import nearest
-from oneread.protocol.declaration import Cell
+from oneread.protocol import bootstrap
+from oneread.protocol.declaration import REFIT, Cell
 from oneread.protocol.outcome import Outcome, Point, Slot
 from oneread.runtime import outputs
 from oneread.runtime.attempt import Attempt, Curves
-from oneread.runtime.guest.numbers import as_number
+from oneread.runtime.guest.numbers import as_metrics, as_number
 from oneread.runtime.relay import RelayedRun, Reply
 from oneread.runtime.runner import BadResult, Reported, TaskRunner
 from oneread.task import Evaluation, InvalidRun, Trial
@@ -113,6 +114,8 @@ class Train:
             out=out,
             scratch=folder / "scratch",
             device=task.device,
+            final=stored.get("final", False),
+            selected=stored.get("selected", {}),
         )
         attempt = self._attempt(task, folder)
         assert attempt.curves and attempt.run
@@ -121,6 +124,10 @@ class Train:
         try:
             reported = task.call("train", trial, attempt=attempt)
         except InvalidRun as error:
+            if trial.final:  # there is no other run to stand in for it
+                raise BadResult(
+                    f"The refit is invalid, so nothing can be locked: {error}"
+                ) from None
             invalid = str(error) or "the task gave no reason"
         metrics, left_out = reported
         if invalid is None and self.score:
@@ -219,6 +226,7 @@ class Evaluate:
     """The names of what `train` reported, if the two together are to be checked."""
     note_imports: Path | None = None
     """A file that gets the pins of the packages that Python imports."""
+    target_name: str | None = None
 
     def run(self, task: TaskRunner) -> Outcome:
         stored = json.loads((self.model / "config.json").read_bytes())
@@ -234,6 +242,7 @@ class Evaluate:
             out=empty_folder(self.out),
             scratch=empty_folder(scratch / "scratch"),
             rehearsal=self.target is None,
+            target=task.setup.target_name if self.target_name is None else self.target_name,
             device=task.device,
         )
         attempt = self._attempt(task, scratch, evaluation.seed)
@@ -243,6 +252,8 @@ class Evaluate:
                 task.require_reported([*self.trained, *metrics], attempt)
             notes = [*attempt.warnings, *_left_out("evaluate", left_out)]
             notes += outputs.settle(self.out, task.hidden, refuse=False)
+            metrics, remarks = _with_bootstrap(metrics, self.out, self.target is not None)
+            notes += remarks
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
         if self.target is None and not metrics:
@@ -284,10 +295,27 @@ class Rehearse:
         else:
             shutil.copytree(self.train.folder(task) / "files", folder / "model")
         try:
-            job = Evaluate(folder / "model", folder / "out", trained=list(self.outcome.metrics))
-            return job.run(task)
+            # A refit need not report what the search's cells do.
+            trained = None if self.train.cell.group == REFIT else list(self.outcome.metrics)
+            return Evaluate(folder / "model", folder / "out", trained=trained).run(task)
         finally:
             shutil.rmtree(folder)
+
+
+def _with_bootstrap(
+    metrics: dict[str, float], out: Path, on_target: bool
+) -> tuple[dict[str, float], list[str]]:
+    """Add what only `bootstrap` measured, and say which metric gets no interval."""
+    if not (file := out / bootstrap.FILE).is_file():
+        return metrics, []
+    try:
+        entries, notes = bootstrap.attribute(bootstrap.parse(file.read_bytes()), metrics)
+    except ValueError:
+        return metrics, [f"{bootstrap.FILE} gives no interval, as it is not in oneread's form."]
+    if on_target:  # a rehearsal scores the training set, where a metric is often perfect
+        notes += filter(None, map(bootstrap.why_no_interval, entries.values()))
+    estimates = {name: e.estimate for name, e in entries.items() if name not in metrics}
+    return metrics | as_metrics(estimates)[0], notes
 
 
 def _outcome(

@@ -1,6 +1,7 @@
 """Making what a task wrote into plain files, so that hashing and storing see the same ones."""
 
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -74,4 +75,5 @@ def _is_plain(folder: Path, hidden: Hidden) -> bool:
 
 
 def _as_text(name: str) -> str:
-    return os.fsencode(name).decode("utf-8", "backslashreplace")
+    """With `%FF` for each byte that is not UTF-8."""
+    return re.sub("[\udc80-\udcff]", lambda byte: f"%{ord(byte[0]) & 0xFF:02X}", name)

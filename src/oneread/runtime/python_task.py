@@ -17,7 +17,7 @@ from oneread.runtime.attempt import Attempt
 from oneread.runtime.guest import codec
 from oneread.runtime.guest.calls import LIBRARIES
 from oneread.runtime.guest.task_module import ERRORS
-from oneread.runtime.runner import BadResult, Setup, TaskRunner
+from oneread.runtime.runner import BadResult, Setup, TaskRunner, is_refit
 from oneread.runtime.side_reads import SideReads
 from oneread.runtime.supervised import WorkerLost
 from oneread.task import InvalidRun
@@ -47,6 +47,8 @@ class PythonTask(TaskRunner):
             )
         result = self._call(name, arguments, attempt or self.attempt())
         if name in ("train", "evaluate") and isinstance(result, str):
+            if result == "NoneType" and is_refit(arguments[0]):
+                return {}, {}
             raise BadResult(
                 f"`{name}` returned {result}.\n"
                 "Return the metrics by name, as in `return {'val_loss': 0.3}`."

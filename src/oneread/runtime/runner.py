@@ -22,6 +22,7 @@ from oneread.runtime.attempt import Attempt
 from oneread.runtime.isolation import Hidden
 from oneread.runtime.relay import Relay
 from oneread.runtime.supervised import Supervised, WorkerLost
+from oneread.task import Trial
 
 _DENIED = re.compile(r"Permission denied|EACCES|Errno 13|errno 13|cross-device link")
 
@@ -39,6 +40,8 @@ class Setup:
     rehearsal: list[str] | None = None
     """The part of the source that `evaluate` is rehearsed on; by default all of it."""
     inputs: list[Input] = field(default_factory=list)
+    target_name: str = ""
+    """Of the first target, for a rehearsal that names none."""
     forbidden: list[str] = field(default_factory=list)
     """Files and folders that the task may not read."""
     local: Path | None = None
@@ -63,6 +66,11 @@ class BadResult(TaskError):
 
 Reported = tuple[dict[str, float], dict[str, str]]
 """What `train` and `evaluate` give: the metrics and, by name, what the other values were."""
+
+
+def is_refit(given: object) -> bool:
+    """A refit has no rows left to validate on, so it need report nothing."""
+    return isinstance(given, Trial) and given.final
 
 
 class TaskRunner(ABC):

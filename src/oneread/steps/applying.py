@@ -102,8 +102,9 @@ def _not_the_target(session: Session, path: Path) -> Path:
     if not path.exists():
         raise InputError(f"There is no file {path}.")
     state = session.state()
-    if state.result is None and path.is_file():
-        target = session.registry.declarations.inventory(state.declaration.target.inventory)
+    unread = [held for key, held in state.declaration.targets.items() if not state.results_on(key)]
+    for held in unread if path.is_file() else []:
+        target = session.registry.declarations.inventory(held.files.inventory)
         if disk.file_digest(path) in target.marks:
             raise Refused(
                 f"{path.name} is part of the held-out target, which has not been read yet.\n"

@@ -5,14 +5,17 @@ from typing import Any
 
 from oneread.errors import InputError
 from oneread.platform.fileset import FileSet
+from oneread.platform.settings import FIRST
 from oneread.platform.values import Value
 from oneread.protocol import events
 from oneread.reporting.views import directions
 from oneread.runtime.hooks import Check, Hook, ListHooks, OddUnits, Resolve
 from oneread.runtime.pool import Pool
+from oneread.runtime.runner import Setup
 from oneread.steps import declaring, drafting, notices, sealing
 from oneread.steps.drafting import Draft
 from oneread.steps.session import Session
+from oneread.steps.targets import Target
 
 
 class Checked(Value):
@@ -39,7 +42,7 @@ def check(session: Session, target_units: bool) -> Checked:
         gate = drafting.gate_of(session, hooks, pool)
         audit = pool.run(Check())
         report = audit.report
-        if "resolution" in hooks and draft.target.inventory.files:
+        if "resolution" in hooks and draft.targets[FIRST].inventory.files:
             report += "\n\n" + _resolution(session, draft, pool)
     warnings = [
         *audit.warnings,
@@ -47,21 +50,23 @@ def check(session: Session, target_units: bool) -> Checked:
         *draft.private_values(),
         *notices.of(session),
     ]
-    if not draft.target.inventory.files:
-        name = session.file.sealed_name
+    for key in [key for key, target in draft.targets.items() if not target.inventory.files]:
+        name = session.file.sealed_as(key)
         warnings.append(
             f"No target is sealed as `{name}` yet: `oneread seal {name} FILES --study .`"
         )
     if settings.seeds.max == settings.seeds.discovery:
         warnings.append("No round adds seeds, so the leader's stability will not be tested.")
     least, most = settings.cells(len(draft.settings))
+    if settings.final == "refit":
+        least, most = least + 1, most + 1
     return Checked(
         study=session.name,
         simulated=settings.data.get("simulated") is True,
         candidates=len(draft.settings),
         cells={"least": least, "most": most, "gate": gate.seeds * len(gate.arms) if gate else 0},
         source_files=len(draft.source.files),
-        target_files=len(draft.target.inventory.files),
+        target_files=sum(len(target.inventory.files) for target in draft.targets.values()),
         edits=declaring.edits(session, draft) if session.state().committed else [],
         warnings=warnings,
         report=report.strip(),
@@ -71,7 +76,7 @@ def check(session: Session, target_units: bool) -> Checked:
 
 
 def _resolution(session: Session, draft: Draft, pool: Pool) -> str:
-    past, inventory = session.history(), draft.target.inventory
+    past, inventory = session.history(), draft.targets[FIRST].inventory
     runs = len(inventory.sessions) if inventory.sessions else past and past.seal.sessions
     caveat = "" if runs else " This counts each target file as one run, until the target is sealed."
     return f"{pool.run(Hook('resolution', (runs or len(inventory.files),)))}{caveat}"
@@ -81,7 +86,12 @@ def _odd_units(session: Session, draft: Draft, hooks: list[str]) -> list[str]:
     """Only ever from the user's own copy: the vault opens for a Locked model and nothing else."""
     if "odd_units" not in hooks:
         raise InputError("`--target-units` needs the task's `odd_units` hook, which it lacks.")
-    registry, target, setup = session.registry, draft.target, draft.setup
+    found = (_odd_units_of(session, target, draft.setup) for target in draft.targets.values())
+    return list(dict.fromkeys(name for names in found for name in names))
+
+
+def _odd_units_of(session: Session, target: Target, setup: Setup) -> list[str]:
+    registry = session.registry
     plain, seal = target.plain, target.seal
     if plain:
         inventory = sealing.parsed(target.inventory, plain, setup)

@@ -4,8 +4,10 @@ import os
 
 from oneread.errors import InputError, Refused
 from oneread.platform import digests, identity
+from oneread.platform.inventory import Inventory
+from oneread.platform.settings import FIRST
 from oneread.platform.words import some
-from oneread.protocol.declaration import Declaration, Files
+from oneread.protocol.declaration import Declaration, Files, HeldOut
 from oneread.protocol.edits import changes, refuse_edit
 from oneread.protocol.openings import refuse_overlap
 from oneread.registry.api.leases import Lease
@@ -74,13 +76,8 @@ def declare(
         warn(session, [*pool.run(Check()).warnings, *directions.sign_warnings(draft.score.weights)])
         warn(session, draft.private_values())
         source = draft.source.replace(sessions=pool.run(Fingerprint()))
-        seal, plain, target = draft.target.seal, draft.target.plain, draft.target.inventory
-        if plain:
-            if "fingerprints" in hooks:
-                target = sealing.parsed(target, plain, draft.setup)
-            refuse_overlap(source, target.marks)
-            seal = sealing.seal(registry, plain, target, None, settings.openers, session.progress)
-        assert seal is not None
+        more_targets = {key: _seal(session, draft, key, source, hooks) for key in draft.targets}
+        first = more_targets.pop(FIRST)
         code = draft.setup.code
         kept = keep_results and state.declared
         declaration = Declaration(
@@ -100,13 +97,30 @@ def declare(
             selection=settings.selection,
             gate=gate,
             source=Files.of(source),
-            target=Files.of(target),
-            seal=seal,
+            target=first.files,
+            seal=first.seal,
+            final=settings.final,
+            target_name=settings.target_name,
+            more_targets=more_targets,
             pins={given.name: given.pin for given in draft.setup.inputs},
         )
-        registry.declarations.declare(lease, declaration, code, source, settings.target, reason)
+        paths, more_paths = settings.targets[FIRST], {k: settings.targets[k] for k in more_targets}
+        registry.declarations.declare(lease, declaration, code, source, paths, reason, more_paths)
     sealing.note_file_prior_reads(session)
     return changed + renamed
+
+
+def _seal(session: Session, draft: Draft, key: str, source: Inventory, hooks: list[str]) -> HeldOut:
+    target = draft.targets[key]
+    seal, plain, inventory = target.seal, target.plain, target.inventory
+    if plain:
+        if "fingerprints" in hooks:
+            inventory = sealing.parsed(inventory, plain, draft.setup)
+        refuse_overlap(source, inventory.marks)
+        openers = session.file.settings.openers
+        seal = sealing.seal(session.registry, plain, inventory, None, openers, session.progress)
+    assert seal is not None
+    return HeldOut(files=Files.of(inventory), seal=seal)
 
 
 def _name_editors(session: Session, lease: Lease, reason: str | None) -> list[str]:

@@ -8,28 +8,19 @@ from oneread.errors import InputError, Refused
 from oneread.platform import digests, fileset, inputs, snapshot
 from oneread.platform.fileset import FileSet
 from oneread.platform.inventory import Inventory
-from oneread.platform.settings import Config, Score, merge
+from oneread.platform.settings import FIRST, Config, Score, merge
 from oneread.platform.snapshot import Code
-from oneread.platform.words import count, some
-from oneread.protocol.declaration import GATE, Candidate, Comparison, Declaration, Files
+from oneread.platform.words import some
+from oneread.protocol.declaration import GATE, Candidate, Comparison, Declaration, Files, HeldOut
 from oneread.protocol.openings import refuse_overlap
 from oneread.registry.target.vault import Vault
 from oneread.reporting.release import privacy
 from oneread.runtime.hooks import Hook, Resolve
 from oneread.runtime.pool import Pool
 from oneread.runtime.runner import Setup
-from oneread.steps import machine, snapshots
-from oneread.steps.session import Session, exists
-
-
-@dataclass(frozen=True)
-class Target:
-    seal: int | None
-    """The ledger entry that holds these files, if one does."""
-    plain: FileSet | None
-    """The user's own copy, if all of it is still there."""
-    inventory: Inventory
-    forbidden: list[str]
+from oneread.steps import machine, snapshots, targets
+from oneread.steps.session import Session
+from oneread.steps.targets import Target
 
 
 @dataclass(frozen=True)
@@ -38,7 +29,8 @@ class Draft:
     settings: dict[str, Config]
     score: Score
     source: Inventory
-    target: Target
+    targets: dict[str, Target]
+    """By key."""
 
     def private_values(self) -> list[str]:
         configs = [self.setup.data, *self.settings.values()]
@@ -64,7 +56,14 @@ class Draft:
             gate=gate,
             pins={given.name: given.pin for given in self.setup.inputs},
             source=Files.of(self.source),
-            target=Files.of(self.target.inventory),
+            target=Files.of(self.targets[FIRST].inventory),
+            final=settings.final,
+            target_name=settings.target_name,
+            more_targets={
+                name: HeldOut(files=Files.of(target.inventory), seal=target.seal or 0)
+                for name, target in self.targets.items()
+                if name != FIRST
+            },
         )
 
 
@@ -75,21 +74,28 @@ def draft(session: Session, upgrade: bool = False, unsealed: bool = False) -> Dr
     code = _code(session, upgrade)
     settings, score = file.candidates(code), file.score(code)
     source = fileset.find(file.settings.source, file.folder, "source")
-    try:
-        target = find_target(session)
-    except InputError:
-        if not (unsealed and file.sealed_name):
-            raise
-        target = Target(None, None, Inventory(files={}, sizes={}), [])
+    found = {}
+    for key in file.settings.targets:
+        try:
+            found[key] = targets.find(session, key)
+        except InputError:
+            if not (unsealed and file.sealed_as(key)):
+                raise
+            found[key] = Target(None, None, Inventory(files={}, sizes={}), [])
     inventory = source.inventory(session.local / "digests")
     file.require_config_keys(settings)
-    refuse_overlap(inventory, target.inventory.marks)
-    setup = setup_of(session, code, file.settings.data, source, inventory, target.forbidden)
-    _refuse_target_files(session, setup, target.inventory)
-    return Draft(setup, settings, score, inventory, target)
+    marks = frozenset().union(*(target.inventory.marks for target in found.values()))
+    refuse_overlap(inventory, marks)
+    setup = setup_of(session, code, file.settings.data, source, inventory, _forbidden(found))
+    _refuse_target_files(session, setup, marks)
+    return Draft(setup, settings, score, inventory, found)
 
 
-def _refuse_target_files(session: Session, setup: Setup, target: Inventory) -> None:
+def _forbidden(found: dict[str, Target]) -> list[str]:
+    return [path for target in found.values() for path in target.forbidden]
+
+
+def _refuse_target_files(session: Session, setup: Setup, marks: frozenset[str]) -> None:
     """A copy of the target in the code or the inputs would reach every cell."""
     listings = {"code": setup.code.listing}
     for given in setup.inputs:
@@ -98,7 +104,7 @@ def _refuse_target_files(session: Session, setup: Setup, target: Inventory) -> N
                 listings.get("inputs", {}) | given.files.inventory(session.local / "digests").files
             )
     for key, listing in listings.items():
-        if copies := [name for name, digest in listing.items() if digest in target.marks]:
+        if copies := [name for name, digest in listing.items() if digest in marks]:
             raise Refused(
                 f"The task would be given {some(copies)}, which the held-out target has too.\n"
                 f"List the task's files under `{key}:` without it."
@@ -113,9 +119,10 @@ def declared_setup(session: Session) -> Setup:
     inventory = registry.declarations.inventory(declaration.source.inventory)
     root = fileset.find(file.settings.source, file.folder, "source").root
     source = FileSet(root, sorted(inventory.files))
-    forbidden = _sealed(session, declaration.seal).forbidden
-    with contextlib.suppress(InputError):  # no plain copy is left to protect
-        forbidden += map(str, fileset.find(file.settings.target, file.folder, "target").paths)
+    forbidden = _forbidden(targets.as_declared(session))
+    for paths in file.settings.targets.values():
+        with contextlib.suppress(InputError):  # no plain copy is left to protect
+            forbidden += map(str, fileset.find(paths, file.folder, "target").paths)
     setup = setup_of(session, code, declaration.data, source, inventory, forbidden)
     pins = {given.name: given.pin for given in setup.inputs}
     if changed := digests.differences(declaration.pins, pins):
@@ -130,7 +137,7 @@ def model_setup(session: Session) -> Setup:
     """For applying a trained model, which needs no data."""
     state = session.state()
     code = session.registry.declarations.code(state.experiment, state.declaration)
-    forbidden = _sealed(session, state.declaration.seal).forbidden
+    forbidden = _forbidden(targets.as_declared(session))
     return Setup(
         code,
         session.folder or Path.cwd(),
@@ -152,42 +159,6 @@ def gate_of(session: Session, hooks: list[str], pool: Pool) -> Comparison | None
     overrides = pool.run(Hook("gate_arms", (settings.base, settings.data)))
     arms = pool.run(Resolve({name: merge(settings.base, arm) for name, arm in overrides.items()}))
     return Comparison(name=GATE, origin="base", seeds=settings.gate_seeds, arms=arms)
-
-
-def find_target(session: Session) -> Target:
-    file, state = session.file, session.state()
-    if name := file.sealed_name:
-        if not exists(session.place):
-            raise InputError(
-                f"There is no workspace at {session.place}, so no target is sealed as `{name}`.\n"
-                f"Run `oneread seal {name} FILES --study {file.folder}`."
-            )
-        return _sealed(session, session.registry.targets.named(name))
-    declared = state.declared
-    same_paths = declared and declared.target_paths == file.settings.target
-    sealed = _sealed(session, state.declaration.seal) if same_paths else None
-    try:
-        plain = fileset.find(file.settings.target, file.folder, "target")
-    except InputError:
-        if sealed:  # once it is sealed, the study needs no plain copy
-            return sealed
-        raise
-    inventory = plain.inventory(session.local / "digests")
-    forbidden = [str(path) for path in plain.paths]
-    if sealed and set(inventory.files.values()) < set(sealed.inventory.files.values()):
-        gone = len(sealed.inventory.files) - len(inventory.files)
-        session.progress.say(
-            f"Note: {count(gone, 'file')} of the sealed target no longer on disk will still be "
-            "read. To drop a file from the target, change `target:`."
-        )
-        return Target(sealed.seal, None, sealed.inventory, sealed.forbidden + forbidden)
-    return Target(None, plain, inventory, forbidden)
-
-
-def _sealed(session: Session, seq: int) -> Target:
-    seal = session.registry.targets.history(seq).seal
-    inventory = session.registry.declarations.inventory(seal.target.inventory)
-    return Target(seq, None, inventory, [f"{seal.root}/{name}" for name in inventory.files])
 
 
 def _code(session: Session, upgrade: bool) -> Code:
@@ -224,6 +195,7 @@ def setup_of(
         source=source,
         source_digests=inventory.files,
         rehearsal=rehearsal,
+        target_name=file.settings.target_name,
         inputs=inputs.find(file.settings.inputs, file.folder, session.local / "digests"),
         forbidden=forbidden + _vault(session),
         python=machine.python(session),

@@ -1,28 +1,32 @@
 """The steps around the evaluator: receipts, earlier looks, and asking twice."""
 
+import itertools
+
 from oneread.errors import Refused
 from oneread.platform import digests
 from oneread.platform.identity import Revision
-from oneread.protocol import events
+from oneread.platform.settings import FIRST
+from oneread.platform.words import some
+from oneread.protocol import events, final
 from oneread.protocol.entry import Link
 from oneread.protocol.openings import Request, is_answered
 from oneread.runtime.pool import Pool
-from oneread.steps import declaring, drafting, evaluator, machine, receipt, sealing
+from oneread.steps import declaring, drafting, evaluator, machine, receipt, sealing, targets
 from oneread.steps.session import Session
 
 
 def evaluate(session: Session, request: Request, device: str | None) -> None:
+    """Read each target that has no answer to `request` yet."""
     session.state().require_declared()
     registry = session.registry
-    if is_answered(session.state(), request):
+    if not _unanswered(session, request):
         return _repeat(session)
     with session.holding("evaluate") as lease:
         if registry.openings.recover(lease):
             session.progress.say("Recorded the metrics that an interrupted read had handed in.")
             session.write_receipt()
-        if is_answered(session.state(), request):  # another evaluator has just finished
+        if not _unanswered(session, request):  # another evaluator has just finished
             return _repeat(session)
-        seal = session.state().declaration.seal
         lost = lost_openings(session)
         if lost and not request.declaration:
             registry.openings.refuse(lease, lost[0][1])
@@ -32,29 +36,41 @@ def evaluate(session: Session, request: Request, device: str | None) -> None:
             )
         if isinstance(session.place, str):
             request = request.replace(in_folder=declaring.is_in_folder(session))
-        versions = registry.openings.permit(lease, request)
-        _require_declared_target(session)
+        declaration, reads = session.state().declaration, []
+        requests = _unanswered(session, request)
+        for asked in requests if lost else _declared_where_needed(session, requests):
+            versions = registry.openings.permit(lease, asked)
+            seal = registry.targets.history(declaration.targets[asked.target].seal).seal
+            reads.append(evaluator.Read(asked, declaration.name_of(asked.target), seal, versions))
+        _require_declared_targets(session)
         declaring.tell_of_unused_edits(session)
-        for link, text in lost:
-            registry.targets.note(
-                events.Looked(seal=seal, how="lost", text=text, opening=link.hash)
-            )
+        for (link, text), held in itertools.product(lost, declaration.targets.values()):
+            look = events.Looked(seal=held.seal, how="lost", text=text, opening=link.hash)
+            registry.targets.note(look)
         sealing.note_file_prior_reads(session)
         session.write_receipt()  # if this cannot be done, it must fail before the opening
         with Pool(drafting.declared_setup(session), machine.slots(session, 1, device)) as pool:
-            evaluator.read_target(
-                registry,
-                lease,
-                request,
-                versions,
-                registry.targets.history(seal).seal,
-                pool,
-                Revision.of(session.file.folder),
-                session.progress.say,
-                on_opened=session.write_receipt,
-            )
+            git = Revision.of(session.file.folder)
+            reader = evaluator.Evaluator(registry, lease, pool, git, session.progress.say)
+            reader.read_targets(reads, on_opened=session.write_receipt)
         session.write_receipt()
     return None
+
+
+def _unanswered(session: Session, request: Request) -> list[Request]:
+    state = session.state()
+    each = [request.replace(target=target) for target in state.declaration.targets]
+    return [asked for asked in each if not is_answered(state, asked)]
+
+
+def _declared_where_needed(session: Session, requests: list[Request]) -> list[Request]:
+    """A declaration that one target needs does not make a first read of another post-selection."""
+    past = session.history()
+    assert past
+    opened = [asked for asked in requests if past.by_target[asked.target].openings]
+    if not opened:
+        return requests
+    return [asked if asked in opened else asked.replace(declaration=None) for asked in requests]
 
 
 def lost_openings(session: Session) -> list[tuple[Link, str]]:
@@ -63,7 +79,8 @@ def lost_openings(session: Session) -> list[tuple[Link, str]]:
     if folder is None:
         return []
     owned = {look.opening for look in past.looked("lost")} if past else set()
-    named = receipt.openings_of(folder, session.name, past.seal.target.digest if past else "")
+    held_out = {one.seal.target.digest for one in past.by_target.values()} if past else set()
+    named = receipt.openings_of(folder, session.name, held_out)
     links = [(file, o.at, Link(seq=o.seq, hash=o.hash)) for file, o in named if o.hash not in owned]
     return [
         (link, f"The receipt {file.name} names an opening on {at[:10]} that this ledger lacks")
@@ -72,15 +89,27 @@ def lost_openings(session: Session) -> list[tuple[Link, str]]:
     ]
 
 
-def _require_declared_target(session: Session) -> None:
-    """No read is spent, and no result repeated, on a target that the study file has dropped."""
-    state = session.state()
-    named = drafting.find_target(session).inventory.files
-    if digests.of_listing(named) == state.declaration.target.digest:
+def _require_declared_targets(session: Session) -> None:
+    """No read is spent, and no result repeated, while the study file names other data."""
+    state, settings = session.state(), session.file.settings
+    declared = {key: held.files.digest for key, held in state.declaration.targets.items()}
+    named = {
+        key: digests.of_listing(targets.find(session, key).inventory.files)
+        for key in settings.targets
+    }
+    if named == declared:
         return
+    if named.items() > declared.items():
+        raise Refused(
+            f"`target:` has {some(key for key in named if key not in declared)}, which the study "
+            "has not declared.\nAdd it with `oneread amend --reason TEXT`. The lock stays."
+        )
     remedy = "record it with `oneread amend --reason TEXT` and lock again"
     if state.evaluations:
-        remedy = "read that data in a study under another `name:`, as this one has its result"
+        remedy = (
+            "keep the declared target first and add this one by name, as in "
+            "`target: {first: test/, second: more/}`"
+        )
     raise Refused(
         f"`target:` now names other data than the declared target.\nUndo the edit, or {remedy}."
     )
@@ -88,13 +117,16 @@ def _require_declared_target(session: Session) -> None:
 
 def _repeat(session: Session) -> None:
     if session.folder:
-        _require_declared_target(session)
+        _require_declared_targets(session)
         declaring.tell_of_unused_edits(session)
     session.progress.say(
         "The target was read before. This is the recorded result; nothing is opened."
     )
     sealing.note_file_prior_reads(session)
     if session.folder:
-        kept, result = receipt.read(session.folder, session.name), session.state().result
+        kept, result = (
+            receipt.read(session.folder, session.name),
+            final.headline(session.state().results_on(FIRST)),
+        )
         if not (kept and result) or kept.post_selection != result.post_selection:
             session.write_receipt()

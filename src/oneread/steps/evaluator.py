@@ -6,6 +6,7 @@ before the opening is recorded.
 
 import shutil
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
 from oneread.errors import InputError, OnereadError, TaskError, Unreachable, VerificationError
@@ -29,57 +30,84 @@ from oneread.steps.run_store import download
 
 _UPLOAD_ATTEMPTS = 5
 _AFTER_A_FAILED_READ = (
-    "The opening counts. The same command resumes it, with the same locked code. To change that "
-    "code, run `oneread amend --keep-results --reason TEXT`, `oneread run` and `oneread evaluate "
-    "--declare TEXT`; the result is then post-selection."
+    "The opening counts. The same command resumes it, with the same locked code. While no model "
+    "has a result, that code can be changed: run `oneread amend --keep-results --reason TEXT`, "
+    "`oneread run` and `oneread evaluate --declare TEXT`; the result is then post-selection."
 )
 
 
-def read_target(
-    registry: Registry,
-    lease: Lease,
-    request: Request,
-    versions: list[Version],
-    seal: Sealed,
-    pool: Pool,
-    git: Revision,
-    say: Callable[[str], None],
-    on_opened: Callable[[], None],
-) -> None:
-    out = pool.folder / "out"
-    rehearsals = []
-    for version in versions:
-        say(f"Checking {version.cell}, and rehearsing it on the source.")
-        model = fetch(registry, version, pool.folder)
-        rehearsals.append((version, model, rehearsal := pool.run(Evaluate(model, out))))
-        for note in rehearsal.notes:
-            say(f"Warning, from the rehearsal: {note}")
-    inventory = registry.declarations.inventory(seal.target.inventory)
-    _require_space(pool.folder, inventory)
+@dataclass(frozen=True)
+class Read:
+    """One target, and the models that the registry would let meet it."""
 
-    opening = registry.openings.open(lease, request)
-    on_opened()
-    say("The opening is on the record. Reading the target.")
-    target = _decrypt(registry, lease, opening, inventory, pool.folder / "target")
-    if inventory.sessions is None and (sessions := pool.run(Fingerprint(target))):
-        registry.openings.identify(lease, opening, sessions)
-    failures: list[OnereadError] = []
-    for version, model, rehearsal in rehearsals:
-        slot = registry.openings.begin(lease, opening, version.key)
-        try:
-            outcome = _without_target(pool.run(Evaluate(model, out, target)), inventory)
-        except (TaskError, InputError) as error:  # the other models are still read
-            failures.append(error)
-            continue
-        held = HeldResult(outcome=outcome, rehearsal=rehearsal.metrics, git=git)
-        registry.openings.hold(lease, opening, version.key, held)
-        for name in outcome.files:
-            if problem := _store(registry, lease, slot, out, name):
-                say(f"Warning: {name} could not be stored. {problem}")
-        registry.openings.record(lease, opening, version.key, outcome, rehearsal, git)
-    if failures:
-        kind = InputError if isinstance(failures[0], InputError) else TaskError
-        raise kind(f"{failures[0]}\n{_AFTER_A_FAILED_READ}")
+    request: Request
+    name: str
+    seal: Sealed
+    versions: list[Version]
+
+
+@dataclass(frozen=True)
+class Evaluator:
+    registry: Registry
+    lease: Lease
+    pool: Pool
+    git: Revision
+    say: Callable[[str], None]
+
+    def read_targets(self, reads: list[Read], on_opened: Callable[[], None]) -> None:
+        """A read that fails leaves the targets after it unopened."""
+        versions = {version.key: version for read in reads for version in read.versions}
+        models = {key: fetch(self.registry, v, self.pool.folder) for key, v in versions.items()}
+        rehearsed = [self._rehearse(read, models) for read in reads]
+        for read, rehearsals in zip(reads, rehearsed, strict=True):
+            opening = self.registry.openings.open(self.lease, read.request)
+            on_opened()
+            self.say(f"The opening is on the record. Reading the target {read.name}".strip() + ".")
+            self._read(read, opening, models, rehearsals)
+
+    def _inventory(self, read: Read) -> Inventory:
+        return self.registry.declarations.inventory(read.seal.target.inventory)
+
+    def _rehearse(self, read: Read, models: dict[str, Path]) -> list[Outcome]:
+        """Under each target's name, since the task may take another path for each."""
+        rehearsals = []
+        for version in read.versions:
+            purpose = f", for {read.name}" if read.name else ""
+            self.say(f"Checking {version.cell}, and rehearsing it on the source{purpose}.")
+            job = Evaluate(models[version.key], self.pool.folder / "out", target_name=read.name)
+            rehearsals.append(self.pool.run(job))
+            for note in rehearsals[-1].notes:
+                self.say(f"Warning, from the rehearsal: {note}")
+        _require_space(self.pool.folder, self._inventory(read))
+        return rehearsals
+
+    def _read(
+        self, read: Read, opening: int, models: dict[str, Path], rehearsals: list[Outcome]
+    ) -> None:
+        registry, lease, pool = self.registry, self.lease, self.pool
+        inventory, out = self._inventory(read), pool.folder / "out"
+        target = _decrypt(registry, lease, opening, inventory, pool.folder / "target")
+        if inventory.sessions is None and (sessions := pool.run(Fingerprint(target))):
+            registry.openings.identify(lease, opening, sessions)
+        failures: list[OnereadError] = []
+        for version, rehearsal in zip(read.versions, rehearsals, strict=True):
+            key = version.key_on(read.request.target)
+            slot = registry.openings.begin(lease, opening, key)
+            job = Evaluate(models[version.key], out, target, target_name=read.name)
+            try:
+                outcome = _without_target(pool.run(job), inventory)
+            except (TaskError, InputError) as error:  # the other models are still read
+                failures.append(error)
+                continue
+            held = HeldResult(outcome=outcome, rehearsal=rehearsal.metrics, git=self.git)
+            registry.openings.hold(lease, opening, key, held)
+            for name in outcome.files:
+                if problem := _store(registry, lease, slot, out, name):
+                    self.say(f"Warning: {name} could not be stored. {problem}")
+            registry.openings.record(lease, opening, key, outcome, rehearsal, self.git)
+        if failures:
+            kind = InputError if isinstance(failures[0], InputError) else TaskError
+            raise kind(f"{failures[0]}\n{_AFTER_A_FAILED_READ}")
 
 
 def _without_target(outcome: Outcome, target: Inventory) -> Outcome:

@@ -63,7 +63,7 @@ def view(session: Session, with_notices: bool = True) -> StudyView:
         if holder and not holder.process.is_dead():
             running = registry.cells.running(state.experiment)
         failed = failures.standing(state, registry.cells.failures(state.experiment))
-    found = status.of(state, past, running, uri)
+    found = status.of(state, past, partial(read_file, session), running, uri)
     noticed = notices.of(session) if with_notices else []
     return StudyView(
         state=state,

@@ -6,7 +6,9 @@ from pydantic import ConfigDict, ValidationError
 
 from oneread.errors import InputError
 from oneread.platform import durable
-from oneread.platform.values import Value
+from oneread.platform.settings import FIRST
+from oneread.platform.values import Value, added
+from oneread.protocol import final
 from oneread.protocol.entry import Entry, Link
 from oneread.protocol.state import State
 
@@ -28,6 +30,7 @@ class Receipt(Value):
     version: int | None = None
     digests: dict[str, str] | None = None
     target: str
+    more_targets: dict[str, str] = added({})
     openings: list[OpeningLink]
     result: dict[str, float | None] | None = None
     post_selection: bool | None = None
@@ -54,7 +57,7 @@ def write(folder: Path, state: State, head: Link, unsealings: list[Entry]) -> No
     recorded = [*unsealings, *(opening.entry for opening in state.openings.values())]
     openings = {opening.hash: opening for opening in (old.openings if old else [])}
     openings |= {e.hash: OpeningLink(seq=e.seq, hash=e.hash, at=e.at) for e in recorded}
-    version, result = state.lock and state.lock.version, state.result
+    version, result = state.lock and state.lock.version, final.headline(state.results_on(FIRST))
     new = Receipt(
         study=state.study,
         stage=state.stage,
@@ -63,6 +66,9 @@ def write(folder: Path, state: State, head: Link, unsealings: list[Entry]) -> No
         version=version.number if version else None,
         digests=version.digests if version else None,
         target=state.declaration.target.digest,
+        more_targets={
+            name: held.files.digest for name, held in state.declaration.more_targets.items()
+        },
         openings=list(openings.values()),
         result=dict(result.metrics) if result else None,
         post_selection=result.post_selection if result else None,
@@ -71,8 +77,8 @@ def write(folder: Path, state: State, head: Link, unsealings: list[Entry]) -> No
     durable.write(path(folder, state.study), f"{new.model_dump_json(indent=2)}\n".encode())
 
 
-def openings_of(folder: Path, study: str, target: str) -> list[tuple[Path, OpeningLink]]:
-    """What receipts in `folder` know of this study's openings, or this target's by any name."""
+def openings_of(folder: Path, study: str, targets: set[str]) -> list[tuple[Path, OpeningLink]]:
+    """What receipts in `folder` know of this study's openings, or its targets' by any name."""
     found = []
     for file in sorted(folder.glob(f"*{SUFFIX}")):
         name = file.name.removesuffix(SUFFIX)
@@ -82,6 +88,8 @@ def openings_of(folder: Path, study: str, target: str) -> list[tuple[Path, Openi
             if name == study:
                 raise
             continue  # other tools write files with this ending too
-        if receipt and (name == study or receipt.target == target):
+        if receipt and (
+            name == study or targets & {receipt.target, *receipt.more_targets.values()}
+        ):
             found += [(file, opening) for opening in receipt.openings]
     return found

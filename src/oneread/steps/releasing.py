@@ -29,7 +29,16 @@ from oneread.reporting.views import attachments, identities, planning, results, 
 from oneread.reporting.views.study import StudyView
 from oneread.runtime.jobs import Evaluate
 from oneread.runtime.pool import Pool
-from oneread.steps import drafting, evaluator, reading, run_store, sealing, snapshots, verifying
+from oneread.steps import (
+    drafting,
+    evaluator,
+    reading,
+    run_store,
+    sealing,
+    snapshots,
+    targets,
+    verifying,
+)
 from oneread.steps.session import Session
 
 _README = """# {study}
@@ -55,7 +64,7 @@ _CODE_IS_LOCKED = (
     "and release that with `--redact FILE`. `--redact KEY` takes a config's value out of every "
     "text file, though not out of a binary one."
 )
-_NEVER_SHOWN = ("host", "root", "target_paths", "openers", "editors")
+_NEVER_SHOWN = ("host", "root", "target_paths", "more_paths", "openers", "editors")
 
 
 def release(
@@ -175,12 +184,7 @@ def assemble(
     by_seq = {e.seq: values.entry(_withhold(anonymous, values, e), whole) for e in entries}
     public = list(by_seq.values())
     state = State(session.name, (by_seq[entry.seq] for entry in whole.entries))
-    shown = TargetHistory(
-        sealed=by_seq[past.sealed.seq],
-        openings=[by_seq[entry.seq] for entry in past.openings],
-        looks=[by_seq[entry.seq] for entry in past.looks],
-        resumptions=[by_seq[entry.seq] for entry in past.resumptions],
-    )
+    shown, histories = _as_shown(past, by_seq), past.by_target.values()
     version, declaration = whole.lock.version, state.declaration
     given = values.apply(settings.identity)
     with temporary_folder() as temporary:
@@ -189,6 +193,12 @@ def assemble(
             (model / part).mkdir(exist_ok=True)
             shutil.copytree(model / part, folder / part)
         config = (model / "config.json").read_bytes()
+        for other in whole.lock.other_seeds:
+            model = evaluator.fetch(registry, other, temporary)
+            for name in bundle.own_files(other):
+                path = disk.inside(folder / bundle.seed_folder(other), name)
+                path.parent.mkdir(parents=True, exist_ok=True)
+                shutil.move(model / name, path)
     write_files(folder, {bundle.LOCKED_CONFIG: config})
     write_files(folder / "code", edited)
     for run in bundle.with_files(whole):
@@ -218,7 +228,7 @@ def assemble(
     texts[INDEX] = index_of(entries).decode()
     texts[bundle.MANIFEST] = manifest.model_dump_json(indent=2)
     write_files(folder, {name: text.encode() for name, text in texts.items()})
-    view = StudyView(state, shown, status.of(state, shown, [], None), given, read)
+    view = StudyView(state, shown, status.of(state, shown, read, [], None), given, read)
     write_files(folder, render(view))
 
     home = session.file.folder
@@ -233,11 +243,13 @@ def assemble(
         manifest=manifest,
         state=state,
         entries=public,
-        target=registry.declarations.inventory(declaration.target.inventory).marks,
+        target=frozenset().union(
+            *(t.inventory.marks for t in targets.as_declared(session).values())
+        ),
         places=[
             str(home),
             str(session.place),
-            past.seal.root,
+            *(history.seal.root for history in histories),
             identity.host(),
             *(e.host for e in entries),
         ],
@@ -245,12 +257,21 @@ def assemble(
             identity.user(),
             *git,
             *(entry.user for entry in entries),
-            *past.seal.openers,
-            *past.openers,
+            *(name for history in histories for name in [*history.seal.openers, *history.openers]),
             *whole.editors,
         ],
         rehearse=partial(_rehearse, session, folder, config),
         redacted=values.pattern,
+    )
+
+
+def _as_shown(past: TargetHistory, by_seq: dict[int, Entry]) -> TargetHistory:
+    return TargetHistory(
+        sealed=by_seq[past.sealed.seq],
+        openings=[by_seq[entry.seq] for entry in past.openings],
+        looks=[by_seq[entry.seq] for entry in past.looks],
+        resumptions=[by_seq[entry.seq] for entry in past.resumptions],
+        further={name: _as_shown(history, by_seq) for name, history in past.further.items()},
     )
 
 

@@ -161,9 +161,11 @@ def seal(
 
 
 def note_file_prior_reads(session: Session) -> None:
-    """Those of the study file, which may be added at any stage without an amendment."""
-    if texts := file_prior_reads(session):
-        _note(session, session.state().declaration.seal, texts)
+    """Those of the study file, which may be added at any stage without an amendment. They do not
+    say which target was seen, so they count for each."""
+    if session.folder and (texts := session.file.settings.prior_reads):
+        for held in session.state().declaration.targets.values():
+            _note(session, held.seal, _unrecorded(session, held.seal, texts))
 
 
 def file_prior_reads(session: Session) -> list[str]:
@@ -171,11 +173,12 @@ def file_prior_reads(session: Session) -> list[str]:
     if not session.folder:
         return []
     state = session.state()
-    seq = state.declaration.seal if state.declared else None
-    return _unrecorded(session, seq, session.file.settings.prior_reads)
+    seals = [held.seal for held in state.declaration.targets.values()] if state.declared else [0]
+    texts = session.file.settings.prior_reads
+    return list(dict.fromkeys(text for seq in seals for text in _unrecorded(session, seq, texts)))
 
 
-def _unrecorded(session: Session, seq: int | None, texts: Sequence[str]) -> list[str]:
+def _unrecorded(session: Session, seq: int, texts: Sequence[str]) -> list[str]:
     texts = [text for text in texts if folded(text) not in _NO_LOOK]
     known = session.registry.targets.history(seq).looked("before") if seq and texts else []
     return [text for text in texts if text not in [look.text for look in known]]

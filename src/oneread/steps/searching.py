@@ -3,6 +3,7 @@
 from oneread.errors import Refused, TaskError
 from oneread.platform.words import count, some
 from oneread.protocol import gates
+from oneread.protocol.declaration import REFIT
 from oneread.protocol.events import Verdict
 from oneread.protocol.rules.rule import objection
 from oneread.protocol.score import why_left_out
@@ -57,6 +58,11 @@ def run_rounds(session: Session, lease: Lease, workers: Executor) -> None:
         told = len(state.rounds)
         if not missing:
             break
+        if missing[0].group == REFIT:
+            cells.train(
+                session, lease, workers, cells.trials_of(state, REFIT), missing, "The refit"
+            )
+            continue
         trials = trials or cells.trials_of(state)
         cells.train(session, lease, workers, trials, missing, f"Round {told + 1}")
     _publish_rounds(session, state)

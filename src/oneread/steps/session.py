@@ -12,7 +12,7 @@ from oneread.errors import InputError
 from oneread.platform import durable
 from oneread.platform.study_file import StudyFile
 from oneread.protocol.events import Looked
-from oneread.protocol.openings import TargetHistory, is_unsealing
+from oneread.protocol.openings import TargetHistory, entries_about, is_unsealing
 from oneread.protocol.state import State
 from oneread.registry import plugins
 from oneread.registry.api import leases
@@ -112,8 +112,9 @@ class Session:
             self.registry.targets.note(
                 Looked(seal=state.declaration.seal, how="replaced", text=text)
             )
-        unsealings = filter(is_unsealing, self.registry.targets.study_history(self.name).openings)
-        receipt.write(self.folder, state, self.registry.ledger.head(), list(unsealings))
+        about = entries_about(state, self.registry.targets.study_history(self.name))
+        unsealings = list(filter(is_unsealing, about))
+        receipt.write(self.folder, state, self.registry.ledger.head(), unsealings)
 
     def close(self) -> None:
         if "registry" in vars(self):

@@ -17,7 +17,7 @@ from oneread.runtime.isolation import Hidden, inode
 from oneread.runtime.jobs import Rehearse, Train
 from oneread.runtime.pool import Pool
 from oneread.runtime.runner import Setup
-from oneread.steps import drafting, machine, snapshots
+from oneread.steps import drafting, machine, snapshots, targets
 from oneread.steps.session import Session
 
 
@@ -72,12 +72,12 @@ def try_cell(
 def _setup(session: Session) -> Setup:
     file = session.file
     forbidden: list[str] = []
-    for pattern in file.settings.target:
+    for pattern in file.settings.target_paths:
         with contextlib.suppress(InputError):  # it is sealed, or not there yet
             forbidden += map(str, fileset.find([pattern], file.folder, "target").paths)
-    if file.sealed_name:
+    for target in filter(file.sealed_as, file.settings.targets):
         with contextlib.suppress(InputError):
-            forbidden += drafting.find_target(session).forbidden
+            forbidden += targets.find(session, target).forbidden
     source, hidden = (
         fileset.find(file.settings.source, file.folder, "source"),
         Hidden.find(forbidden),

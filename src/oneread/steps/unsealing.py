@@ -29,9 +29,7 @@ def unseal(session: Session, name: str | None, out: Path | None, reason: str | N
     if not exists(session.place):
         raise InputError(f"There is no workspace at {session.place}. Name one with `--workspace`.")
     registry = session.registry
-    if name is None and session.folder:
-        name = session.file.sealed_name
-    seq = session.state().declaration.seal if name is None else registry.targets.named(name)
+    seq = _seal_of(session, name)
     past = registry.targets.history(seq)
     inventory = registry.declarations.inventory(past.seal.target.inventory)
     folder = out.expanduser().absolute() if out else _original_folder(past)
@@ -61,6 +59,22 @@ def unseal(session: Session, name: str | None, out: Path | None, reason: str | N
         files=len(inventory.files),
         openings=len(registry.targets.history(seq).openings),
     )
+
+
+def _seal_of(session: Session, name: str | None) -> int:
+    """A name among the study's own targets comes before one that `seal` gave."""
+    declared = session.state().declared if session.name else None
+    own = declared.declaration if declared else None
+    by_name = {own.name_of(key): held.seal for key, held in own.targets.items()} if own else {}
+    if name is None and len(by_name) > 1:
+        raise InputError(f"The study has several targets. Name one: {some(by_name, 20)}.")
+    if name and name in by_name:
+        return by_name[name]
+    if name is None and session.folder:
+        name = session.file.sealed_name
+    if name is None:
+        return session.state().declaration.seal
+    return session.registry.targets.named(name)
 
 
 def _original_folder(past: TargetHistory) -> Path:

@@ -8,7 +8,7 @@ from oneread.platform.words import some
 from oneread.protocol import events
 from oneread.protocol.declaration import Comparison, Declaration, Files
 from oneread.protocol.editors import require_right_to_name
-from oneread.protocol.edits import changes, refuse_edit, refuse_reranking
+from oneread.protocol.edits import changes, extension, refuse_edit, refuse_reranking
 from oneread.protocol.openings import refuse_overlap
 from oneread.registry.api import leases
 from oneread.registry.api.leases import Lease
@@ -28,23 +28,29 @@ class Declarations(Routes):
         source: Inventory,
         target_paths: list[str],
         reason: str | None,
+        more_paths: dict[str, list[str]] | None = None,
     ) -> None:
         """Put a study on the record. Once it has results, a change needs a `reason`."""
         with self.storage.ledger.writing() as tx:
             state = leases.require(tx, lease)
-            seal = history.seal(tx, declaration.seal)
-            given = (code.entry, code.listing, Files.of(source), seal.target)
-            declared = (declaration.entry, declaration.code, declaration.source, declaration.target)
-            if given != declared:
+            targets = declaration.targets.values()
+            given = (code.entry, code.listing, Files.of(source))
+            if given != (declaration.entry, declaration.code, declaration.source) or any(
+                history.seal(tx, held.seal).target != held.files for held in targets
+            ):
                 raise InputError("The declaration's digests are not those of its code and data.")
-            refuse_overlap(source, history.marks(tx, declaration.seal))
+            for held in targets:
+                refuse_overlap(source, history.marks(tx, held.seal))
             changed = changes(state.declaration, declaration) if state.declared else []
             if state.declared and not changed:
                 return
-            amending = state.committed
-            if amending:
+            kind = events.Declared
+            if state.committed:
                 refuse_edit(state, declaration, reason, {actor().user})
                 refuse_reranking(state, declaration)
+                kind = events.Amended
+                if extended := extension(state, declaration):
+                    kind, declaration = events.Extended, extended
             experiment = (
                 state.experiment if state.declared else view.create_experiment(tx, lease.study)
             )
@@ -53,12 +59,13 @@ class Declarations(Routes):
                 self.storage.files.remove(location)
                 self.storage.files.write(location, code.files)
             tx.keep(source.model_dump_json())
-            event = (events.Amended if amending else events.Declared)(
+            event = kind(
                 declaration=declaration,
                 experiment=experiment,
                 reason=reason,
                 changes=changed,
                 target_paths=target_paths,
+                more_paths=more_paths or {},
             )
             tx.append(lease.study, event)
 

@@ -52,14 +52,14 @@ class Openings(Routes):
     def open(self, lease: Lease, request: Request) -> int:
         """Record the opening, or another attempt at it. It counts from here on, result or not."""
         with self.storage.ledger.reading() as rx:
-            seal = history.seal(rx, leases.require(rx, lease).declaration.seal)
+            seal = history.of_target(rx, leases.require(rx, lease), request.target).seal
         if problem := Vault(self.storage.folder).problem(seal.cipher, seal.recipient):
             raise VerificationError(f"Nothing was opened: {problem}.\nRestore it from a backup.")
         with self.storage.ledger.writing() as tx:
             tx.forget(lease.study)
             state = leases.require(tx, lease)
             versions, past = _admit(tx, state, request)
-            pending = pending_opening(state, request.comparison)
+            pending = pending_opening(state, request.comparison, request.target)
             attempt = digests.of_bytes(lease.token)
             if pending:
                 if pending.attempt != attempt:
@@ -69,15 +69,17 @@ class Openings(Routes):
                     tx.append(lease.study, resumed)
                 return pending.entry.seq
             opened = events.Opened(
-                seal=state.declaration.seal,
+                seal=past.sealed.seq,
+                target=request.target,
                 number=len(past.openings) + 1,
                 comparison=request.comparison,
-                versions={version.key: version.digests for version in versions},
+                versions={v.key_on(request.target): v.digests for v in versions},
                 attempt=attempt,
                 declaration=request.declaration,
                 accepted=[entry.seq for entry in to_accept(state, request, actor())],
             )
             once = f"{state.declared_at}/{request.comparison or ''}"
+            once += f"{events.ON}{request.target}" if request.target else ""
             return tx.append(lease.study, opened, once).seq
 
     @route("openings/stream", "write")
@@ -101,17 +103,22 @@ class Openings(Routes):
             refuse_overlap(
                 rx.inventory(state.declaration.source.inventory), history.marks(rx, seal)
             )
-            require_declaration(history.of_study(rx, state).before(current), current.declaration)
+            past = history.of_target(rx, state, current.event.target)
+            require_declaration(past.before(current), current.declaration)
 
     @route("openings/begin", "write")
     def begin(self, lease: Lease, opening: int, key: str) -> Slot:
         """Open the MLflow run that will hold one model's result."""
         with self.storage.ledger.writing() as tx:
             state = leases.require(tx, lease)
-            cell = _unread(state, _current(state, lease, opening), key).cell
+            current = _current(state, lease, opening)
+            cell = _unread(state, current, key).cell
             slot = Slot(experiment=state.experiment, run_id=state.run_id("target", key))
             tags = {runs.KIND: "evaluation", "oneread.group": "target", "oneread.version": key}
-            name = f"target: {projection.title(cell.group, str(cell))}"
+            group = "target"
+            if named := state.declaration.name_of(current.event.target):
+                tags["oneread.target"], group = named, f"target {named}"
+            name = f"{group}: {projection.title(cell.group, str(cell))}"
             runs.start(tx, slot.experiment, slot.run_id, name, tags | projection.labels(state))
             self.storage.files.remove(slot.location)
             return slot
@@ -163,7 +170,7 @@ def _admit(tx: Reading, state: State, request: Request) -> tuple[list[Version], 
     require_lock(state)
     if breaks := tx.breaks():
         raise VerificationError(f"Nothing was opened: {some(breaks)}.\nRun `oneread verify`.")
-    past = history.of_study(tx, state)
+    past = history.of_target(tx, state, request.target)
     versions = admit(state, past, request, actor())
     for version in versions:
         gates.require_intact(version, stored(tx, state, version))
@@ -174,7 +181,7 @@ def _current(state: State, lease: Lease, seq: int) -> Opening:
     opening = state.openings.get(seq)
     recorded = opening and opening.attempt == digests.of_bytes(lease.token)
     if not (opening and recorded) or opening is not pending_opening(
-        state, opening.event.comparison
+        state, opening.event.comparison, opening.event.target
     ):
         raise Refused("No opening is on record for this read. Run `oneread evaluate`.")
     return opening
@@ -183,4 +190,4 @@ def _current(state: State, lease: Lease, seq: int) -> Opening:
 def _unread(state: State, opening: Opening, key: str) -> Version:
     if key not in opening.event.versions or key in opening.results:
         raise Refused(f"The model {key} is not waiting for a result in this opening.")
-    return state.versions[key]
+    return state.version_read(key)

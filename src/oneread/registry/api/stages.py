@@ -1,9 +1,11 @@
 """From results to stages: closing rounds, registering the finalists, and the lock."""
 
+from dataclasses import replace
+
 from oneread.errors import InputError, Refused
 from oneread.platform import digests
 from oneread.platform.words import some
-from oneread.protocol import events, gates
+from oneread.protocol import events, final, gates
 from oneread.protocol.declaration import SEARCH, Cell
 from oneread.protocol.editors import require_editor
 from oneread.protocol.events import Verdict, Version
@@ -34,7 +36,8 @@ class Stages(Routes):
     def advance(self, lease: Lease) -> list[Cell]:
         """Record every round that the results complete, and return the cells of the next one.
 
-        When there are none the search has ended, and the finalists are model versions.
+        A refit comes after the last. When there are none the search has ended, and the finalists
+        are model versions.
         """
         with self.storage.ledger.writing() as tx:
             state = leases.require(tx, lease)
@@ -51,8 +54,19 @@ class Stages(Routes):
                     tx.append(lease.study, events.Refusal(action="lock", verdicts=verdicts))
         if selection.missing:
             return [declaration.cell(declaration.by_name[n], s) for n, s in selection.missing]
+        if refit := self._missing_refit(lease):
+            return refit
         self._register_finalists(lease)
         return []
+
+    def _missing_refit(self, lease: Lease) -> list[Cell]:
+        with self.storage.ledger.writing() as tx:
+            state = leases.require(tx, lease)
+            if (plan := final.plan_refit(state, state.rounds[-1])) is None:
+                return []
+            if state.refit is None:
+                tx.append(lease.study, plan, once=str(state.declared_at))
+            return [c for c in final.to_lock(state, state.rounds[-1]) if c.key not in state.results]
 
     def _register_finalists(self, lease: Lease) -> None:
         # Copying checkpoints can take minutes, so it happens outside the write lock.
@@ -66,11 +80,14 @@ class Stages(Routes):
                     declaration.cell(declaration.by_name[best.candidate], best.best_seed)
                     for best in state.rounds[-1].standings[: declaration.top]
                 ]
-                results = [state.results[cell.key] for cell in cells]
+                to_lock = final.to_lock(state, state.rounds[-1])
+                cells = list(dict.fromkeys([*to_lock[:1], *cells]))
+                results = [state.results[cell.key] for cell in [*cells, *to_lock[1:]]]
                 built = versions.build(rx, state, lease.study, results)
+            event = events.Registered(versions=built[: len(cells)], other_seeds=built[len(cells) :])
             with self.storage.ledger.writing() as tx:
                 state = leases.require(tx, lease)
-                tx.append(lease.study, events.Registered(versions=built), str(state.declared_at))
+                tx.append(lease.study, event, str(state.declared_at))
 
     @route("stages/lock", "write")
     def lock(self, study: str, number: int | None, override: str | None) -> events.Locked:
@@ -82,13 +99,17 @@ class Stages(Routes):
             state = tx.state(study)
             require_editor(state, actor())
             version = _version(state, number)
-            verdicts = gates.judge(_evidence(tx, state, version, tx.breaks()))
+            others = [_evidence(tx, state, other, []) for other in state.other_seeds]
+            evidence = replace(_evidence(tx, state, version, tx.breaks()), other_seeds=others)
+            verdicts = gates.judge(evidence)
             failed = gates.blocking(verdicts, overridden=bool(override or state.lock))
             if state.lock and not failed:
                 return state.lock
             if version and not failed:
                 used = None if all(verdict.passed for verdict in verdicts) else override
-                locked = events.Locked(version=version, verdicts=verdicts, override=used)
+                locked = events.Locked(
+                    version=version, verdicts=verdicts, override=used, other_seeds=state.other_seeds
+                )
                 tx.append(study, locked, once=str(state.declared_at))
                 return locked
             tx.append(study, events.Refusal(action="lock", verdicts=verdicts))

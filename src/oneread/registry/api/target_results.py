@@ -42,8 +42,8 @@ def record(
             if key in state.evaluations:
                 return
             opening = state.openings[seq]
-            late = is_post_selection(history.of_study(tx, state), opening)
-            _show(tx, run_id, state.versions[key], result, late)
+            late = is_post_selection(history.of_target(tx, state, opening.event.target), opening)
+            _show(tx, run_id, state.version_read(key), result, late)
             evaluated = events.Evaluated(
                 **result.git.model_dump(),
                 opening=seq,

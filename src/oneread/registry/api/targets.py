@@ -79,7 +79,8 @@ class Targets(Routes):
     @route("targets/study_history", "read")
     def study_history(self, study: str) -> TargetHistory:
         with self.storage.ledger.reading() as tx:
-            ledger, kinds = schema.ledger.c, (events.Declared.kind, events.Amended.kind)
+            ledger = schema.ledger.c
+            kinds = (events.Declared.kind, events.Amended.kind, events.Extended.kind)
             # Its declarations are enough, and its results can be many.
             declared = State(study, tx.entries(ledger.study == study, ledger.kind.in_(kinds)))
             return history.of_study(tx, declared)

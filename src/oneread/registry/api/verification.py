@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from oneread.errors import VerificationError
 from oneread.platform import digests
 from oneread.platform.values import Value
-from oneread.protocol import events
+from oneread.protocol import events, final
 from oneread.protocol.state import State
 from oneread.registry.ledger.transaction import Reading
 from oneread.registry.mlflow import projection, run_content, runs, versions, view
@@ -54,7 +54,7 @@ def _declared(tx: Reading, state: State) -> Iterator[str]:
     for location, declaration in snapshots.items():
         for change in digests.differences(declaration.code, tx.files.listing(location)):
             yield f"the snapshot of the code in {location}: {change}"
-    seals = [history.seal(tx, seq) for seq in {e.declaration.seal for e in made}]
+    seals = [history.seal(tx, seq) for seq in state.seals]
     for seal in seals:
         if problem := Vault(tx.folder).problem(seal.cipher, seal.recipient):
             yield problem
@@ -67,6 +67,7 @@ def _declared(tx: Reading, state: State) -> Iterator[str]:
             yield str(error)
     if state.rounds != state.selection().rounds[: len(state.rounds)]:
         yield "the recorded rounds are not those that the accepted results give"
+    yield from final.departures(state)
     if not tx.is_frozen("experiment", state.experiment):
         yield "the MLflow experiment is no longer frozen"
 

@@ -4,7 +4,7 @@ import json
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from oneread.protocol import gates
+from oneread.protocol import final, gates
 from oneread.protocol.certainty import Certainty
 from oneread.protocol.declaration import SEARCH
 from oneread.protocol.events import Version
@@ -116,7 +116,7 @@ def version_tags(state: State, version: Version, first_release: bool = False) ->
     if state.amendments:
         facts["amendments"] = "; ".join(a.reason or "" for a in state.amendments)
     verdicts = [v for c in state.concluded.values() if version in c.versions for v in c.verdicts]
-    if state.lock and version == state.lock.version:
+    if state.lock and version in state.lock.versions:
         verdicts = state.lock.verdicts
         if not first_release:
             verdicts = gates.qualified(state, verdicts)
@@ -134,7 +134,24 @@ def version_tags(state: State, version: Version, first_release: bool = False) ->
             for name, value in result.metrics.items()
         }
         facts["post_selection"] = str(result.post_selection).lower()
+    facts |= _headlines(state, version)
     return tags | {f"oneread.{key}": as_tag(value) for key, value in facts.items()}
+
+
+def _headlines(state: State, version: Version) -> dict[str, str]:
+    """A version's results on further targets and, under `final: all`, those over all seeds."""
+    figures, facts = {}, {}
+    for target in state.declaration.targets:
+        prefix = f"targets.{target}" if target else "target"
+        if target and (result := state.evaluations.get(version.key_on(target))):
+            figures[prefix] = result.metrics
+            facts[f"post_selection.{target}"] = str(result.post_selection).lower()
+        summary = final.headline(state.results_on(target))
+        if summary and summary.sd and state.lock and version == state.lock.version:
+            figures |= {f"{prefix}_mean": summary.metrics, f"{prefix}_sd": summary.sd}
+    for prefix, metrics in figures.items():
+        facts |= {names.metric_key(f"{prefix}.{name}"): repr(v) for name, v in metrics.items()}
+    return {key[:240]: value for key, value in facts.items()}
 
 
 def aliases(state: State, with_selected: bool) -> dict[str, int]:

@@ -15,7 +15,14 @@ from oneread.registry.ledger.transaction import Reading, Writing
 from oneread.registry.mlflow import names, preset_view, projection, run_content, runs, tables
 from oneread.registry.mlflow.projection import Parent
 
-_CHANGE_RUNS = (events.Declared, events.Compared, events.Gated, events.Ranked, events.Concluded)
+_CHANGE_RUNS = (
+    events.Declared,
+    events.Compared,
+    events.Gated,
+    events.Ranked,
+    events.RefitPlanned,
+    events.Concluded,
+)
 _CHANGE_VERSIONS = (
     events.Declared,
     events.Compared,

@@ -3,6 +3,7 @@
 from functools import cache
 
 from oneread.errors import InputError
+from oneread.platform.settings import FIRST
 from oneread.protocol import events
 from oneread.protocol.entry import Entry, in_order
 from oneread.protocol.openings import TargetHistory
@@ -69,9 +70,26 @@ def of(tx: Reading, seq: int) -> TargetHistory:
 
 
 def of_study(tx: Reading, state: State) -> TargetHistory:
+    """That of the first target, with those of the further ones."""
+    further = {name: of_target(tx, state, name) for name in state.declaration.more_targets}
+    return of_target(tx, state, FIRST).replace(further=further)
+
+
+def of_target(tx: Reading, state: State, target: str) -> TargetHistory:
     """Nothing can tell a mended target from a new one, so what has counted once stays counted."""
-    past = of(tx, state.declaration.seal)
-    openings, looks = list(past.openings), list(past.looks)
+    if target not in state.declaration.targets:
+        raise InputError(f"`{state.study}` has no target named `{target}`.")
+    past = of(tx, state.declaration.targets[target].seal)
+
+    def is_of_a_sibling(entry: Entry) -> bool:
+        """A study's targets may share files. Reading one then chooses nothing for another that
+        was declared by that time."""
+        assert isinstance(entry.event, events.Opened)
+        own = entry.study == state.study and entry.seq > state.named_at[target]
+        return own and entry.event.target != target
+
+    openings = [entry for entry in past.openings if not is_of_a_sibling(entry)]
+    looks = list(past.looks)
     for former, until in state.seals.items():
         if until is not None:
             then = of(tx, former)

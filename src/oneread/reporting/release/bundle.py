@@ -15,7 +15,7 @@ from oneread.platform import digests, disk
 from oneread.platform.disk import inside
 from oneread.platform.values import Value, added
 from oneread.platform.words import some
-from oneread.protocol import events
+from oneread.protocol import events, final
 from oneread.protocol.entry import Entry
 from oneread.protocol.events import ReadFile
 from oneread.protocol.openings import INDEX
@@ -23,7 +23,7 @@ from oneread.protocol.outcome import Isolation
 from oneread.protocol.state import State
 from oneread.reporting.release import extract
 from oneread.reporting.table import Table
-from oneread.reporting.views import aggregate, attachments, comparisons, planning, results
+from oneread.reporting.views import aggregate, attachments, comparisons, planning, results, target
 
 FORMAT = 1
 NEWER_FORMAT = 2
@@ -83,6 +83,9 @@ def selection_of(state: State) -> dict[str, Any]:
 
 def format_of(state: State, read: ReadFile) -> int:
     """The first oneread then asks for an upgrade, where it would report wrong figures."""
+    declaration = state.declaration
+    if declaration.final != "best" or declaration.target_name:
+        return NEWER_FORMAT
     now, then = (derived(state, read, first_release) for first_release in (False, True))
     same = all(table.csv() == then[name].csv() for name, table in now.items())
     return FORMAT if same else NEWER_FORMAT
@@ -119,10 +122,9 @@ def derived(state: State, read: ReadFile, first_release: bool = False) -> dict[s
         table = comparisons.table(state, comparison, read, first_release)
         columns = [name for name in table.columns if name not in ("differences", "seeds_vary")]
         found[f"tables/comparison-{comparison.name}.csv"] = table.only(*columns)
-    if result := state.result:
-        found["tables/target.csv"] = results.result(
-            result.metrics, result.source_test, result.post_selection
-        )
+    for number, result in enumerate(target.of(state, read)):
+        shown = result.replace(intervals={}) if first_release else result
+        found[f"tables/target{f'-{result.name}' if number else ''}.csv"] = target.figures(shown)
     if episodes := state.published.get(planning.topic(state)):
         found["tables/planning.csv"] = planning.figures(
             planning.parse(read(episodes, planning.EPISODES))
@@ -135,10 +137,22 @@ def as_recorded(listing: digests.Listing, state: State, redacted: Sequence[str])
     assert state.lock
     recorded = dict(state.lock.version.files)
     recorded[LOCKED_CONFIG] = recorded["config.json"]
+    for version in state.lock.other_seeds:
+        recorded |= {f"{seed_folder(version)}/{k}": v for k, v in own_files(version).items()}
     for run in with_files(state):
         recorded |= {attachments.path(run, name): digest for name, digest in run.files.items()}
     kept = {name: digest for name, digest in listing.items() if name not in redacted}
     return kept | {name: recorded[name] for name in redacted if name in recorded}
+
+
+def seed_folder(version: events.Version) -> str:
+    """Where a release has one of the winner's other seeds."""
+    return f"seeds/{version.cell.seed}"
+
+
+def own_files(version: events.Version) -> digests.Listing:
+    """What a seed does not share with the others."""
+    return {k: v for k, v in version.files.items() if k.startswith(("model/", "config.json"))}
 
 
 def model_digests(listing: digests.Listing) -> dict[str, str]:
@@ -241,9 +255,11 @@ def _departures(listing: digests.Listing, state: State) -> Iterator[str]:
     assert state.lock
     for part in digests.differences(state.lock.version.digests, model_digests(listing)):
         yield f"the locked {part}"
-    for run in with_files(state):
-        folder = attachments.path(run, "").removesuffix("/")
-        for text in digests.differences(run.files, digests.below(listing, folder)):
+    due = {attachments.path(run, "").removesuffix("/"): run.files for run in with_files(state)}
+    due |= {seed_folder(version): own_files(version) for version in state.lock.other_seeds}
+    for folder, files in due.items():
+        for text in digests.differences(files, digests.below(listing, folder)):
             yield f"{folder}/{text}"
+    yield from final.departures(state)
     if state.rounds != state.selection().rounds:
         yield "the recorded rounds are not those that the results give"

@@ -98,6 +98,11 @@ def seeds_and_counts(release: Assembled) -> Inspection:
         for o in state.openings.values()
         if not o.finished and o.entry.seq > state.declared_at
     ]
+    faults += [
+        f"the target {name} has not been read"
+        for name in state.declaration.more_targets
+        if not state.results_on(name)
+    ]
     if episodes := _episodes(release):
         counts = Counter((r["interface"], r["train_seed"], r["eval_seed"]) for r in episodes)
         evaluation_seeds = {int(seed) for *_, seed in counts}

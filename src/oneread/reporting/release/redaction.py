@@ -128,7 +128,8 @@ class Redaction:
         )
 
     def _originals(self, old: Declaration, new: Declaration, state: State) -> dict[str, str]:
-        pairs = {new.subset(files): old.subset(files) for files in (old.source, old.target)}
+        sides = [old.source, *(held.files for held in old.targets.values())]
+        pairs = {new.subset(files): old.subset(files) for files in sides}
         for arm in state.configs.values():
             pairs[new.inputs(arm.replace(config=self.apply(arm.config)))] = old.inputs(arm)
         return {edited: original for edited, original in pairs.items() if edited != original}

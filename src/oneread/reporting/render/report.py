@@ -22,9 +22,10 @@ from oneread.reporting.views import (
     resampling,
     results,
     statistics,
+    target,
     timeline,
 )
-from oneread.reporting.views.status import Status
+from oneread.reporting.views.status import Status, locked
 from oneread.reporting.views.study import StudyView
 
 _MOST_FILES = 8
@@ -87,12 +88,13 @@ def _verdict(page: Page, status: Status, candidates: int) -> None:
             how += " that had something to test"
         text = (
             f"{status.winner} was selected from {count(candidates, 'candidate')} in "
-            f"{count(status.runs, 'run')} on source data, and its seed {status.seed} was locked "
-            f"{how}. "
+            f"{count(status.runs, 'run')} on source data, and its {locked(status)} "
+            f"{'were' if len(status.locked_seeds) > 1 else 'was'} locked {how}. "
         )
         if status.target is not None:
             figures = ", ".join(f"{k} {show(v)}" for k, v in list(status.target.items())[:3])
             kind = "post-selection result" if status.post_selection else "first read"
+            kind += ", as a mean over those seeds," if status.target_sd else ""
             text += f"Its {kind} on the held-out target: {figures}. "
         times = {0: "not been opened", 1: "been opened once"}
         opened = times.get(status.openings, f"been opened {status.openings} times")
@@ -112,10 +114,11 @@ def _verdict(page: Page, status: Status, candidates: int) -> None:
             for f in status.failures
         ]
         page.table(Table.of(rows), most=30)
-    if status.target is not None:
-        source_test = status.source_test or {}
-        page.table(results.result(status.target, source_test, bool(status.post_selection)))
-        page.text(results.SOURCE_TEST, "note")
+    for heading, table in target.tables(status.target_results).items():
+        page.heading(heading, 3)
+        page.table(table)
+    for note in target.notes(status.target_results):
+        page.text(note, "note")
     page.table(_verdicts(status.gates, "overridden"))
 
 

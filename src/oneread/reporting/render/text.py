@@ -8,8 +8,8 @@ from oneread.platform.words import count, lead, marked
 from oneread.protocol import gates
 from oneread.protocol.outcome import Failure
 from oneread.reporting.table import Table
-from oneread.reporting.views import failures, isolation, results, timeline
-from oneread.reporting.views.status import Status
+from oneread.reporting.views import failures, isolation, results, target, timeline
+from oneread.reporting.views.status import Status, locked
 from oneread.reporting.views.study import StudyView
 
 if TYPE_CHECKING:
@@ -26,7 +26,8 @@ def status(status: Status) -> str:
         runs, openings = count(status.runs, "run"), count(status.openings, "opening")
         if status.attempts > status.openings:
             openings += f", in {status.attempts} attempts"
-        lines.append(f"  {runs} accepted; the target has {openings}")
+        which = "the first target" if len(status.targets) > 1 else "the target"
+        lines.append(f"  {runs} accepted; {which} has {openings}")
     for number, round_ in enumerate(status.rounds, 1):
         if not round_.interim or number == len(status.rounds):
             said = lead([round_.leader, *round_.tied] if round_.leader else [])
@@ -42,12 +43,14 @@ def status(status: Status) -> str:
         unfinished = status.stage == "Searching"
         lines.append(f"\n{'So far: ' if unfinished else ''}{status.verdict}")
     if status.gates and status.digests:
-        lines += [f"\nLocked: {status.winner}, seed {status.seed}", gates.lines(status.gates)]
+        lines += [f"\nLocked: {status.winner}, {locked(status)}", gates.lines(status.gates)]
+        if len(status.locked_seeds) > 1:
+            lines.append(f"  Seed {status.seed} has the aliases, and these digests:")
         for part, digest in status.digests.items():
             lines.append(f"  sha256.{part:<10} {'none' if digest == digests.NOTHING else digest}")
-    if status.target is not None:
-        table = results.result(status.target, status.source_test or {}, bool(status.post_selection))
-        lines += [marked("\nTarget result", status.simulated), table.text(), results.SOURCE_TEST]
+    for heading, table in target.tables(status.target_results).items():
+        lines += [marked(f"\n{heading}", status.simulated), table.text()]
+    lines += target.notes(status.target_results)
     if status.caveats:
         lines += ["", *(f"Note: {caveat}" for caveat in status.caveats)]
     return "\n".join(lines)

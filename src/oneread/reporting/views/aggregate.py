@@ -7,7 +7,7 @@ from typing import Any
 
 from oneread.errors import InputError
 from oneread.platform.words import nearest
-from oneread.protocol.declaration import SEARCH, Cell
+from oneread.protocol.declaration import REFIT, SEARCH, Cell
 from oneread.protocol.score import mean_sd
 from oneread.protocol.state import State
 from oneread.reporting.table import Table, spread
@@ -127,17 +127,18 @@ def readable(table: Table, value: str, digits: int | None = None) -> Table:
 def from_state(state: State) -> Table:
     """Every result of a study, a row for each model and evaluator."""
     rows = []
-    groups = {SEARCH: SEARCH} | {c.group: c.name for c in state.all_comparisons}
+    groups = {SEARCH: SEARCH, REFIT: REFIT} | {c.group: c.name for c in state.all_comparisons}
     for group, cohort in groups.items():
         late = cohort in state.comparisons and cohort not in state.before_lock
         for result, run in zip(state.accepted(group), results.runs(state, group).rows, strict=True):
             place = _result(cohort, "validation", result.cell, result.digests, late)
             rows.append(place | (result.metrics if run["valid"] else {}))
     for key, read in state.evaluations.items():
-        version = state.versions[key]
+        version = state.version_read(key)
         cohort = groups[version.cell.group]
+        evaluator = f"target {read.target}".strip()
         rows.append(
-            _result(cohort, "target", version.cell, version.digests, read.post_selection)
+            _result(cohort, evaluator, version.cell, version.digests, read.post_selection)
             | read.metrics
         )
     return Table.of(rows)

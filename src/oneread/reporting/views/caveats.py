@@ -52,15 +52,31 @@ def of(state: State, past: TargetHistory) -> list[str]:
             "`train` saved nothing in `trial.out`, so no checkpoint is locked: the lock covers the "
             "config and the code, and no trained weights."
         )
+    for target, history in past.by_target.items():
+        prefix = f"{state.declaration.name_of(target)}: " if past.further else ""
+        found += [prefix + text for text in _of_target(state, target, history)]
+    found += _equal_scores(state)
+    for key, result in state.evaluations.items():
+        on = f" on {state.declaration.name_of(result.target)}" if past.further else ""
+        found += [f"In the read of {state.version_read(key).cell}{on}: {n}" for n in result.notes]
+    return found
+
+
+def _of_target(state: State, target: str, past: TargetHistory) -> list[str]:
+    found = []
+    if state.named_at[target] > state.declared_at:
+        earlier = [o for o in state.openings.values() if o.entry.seq < state.named_at[target]]
+        since = "another target had been read" if earlier else "the lock"
+        found.append(f"This target was added later, after {since}.")
     for entry in past.looks:
         found += _of_look(past, entry)
     for entry in past.openings:
         found += _of_opening(state, past, entry)
-    found += _equal_scores(state)
-    for key, result in state.evaluations.items():
-        found += [f"In the read of {state.versions[key].cell}: {note}" for note in result.notes]
-    if state.result and state.result.post_selection:
+    read = state.results_on(target)
+    if any(result.post_selection for result in read):
         found.append("The target result is post-selection: the target had been seen before.")
+    if state.evaluations and not read:
+        found.append("This target has no result yet.")
     return found
 
 
@@ -98,18 +114,23 @@ def _of_opening(state: State, past: TargetHistory, entry: Entry) -> list[str]:
 def _target_has_changed(state: State, since: Entry) -> bool:
     made = (e.event for e in state.entries if e.seq < since.seq)
     *_, then = (event for event in made if isinstance(event, events.Declared))
-    return then.declaration.target.listing != state.declaration.target.listing
+    assert isinstance(since.event, events.Opened)
+    opened = then.declaration.targets[since.event.target].files.listing
+    return all(held.files.listing != opened for held in state.declaration.targets.values())
 
 
 def _equal_scores(state: State) -> list[str]:
     """The mark that is left when `train` has scored the target, by whatever way."""
-    if state.lock is None or state.result is None:
+    if state.lock is None:
         return []
-    validation = state.results[state.lock.version.cell.key].metrics
+    version = state.lock.version
+    validation = state.results[version.cell.key].metrics
+    read = [state.evaluations.get(version.key_on(target)) for target in state.declaration.targets]
     return [
         f"The locked model's validation score `{name}` equals its `{other}` on the target "
         f"({value:.6g}). Check that training did not score the target, or a copy of it."
         for name in state.declaration.score.weights
-        for other, value in state.result.metrics.items()
-        if math.isclose(validation[name], value, rel_tol=1e-6)
+        for result in filter(None, read)
+        for other, value in result.metrics.items()
+        if math.isclose(validation.get(name, math.nan), value, rel_tol=1e-6)
     ]

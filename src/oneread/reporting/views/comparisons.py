@@ -6,13 +6,16 @@ from collections.abc import Callable, Hashable, Mapping
 from functools import partial
 from typing import Any
 
+from oneread.platform.settings import FIRST
 from oneread.platform.words import marked
-from oneread.protocol.declaration import Comparison
+from oneread.protocol import bootstrap
+from oneread.protocol.declaration import REFIT, Comparison
 from oneread.protocol.events import Evaluated, ReadFile
 from oneread.protocol.score import mean_sd
 from oneread.protocol.state import State
 from oneread.reporting.table import Figure, Table, show, spread
 from oneread.reporting.views import attachments, directions, statistics
+from oneread.reporting.views.target import resampled
 
 UNITS = "units.csv"
 """What `evaluate` may write for paired tests: a name column, then a column for each metric."""
@@ -23,10 +26,10 @@ Values = dict[str, dict[Any, dict[str, float]]]
 
 NOTE = (
     "A difference is the arm's value less the control's (the first row), on the same seed or unit. "
-    "Arrows show which way is better. The interval is a percentile bootstrap, and p is from the "
+    "Arrows show which way is better. The interval is a bootstrap, and p is from the "
     "exact sign-flip test, which cannot go below the least p on one side with this many pairs. "
     "Where neither arm varies with the seed, there is no test over seeds; one over the target's "
-    f"rows or runs needs `evaluate` to write {UNITS}."
+    f"rows or runs needs `evaluate` to call `bootstrap` or to write {UNITS}."
 )
 
 _HEADLINES = 2
@@ -40,12 +43,14 @@ def on_validation(state: State, comparison: Comparison) -> Values:
     return values
 
 
-def on_target(state: State, comparison: Comparison) -> list[tuple[str, int, Evaluated]]:
+def on_target(
+    state: State, comparison: Comparison, target: str = FIRST
+) -> list[tuple[str, int, Evaluated]]:
     concluded = state.concluded.get(comparison.name)
     return [
-        (version.cell.candidate, version.cell.seed, state.evaluations[version.key])
+        (version.cell.candidate, version.cell.seed, state.evaluations[version.key_on(target)])
         for version in (concluded.versions if concluded else [])
-        if version.key in state.evaluations
+        if version.key_on(target) in state.evaluations
     ]
 
 
@@ -54,22 +59,56 @@ def table(
 ) -> Table:
     """A row for each setting (`on`), metric and arm. The first release also tested over seeds
     that do not vary, and `verify` recomputes its tables."""
-    settings = {"validation": on_validation(state, comparison)}
-    evaluated = on_target(state, comparison)
-    if evaluated:
-        settings["target"] = {arm.name: {} for arm in comparison.arms}
-        for arm, seed, result in evaluated:
-            settings["target"][arm][seed] = result.metrics
-        settings["target units"] = _by_unit(state, evaluated, read)
-    late = any(result.post_selection for *_, result in evaluated)
     aim = partial(directions.aim, weights=state.declaration.score.weights, higher=comparison.higher)
-    rows = []
-    for on, values in settings.items():
+
+    def over_seeds(values: Values) -> list[dict[str, Any]]:
         found = contrast(values, aim)
-        if on != "target units" and not first_release:
-            found = [_without_empty_test(row, values) for row in found]
-        rows += [{"on": on, "post_selection": late and on != "validation"} | row for row in found]
+        return found if first_release else [_without_empty_test(row, values) for row in found]
+
+    first = {"on": "validation", "post_selection": False}
+    rows = [first | row for row in over_seeds(on_validation(state, comparison))]
+    for target in state.declaration.targets:
+        if not (evaluated := on_target(state, comparison, target)):
+            continue
+        by_seed: Values = {arm.name: {} for arm in comparison.arms}
+        by_arm = {_locked(state): state.results_on(target)}
+        for arm, seed, result in evaluated:
+            by_seed[arm][seed] = result.metrics
+            by_arm.setdefault(arm, []).append(result)
+        settings = {"": over_seeds(by_seed), " units": contrast(_by_unit(by_arm, read), aim)}
+        if not first_release:
+            settings[" rows"] = _by_row(by_arm, read, aim)
+        late = any(result.post_selection for *_, result in evaluated)
+        for level, found in settings.items():
+            on = f"target{level}" + (f" of {target}" if target else "")
+            rows += [{"on": on, "post_selection": late} | row for row in found]
     return Table.of(rows)
+
+
+def _locked(state: State) -> str:
+    assert state.lock
+    cell, seeds = state.lock.version.cell, len(state.lock.versions)
+    if cell.group == REFIT:
+        return f"locked ({cell.candidate}, refit)"
+    return f"locked ({cell.candidate}, {seeds} seeds)" if seeds > 1 else f"locked ({cell})"
+
+
+def _by_row(
+    by_arm: dict[str, list[Evaluated]], read: ReadFile, aim: Callable[[str], float]
+) -> list[dict[str, Any]]:
+    """From `evaluation.bootstrap`: each arm against the locked model, on the same resamples."""
+    (locked, control), *arms = [(arm, resampled(found, read)) for arm, found in by_arm.items()]
+    rows: list[dict[str, Any]] = []
+    for metric, base in control.items():
+        row = {"metric": metric, "better": directions.word(aim(metric))}
+        rows.append(row | {"arm": locked, "n": base.rows, "mean": base.estimate, "sd": None})
+        for arm, entries in arms:
+            if metric in entries and (gap := bootstrap.difference(entries[metric], base)):
+                low, high = bootstrap.interval(gap) or (None, None)
+                figures = {"n": gap.rows, "mean": entries[metric].estimate, "sd": None}
+                paired = {"difference": gap.estimate, "low": low, "high": high}
+                rows.append(row | {"arm": arm} | figures | paired)
+    return rows
 
 
 def _without_empty_test(row: dict[str, Any], values: Values) -> dict[str, Any]:
@@ -126,7 +165,7 @@ def headline(state: State, full: Table, every_metric: bool = False) -> dict[str,
     found = {}
     for on, rows in groups.items():
         # What is the same for every arm, such as a count of windows, compares nothing.
-        moved = [row for row in rows if any((row.get("differences") or {}).values())]
+        moved = [r for r in rows if r.get("difference") or any(r.get("differences", {}).values())]
         metrics = list(dict.fromkeys(row["metric"] for row in moved or rows))
         weighted = [name for name in state.declaration.score.weights if name in metrics]
         shown = list(dict.fromkeys(weighted + metrics))[: None if every_metric else _HEADLINES]
@@ -141,15 +180,15 @@ def _readable_row(row: dict[str, Any]) -> dict[str, Any]:
         "arm": row["arm"],
         "mean ± SD": spread(row["mean"], row["sd"]),
     }
-    if "pairs" not in row:
+    if "difference" not in row:
         return shown
     if row.get("seeds_vary") is False:
         return shown | {"difference": row["difference"], "note": "no test: seeds do not vary"}
+    interval = None if row["low"] is None else Figure(f"{row['low']:.3g} to {row['high']:.3g}")
+    shown |= {"difference": row["difference"], "95 % interval": interval}
+    if "pairs" not in row:
+        return shown
     return shown | {
-        "difference": row["difference"],
-        "95 % interval": row["low"]
-        if row["low"] is None
-        else Figure(f"{row['low']:.3g} to {row['high']:.3g}"),
         "wins": Figure(f"{row['wins']} of {row['pairs']}"),
         "p (one, two sides)": Figure(f"{show(row['p_one_sided'])}, {show(row['p_two_sided'])}"),
         "least p": row["smallest_p"],
@@ -176,22 +215,21 @@ def units(result: Evaluated, read: ReadFile) -> dict[str, dict[str, float]]:
     }
 
 
-def _by_unit(state: State, evaluated: list[tuple[str, int, Evaluated]], read: ReadFile) -> Values:
+def _by_unit(by_arm: dict[str, list[Evaluated]], read: ReadFile) -> Values:
     """The locked model is the control here, and each arm is its mean over seeds."""
-    assert state.lock and state.result
-    seen: dict[str, dict[str, dict[str, list[float]]]] = {}
-    for arm, _, result in evaluated:
-        for unit, metrics in units(result, read).items():
-            for metric, value in metrics.items():
-                seen.setdefault(arm, {}).setdefault(unit, {}).setdefault(metric, []).append(value)
-    means = {
-        arm: {
-            unit: {m: mean_sd(v)[0] for m, v in metrics.items()}
-            for unit, metrics in by_unit.items()
-        }
-        for arm, by_unit in seen.items()
-    }
-    return {f"locked ({state.lock.version.cell})": units(state.result, read)} | means
+    found: Values = {}
+    for arm, results in by_arm.items():
+        seen: dict[str, dict[str, list[float]]] = {}
+        for result in results:
+            for unit, metrics in units(result, read).items():
+                for metric, value in metrics.items():
+                    seen.setdefault(unit, {}).setdefault(metric, []).append(value)
+        if seen or not found:
+            found[arm] = {
+                unit: {metric: mean_sd(values)[0] for metric, values in metrics.items()}
+                for unit, metrics in seen.items()
+            }
+    return found
 
 
 def _finite(by_key: Mapping[Hashable, dict[str, float]], metric: str) -> dict[Hashable, float]:

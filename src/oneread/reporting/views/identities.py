@@ -21,15 +21,15 @@ def of(
 ) -> dict[str, Any]:
     """Of a cell's validation result or, with `read`, of its result on the target."""
     declaration, cell, result = state.declaration, trained.cell, read or trained
-    files = declaration.target if read else declaration.source
+    files = declaration.targets[read.target].files if read else declaration.source
     declared = {**given, **state.configs[arm_of(cell)].identity}
     declared |= {"dataset": given["dataset"]} if "dataset" in given else {}
     metrics = trained.metrics | result.metrics
-    code = state.versions[read.version].digests["code"] if read else trained.digests["code"]
+    code = state.version_read(read.version).digests["code"] if read else trained.digests["code"]
     known = {
         "cohort": cell.group,
         "candidate": cell.candidate,
-        "on": "target" if read else "validation",
+        "on": f"target {read.target}".strip() if read else "validation",
         "task": declaration.entry,
         "dataset_revision": files.digest,
         "subset_digest": declaration.subset(files),
@@ -57,5 +57,5 @@ def table(state: State, given: Mapping[str, Any]) -> Table:
     """A row for each result. A field that nobody declared is None."""
     rows = [of(state, result, None, given) for result in state.all_accepted()]
     for key, read in state.evaluations.items():
-        rows.append(of(state, state.results[state.versions[key].cell.key], read, given))
+        rows.append(of(state, state.results[state.version_read(key).cell.key], read, given))
     return Table.of(rows)

@@ -15,7 +15,8 @@ def of(state: State, past: TargetHistory, read: ReadFile) -> Iterator[str]:
     if state.result is None:
         yield "How the model does on the target, which has no recorded result."
     else:
-        yield "The spread of the target figure over seeds: it is one checkpoint, read once."
+        if state.lock and not state.lock.other_seeds:
+            yield "The spread of the target figure over seeds: it is one checkpoint, read once."
         units = len(comparisons.units(state.result, read)) or past.seal.sessions
         if units and units < 30:
             yield (
@@ -24,7 +25,10 @@ def of(state: State, past: TargetHistory, read: ReadFile) -> Iterator[str]:
             )
         if state.result.post_selection:
             yield "A blind result: the target had been seen before this read."
-    yield "That the result carries over to other data: there is one source and one target."
+    targets = count(more + 1, "target") if (more := len(past.further)) else "one target"
+    yield f"That the result carries over to other data: there is one source and {targets}."
+    if state.refit:
+        yield "A validation score of the locked model: it was trained again after the selection."
     if sure := state.certainty():
         if not sure.separated:
             rivals = f" from {listing(sure.rivals)}" if sure.rivals else ""

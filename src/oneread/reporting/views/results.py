@@ -85,10 +85,3 @@ def identical_seeds(state: State) -> list[str]:
         score = tuple(result.metrics[name] for name in state.declaration.score.metrics)
         seen.setdefault(result.cell.candidate, []).append(score)
     return [name for name, values in seen.items() if len(values) > 1 and len(set(values)) == 1]
-
-
-def result(target: dict[str, float], source_test: dict[str, float], post_selection: bool) -> Table:
-    """The target's metrics beside those of the rehearsal on the source."""
-    heading = "target (post-selection)" if post_selection else "target"
-    rows = [{"metric": k, heading: v, "source_test": source_test.get(k)} for k, v in target.items()]
-    return Table.of(rows)

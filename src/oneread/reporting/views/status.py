@@ -1,12 +1,16 @@
 """Where a study stands, what qualifies its result, and what comes next."""
 
 from oneread.platform.values import Value, added
+from oneread.platform.words import listing
 from oneread.protocol import events, gates
-from oneread.protocol.openings import TargetHistory, pending_opening
+from oneread.protocol.bootstrap import Interval
+from oneread.protocol.events import ReadFile
+from oneread.protocol.openings import Request, TargetHistory, is_answered
 from oneread.protocol.outcome import Failure, Isolation, Running
 from oneread.protocol.rules.rule import objection
 from oneread.protocol.state import State
-from oneread.reporting.views import caveats, results
+from oneread.reporting.views import caveats, results, target
+from oneread.reporting.views.target import TargetResult
 
 
 class RoundSummary(Value):
@@ -51,12 +55,28 @@ class Status(Value):
     tied: list[str] = []  # noqa: RUF012
     verdict: str | None = None
     source_test_note: str | None = None
+    final: str | None = None
+    locked_seeds: list[int] = []  # noqa: RUF012
+    target_sd: dict[str, float] | None = None
+    """Under `final: all`, where `target` holds the means."""
+    intervals: dict[str, Interval] = {}  # noqa: RUF012
+    targets: dict[str, dict[str, float]] = {}  # noqa: RUF012
+    """The metrics of each named target. `target` and `openings` are the first one's."""
+    target_results: list[TargetResult] = []  # noqa: RUF012
+    """All that is known of each target that has been read."""
 
 
-def of(state: State, past: TargetHistory | None, running: list[Running], uri: str | None) -> Status:
+def of(
+    state: State,
+    past: TargetHistory | None,
+    read: ReadFile,
+    running: list[Running],
+    uri: str | None,
+) -> Status:
     if state.declared is None or past is None:
         return Status(study=state.study)
-    result = state.result
+    read_so_far = target.of(state, read)
+    result = read_so_far[0] if state.result else None
     version = state.lock.version if state.lock else None
     settled = state.finalists and not objection(state.rule, state.rounds)
     if version is None and state.finalists and settled:
@@ -93,12 +113,28 @@ def of(state: State, past: TargetHistory | None, running: list[Running], uri: st
         tied=sure.tied if sure else [],
         verdict=sure.sentence if sure else None,
         source_test_note=results.SOURCE_TEST if result else None,
+        final=state.declaration.final,
+        locked_seeds=sorted(v.cell.seed for v in state.lock.versions) if state.lock else [],
+        target_sd=result.sd if result else None,
+        intervals=result.intervals if result else {},
+        targets={one.name: one.metrics for one in read_so_far if one.name},
+        target_results=read_so_far,
     )
 
 
 def _next(state: State, settled: bool) -> str:
     if state.lock:
-        return "report" if state.result and not pending_opening(state, None) else "evaluate"
+        requests = [Request(target=key) for key in state.declaration.targets]
+        return "report" if all(is_answered(state, asked) for asked in requests) else "evaluate"
     if state.finalists is None:
         return "search"
     return "lock" if settled else "amend"
+
+
+def locked(status: Status) -> str:
+    """What of the winner is locked, in words."""
+    if status.final == "refit":
+        return f"refit on seed {status.seed}"
+    if len(status.locked_seeds) > 1:
+        return f"seeds {listing([str(seed) for seed in status.locked_seeds])}"
+    return f"seed {status.seed}"

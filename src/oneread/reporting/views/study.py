@@ -7,7 +7,7 @@ from typing import Any
 from oneread.errors import InputError
 from oneread.platform.values import listed
 from oneread.platform.words import nearest
-from oneread.protocol.declaration import GATE, SEARCH
+from oneread.protocol.declaration import GATE, REFIT, SEARCH
 from oneread.protocol.events import ReadFile
 from oneread.protocol.openings import TargetHistory, entries_about
 from oneread.protocol.state import State
@@ -35,7 +35,7 @@ class StudyView:
         group: str = SEARCH,
         equal: Mapping[str, object] | None = None,
     ) -> Table:
-        groups = {SEARCH: SEARCH, GATE: GATE}
+        groups = {SEARCH: SEARCH, GATE: GATE, REFIT: REFIT}
         groups |= {name: comparison.group for name, comparison in self.state.comparisons.items()}
         if group not in groups:
             raise InputError(f"There is no comparison `{group}`. {nearest(group, groups)}")

@@ -59,12 +59,16 @@ def say(entry: Entry) -> str:
             return f"round {r.number}: {r.headline} {pool} at {count(r.seeds, 'seed')}"
         case events.Refusal():
             return f"{event.action}: {_failures(event.verdicts) or event.reason.splitlines()[0]}"
+        case events.RefitPlanned():
+            return f"{event.candidate} is to be trained once more"
         case events.Registered():
-            return some(f"v{v.number} {v.cell}" for v in event.versions) or "no finalist"
+            built = [*event.versions, *event.other_seeds]
+            return some(f"v{v.number} {v.cell}" for v in built) or "no finalist"
         case events.Locked(version=v):
             override = f", by override: {event.override}" if event.override else ""
             saved = v.digests["checkpoint"][:12] if v.has_checkpoint else "none"
-            return f"v{v.number} {v.cell}, checkpoint {saved}{override}"
+            more = f", and {count(n, 'other seed')}" if (n := len(event.other_seeds)) else ""
+            return f"v{v.number} {v.cell}, checkpoint {saved}{more}{override}"
         case events.Compared(comparison=c):
             return f"{c.name}: {some(arm.name for arm in c.arms)} on {count(c.seeds, 'seed')}"
         case events.Concluded():
@@ -76,7 +80,8 @@ def say(entry: Entry) -> str:
                 return f"opening {event.number}: unsealed{declared}"
             if event.accepted:
                 declared += f", accepting the changes in entry {some(event.accepted, 20)}"
-            return f"opening {event.number}, for {count(len(event.versions), 'model')}{declared}"
+            opening = f"opening {event.number}" + (f" of {event.target}" if event.target else "")
+            return f"{opening}, for {count(len(event.versions), 'model')}{declared}"
         case events.Resumed():
             declared = f", declared: {event.declaration}" if event.declaration else ""
             return f"another attempt at the opening in entry {event.opening}{declared}"
