@@ -103,7 +103,7 @@ def _about(
 ) -> None:
     """Select a model on many seeds, lock it by SHA-256, and read the held-out target once.
 
-    Start with `oneread demo`, or with `oneread init DIR --template custom` for your own model.
+    Start with `oneread demo`, or with `oneread init DIR --from-script FILE` for your own model.
     """
 
 
