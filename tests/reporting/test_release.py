@@ -185,12 +185,26 @@ def test_missing_or_closed_licences_stop_a_release_and_leave_nothing(finished, l
 
 
 def test_code_that_leans_on_its_authors_environment_fails_the_clean_gate(lab):
-    """The scripted task reads the variable SCRIPTED_FOLDER."""
+    lab.redefine("def note(text):\n    os.environ['SCRIPTED_FOLDER']")
     lab.edit(**DECLARED).cli("run", "--evaluate", "--workers", 1)
     stderr = lab.cli("release", code=3).stderr
     assert [line for line in stderr.splitlines() if "✗" in line] == [
         "  ✗ clean environment: The task's `evaluate` failed: KeyError: 'SCRIPTED_FOLDER'"
     ]
+
+
+def test_a_path_in_a_checkpoint_is_released_only_on_the_authors_word(lab):
+    lab.redefine(
+        "def train(trial):\n    (trial.out / 'state').write_text(f'dirpath {trial.out}')\n"
+        "    return _train(trial)"
+    )
+    lab.edit(seeds=1, **DECLARED).study.run(evaluate=True)
+    with pytest.raises(Refused, match=r"(?s)model/state holds an internal.*--attest model-paths"):
+        lab.study.release(folder := lab.folder / "out")
+    manifest = lab.study.release(folder, attest="model-paths")
+    (verdict,) = [verdict for verdict in manifest.gates if verdict.gate == "nothing private"]
+    assert "but for the paths in model/state" in verdict.detail
+    assert manifest.attestations["model-paths"].attested
 
 
 def test_a_path_in_the_ledgers_free_text_is_withheld_and_does_not_block_a_release(lab):

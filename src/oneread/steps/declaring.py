@@ -105,7 +105,9 @@ def declare(
             pins={given.name: given.pin for given in draft.setup.inputs},
         )
         paths, more_paths = settings.targets[FIRST], {k: settings.targets[k] for k in more_targets}
-        registry.declarations.declare(lease, declaration, code, source, paths, reason, more_paths)
+        registry.declarations.declare(
+            lease, declaration, code, source, paths, reason, more_paths or None
+        )
     sealing.note_file_prior_reads(session)
     return changed + renamed
 

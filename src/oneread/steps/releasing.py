@@ -64,6 +64,10 @@ _CODE_IS_LOCKED = (
     "and release that with `--redact FILE`. `--redact KEY` takes a config's value out of every "
     "text file, though not out of a binary one."
 )
+_MODEL_IS_LOCKED = (
+    " The model cannot be edited, as it is locked. If the paths in it may be seen, add `--attest "
+    "model-paths`."
+)
 _NEVER_SHOWN = ("host", "root", "target_paths", "more_paths", "openers", "editors")
 
 
@@ -76,6 +80,7 @@ def release(
     redact: Sequence[str],
 ) -> Manifest:
     names = [name for name in release_gates.ATTESTATIONS if anonymous or name != "anonymity"]
+    names = [name for name in names if name != release_gates.MODEL_PATHS or name in attest]
     if unknown := set(attest) - release_gates.ATTESTATIONS.keys():
         raise InputError(
             f"There is no attestation {some(unknown)}. {nearest(unknown.pop(), names)}"
@@ -106,6 +111,9 @@ def release(
         qualified = release_gates.qualified(verdicts, anonymous)
         if failed := {verdict.gate for verdict in verdicts if not verdict.passed}:
             remedy = "Mend what is marked."
+            faults = [f for v in verdicts if not v.passed for f in v.detail.split("; ")]
+            if release_gates.models_with_paths(faults):
+                remedy += _MODEL_IS_LOCKED
             if not failed.isdisjoint(release_gates.OF_CODE):
                 remedy += _CODE_IS_LOCKED
             raise Refused(f"Nothing was released.\n{gates.lines(qualified)}\n{remedy}")

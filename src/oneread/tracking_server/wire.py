@@ -13,7 +13,7 @@ from typing import Any, get_type_hints
 from pydantic import BaseModel, create_model
 
 from oneread import errors
-from oneread.platform.values import Value
+from oneread.platform.values import Value, added
 
 PREFIX = "/api/oneread/1"
 USER_HEADER, HOST_HEADER = "x-oneread-user", "x-oneread-host"
@@ -43,9 +43,13 @@ def describe(method: Callable[..., Any]) -> Call:
     hints: dict[str, Any] = get_type_hints(method)
     returned = hints.pop("return")
     uploads, downloads = (hints.pop(name, None) is not None for name in ("chunks", "sink"))
+    signature = inspect.signature(method)
+    for name in hints:  # an argument with a default may be absent, as it is from older clients
+        if (default := signature.parameters[name].default) is not inspect.Parameter.empty:
+            hints[name] = (hints[name], added(default))
     return Call(
         path=method.path,  # type: ignore[attr-defined]
-        signature=inspect.signature(method),
+        signature=signature,
         arguments=create_model("Arguments", __base__=Value, **hints),
         result=create_model("Result", __base__=Value, result=returned),
         uploads=uploads,

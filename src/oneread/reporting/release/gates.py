@@ -3,7 +3,7 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -28,9 +28,14 @@ ATTESTATIONS = {
     "no-scale-claim": "The paper does not claim that one source and one target settle generality.",
     "no-target-selection": "No method was chosen after anyone had seen a target metric.",
     "anonymity": "No prose, name or figure in the release reveals its authors.",
+    "model-paths": "The paths that were saved inside the locked model's files may be published.",
 }
 """What no program can check. The authors vouch for each by name, or it stands as not attested."""
 
+MODEL_PATHS = "model-paths"
+"""Asked only of those who need it. Libraries such as Lightning save paths in a checkpoint, which
+nobody can edit once it is locked."""
+_PATH_IN_MODEL = re.compile(r"((?:seeds/\d+/)?model/.*) holds an internal path.*", re.DOTALL)
 _CLOSED = re.compile(
     r"(?i)proprietary|all rights reserved|confidential|no redistribution|unlicensed"
 )
@@ -143,7 +148,16 @@ def nothing_private(release: Assembled) -> Inspection:
         for name, d in release.listing.items()
         if d in release.target
     ]
-    return faults, "no known path or host, common token, private URI or target file was found"
+    checked = "no known path or host, common token, private URI or target file was found"
+    if MODEL_PATHS in release.manifest.attestations and (files := models_with_paths(faults)):
+        faults = [fault for fault in faults if not _PATH_IN_MODEL.fullmatch(fault)]
+        checked += f", but for the paths in {some(files)}, which the authors chose to publish"
+    return faults, checked
+
+
+def models_with_paths(faults: Iterable[str]) -> list[str]:
+    found = (_PATH_IN_MODEL.fullmatch(fault) for fault in faults)
+    return list(dict.fromkeys(match[1] for match in found if match))
 
 
 def licences(release: Assembled) -> Inspection:
