@@ -144,7 +144,9 @@ def bootstrap(
     for seed in range(resamples):
         try:
             found = _by_name(measure(_indices(size, seed)))
-        except (ValueError, ArithmeticError):  # such as an AUC, when one class was not drawn
+        except (
+            Exception
+        ):  # it worked on all rows, so this draw is at fault, by lacking a class, say
             found = {}
         for name, series in values.items():
             series.append(found.get(name))

@@ -58,7 +58,7 @@ def test_every_model_meets_the_same_resamples_and_only_figures_are_written(tmp_p
 def test_a_measure_that_often_fails_gets_a_reason_and_no_interval(tmp_path):
     def measure(indices):
         if 0 not in indices:
-            raise ValueError("Only one class is present.")
+            raise IndexError("The confusion matrix has one class.")
         return {"auc": indices.mean()}
 
     task.bootstrap(30, measure, tmp_path, 100)
@@ -95,3 +95,8 @@ def test_an_interval_goes_only_to_the_metric_that_was_resampled(name, metrics, a
 def test_models_are_combined_only_on_the_same_resamples():
     assert bootstrap.mean([entry([1, 2, None]), entry([3, 6, 1])]).values == [2, 4, None]
     assert bootstrap.difference(entry([1, 2]), entry([1, 2], draws="other")) is None
+
+
+def test_a_name_that_two_calls_gave_gets_no_interval():
+    found, (note,) = bootstrap.attribute([entry([0.4, 0.6]), entry([0.1, 0.9])], {"m": 0.5})
+    assert (found, "two calls" in note) == ({}, True)

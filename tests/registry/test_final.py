@@ -167,6 +167,54 @@ def test_every_named_target_is_kept_from_training_and_none_is_opened_if_one_is_r
     assert [result.post_selection for result in results] == [False, True]
 
 
+def test_a_declaration_for_all_targets_outlives_a_failed_read(lab):
+    lab.edit(seeds=1, target={"a": "target", "b": second_target(lab)}).study.run()
+    (lab.folder / "break_target").touch()
+    with pytest.raises(TaskError):
+        lab.study.evaluate("I had looked at both")
+    (lab.folder / "break_target").unlink()
+    assert [result.post_selection for result in lab.study.evaluate().target_results] == [True] * 2
+
+
+def test_a_target_that_a_lost_ledger_opened_is_no_first_read_when_it_is_added_again(lab):
+    both = {"a": "target", "b": second_target(lab)}
+    lab.edit(seeds=1, target=both).study.run(evaluate=True)
+    shutil.rmtree(lab.folder / ".oneread")
+    lab.edit(target={"a": "target"}).study.run()
+    lab.study.evaluate("the workspace was lost")
+    lab.edit(target=both).study.amend("b again")
+    with pytest.raises(Refused, match="that this ledger lacks"):
+        lab.study.evaluate()
+
+
+def test_a_comparison_made_after_the_same_files_were_read_is_post_selection(lab):
+    lab.edit(seeds=1, target={"a": "target", "b": "target"}).study.run()
+    (lab.folder / "break_target").touch()
+    with pytest.raises(TaskError):
+        lab.study.evaluate()
+    (lab.folder / "break_target").unlink()
+    lab.study.compare(baseline(lab))
+    with pytest.raises(Refused, match="shares data"):
+        lab.study.evaluate()
+    assert [r.post_selection for r in lab.study.evaluate("late").target_results] == [False, True]
+
+
+def test_a_further_target_without_a_result_can_be_dropped_and_its_opening_stays(lab, tmp_path):
+    lab.edit(seeds=1, **RELEASABLE).study.run(evaluate=True)
+    lab.edit(target={"a": "target", "b": second_target(lab)}).study.amend("one more")
+    with pytest.raises(Refused, match="the target b has not been read"):
+        lab.study.release(tmp_path / "release")
+    (lab.folder / "break_target").touch()
+    with pytest.raises(TaskError):
+        lab.study.evaluate()
+    lab.edit(target={"a": "target"}).study.amend("the task cannot read it")
+    status = lab.study.status()
+    assert (status.openings, status.post_selection, status.next) == (2, False, "report")
+    assert "target.b: dropped" in "".join(status.caveats)
+    lab.study.release(tmp_path / "release")
+    verify_release(tmp_path / "release", None)
+
+
 SCRIPT = """
 import pathlib, sys
 from oneread.task import bootstrap

@@ -224,6 +224,8 @@ class Settings(Search):
     @field_validator("target", mode="before")
     @classmethod
     def _one_or_named(cls, value: Any) -> Any:
+        if isinstance(value, list) and any(isinstance(item, dict) for item in value):
+            raise ValueError("takes names without `-`, as in `target: {a: test/, b: more/}`.")
         kind: Any = NamedTargets if isinstance(value, dict) else Patterns
         return TypeAdapter(kind).validate_python(value)
 

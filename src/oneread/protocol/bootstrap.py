@@ -35,7 +35,8 @@ def attribute(
     entries: list[Resampled], metrics: dict[str, float]
 ) -> tuple[dict[str, Resampled], list[str]]:
     """By the metric that each entry stands for, and why any other stands for none."""
-    found, notes = {}, []
+    found: dict[str, Resampled] = {}
+    notes, repeated = [], set()
     for entry in entries:
         name, estimate = entry.metric, math.nan if entry.estimate is None else entry.estimate
         if not name:
@@ -47,14 +48,19 @@ def attribute(
                 )
                 continue
             name = equal[0]
-        if math.isclose(metrics.get(name, estimate), estimate, rel_tol=0.01, abs_tol=0.001):
+        if name in found and found[name] != entry.replace(metric=name):
+            repeated.add(name)
+        elif math.isclose(metrics.get(name, estimate), estimate, rel_tol=0.01, abs_tol=0.001):
             found[name] = entry.replace(metric=name)
         else:
             notes.append(
                 f"`{name}` has no interval, as `measure` gives {estimate:.4g} on all rows, and "
                 f"`evaluate` {metrics.get(name, estimate):.4g}."
             )
-    return found, notes
+    notes += [
+        f"`{name}` has no interval, as two calls of `bootstrap` gave it." for name in repeated
+    ]
+    return {name: entry for name, entry in found.items() if name not in repeated}, notes
 
 
 def mean(entries: Sequence[Resampled]) -> Resampled | None:

@@ -38,14 +38,14 @@ def changes(old: Declaration, new: Declaration) -> list[str]:
 
 
 def extension(state: State, new: Declaration) -> Declaration | None:
-    """The locked study's declaration with the targets that `new` adds, if that is all it does.
-    A target that had no name may take one."""
-    old = state.declaration
-    extended = old.replace(
-        target_name=old.target_name or new.target_name,
-        more_targets=old.more_targets
-        | {name: held for name, held in new.more_targets.items() if name not in old.more_targets},
-    )
+    """The locked study's declaration with the further targets of `new`, if nothing else changes
+    and each that has a result stays. A first target that had no name may take one."""
+    old, further = state.declaration, dict(new.more_targets)
+    read = {result.target for result in state.evaluations.values()}
+    for name, held in old.more_targets.items():
+        if name in read or (name in further and further[name].files.listing == held.files.listing):
+            further[name] = held
+    extended = old.replace(target_name=old.target_name or new.target_name, more_targets=further)
     return extended if state.lock and not changes(extended, new) else None
 
 

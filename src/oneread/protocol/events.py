@@ -145,7 +145,7 @@ class Amended(Declared):
 
 
 class Extended(Amended):
-    """An amendment that only adds named targets, and so leaves the lock and its results alone."""
+    """An amendment that changes only unread further targets, and so leaves the lock alone."""
 
     kind = "extended"
 

@@ -84,9 +84,8 @@ def is_unsealing(entry: Entry) -> bool:
 def pending_opening(state: State, comparison: str | None, target: str = FIRST) -> Opening | None:
     """An opening that a crash left without all its results, and whose models are still locked."""
     for opening in state.openings.values():
-        current = opening.entry.seq > state.declared_at
         asked = (opening.event.comparison, opening.event.target) == (comparison, target)
-        if current and asked and not opening.finished:
+        if state.is_current(opening) and asked and not opening.finished:
             return opening
     return None
 

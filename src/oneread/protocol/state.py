@@ -92,9 +92,12 @@ class State:
     def _apply(self, entry: Entry) -> None:
         match event := entry.event:
             case events.Extended():
-                self.declared = event
+                before, self.declared = self.declaration.targets, event
                 self.amendments.append(event)
-                self.named_at = dict.fromkeys(event.declaration.targets, entry.seq) | self.named_at
+                self.named_at = {
+                    key: self.named_at[key] if before.get(key) == held else entry.seq
+                    for key, held in event.declaration.targets.items()
+                }
             case events.Declared():
                 self.declared, self.declared_at = event, entry.seq
                 self.named_at = dict.fromkeys(event.declaration.targets, entry.seq)
@@ -251,6 +254,10 @@ class State:
         keys = [version.key_on(target) for version in (self.lock.versions if self.lock else [])]
         complete = all(key in self.evaluations for key in keys)
         return [self.evaluations[key] for key in keys] if complete else []
+
+    def is_current(self, opening: Opening) -> bool:
+        """Whether its target is still declared, and its models still locked."""
+        return opening.entry.seq > self.named_at.get(opening.event.target, opening.entry.seq)
 
     def version_read(self, key: str) -> Version:
         """The model behind the key of a result."""

@@ -9,7 +9,7 @@ from oneread.platform.settings import FIRST
 from oneread.platform.words import some
 from oneread.protocol import events, final
 from oneread.protocol.entry import Link
-from oneread.protocol.openings import Request, is_answered
+from oneread.protocol.openings import Request, is_answered, pending_opening
 from oneread.runtime.pool import Pool
 from oneread.steps import declaring, drafting, evaluator, machine, receipt, sealing, targets
 from oneread.steps.session import Session
@@ -64,13 +64,23 @@ def _unanswered(session: Session, request: Request) -> list[Request]:
 
 
 def _declared_where_needed(session: Session, requests: list[Request]) -> list[Request]:
-    """A declaration that one target needs does not make a first read of another post-selection."""
-    past = session.history()
+    """A declaration that one target needs does not make a first read of another post-selection.
+    One that none needs counts for all, even if the read is interrupted and resumed without it."""
+    state, past = session.state(), session.history()
     assert past
-    opened = [asked for asked in requests if past.by_target[asked.target].openings]
-    if not opened:
-        return requests
-    return [asked if asked in opened else asked.replace(declaration=None) for asked in requests]
+    needing, volunteered = [], None
+    for asked in requests:
+        history = past.by_target[asked.target]
+        pending = pending_opening(state, asked.comparison, asked.target)
+        if history.before(pending) if pending else history.openings:
+            needing.append(asked)
+        elif pending:
+            volunteered = volunteered or pending.declaration
+    given = requests[0].declaration
+    for_others = volunteered if needing or given is None else given
+    return [
+        asked if asked in needing else asked.replace(declaration=for_others) for asked in requests
+    ]
 
 
 def lost_openings(session: Session) -> list[tuple[Link, str]]:
@@ -78,8 +88,10 @@ def lost_openings(session: Session) -> list[tuple[Link, str]]:
     past, folder = session.history(), session.folder
     if folder is None:
         return []
-    owned = {look.opening for look in past.looked("lost")} if past else set()
-    held_out = {one.seal.target.digest for one in past.by_target.values()} if past else set()
+    histories = past.by_target.values() if past else []
+    noted = [{look.opening for look in history.looked("lost")} for history in histories]
+    owned = set.intersection(*noted) if noted else set()
+    held_out = {history.seal.target.digest for history in histories}
     named = receipt.openings_of(folder, session.name, held_out)
     links = [(file, o.at, Link(seq=o.seq, hash=o.hash)) for file, o in named if o.hash not in owned]
     return [

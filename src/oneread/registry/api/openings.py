@@ -78,7 +78,7 @@ class Openings(Routes):
                 declaration=request.declaration,
                 accepted=[entry.seq for entry in to_accept(state, request, actor())],
             )
-            once = f"{state.declared_at}/{request.comparison or ''}"
+            once = f"{state.named_at[request.target]}/{request.comparison or ''}"
             once += f"{events.ON}{request.target}" if request.target else ""
             return tx.append(lease.study, opened, once).seq
 
@@ -158,7 +158,7 @@ class Openings(Routes):
                 (seq, key, HeldResult.model_validate_json(tx.blob(digest)))
                 for seq, opening in state.openings.items()
                 for key in opening.event.versions
-                if seq > state.declared_at and key not in state.evaluations
+                if state.is_current(opening) and key not in state.evaluations
                 if (digest := runs.tag_of(tx, state.run_id("target", key), _HELD))
             ]
         for seq, key, result in held:

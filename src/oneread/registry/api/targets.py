@@ -80,8 +80,15 @@ class Targets(Routes):
     def study_history(self, study: str) -> TargetHistory:
         with self.storage.ledger.reading() as tx:
             ledger = schema.ledger.c
-            kinds = (events.Declared.kind, events.Amended.kind, events.Extended.kind)
-            # Its declarations are enough, and its results can be many.
+            # These are enough, and its results can be many.
+            needed = (
+                events.Declared,
+                events.Amended,
+                events.Extended,
+                events.Compared,
+                events.Opened,
+            )
+            kinds = [event.kind for event in needed]
             declared = State(study, tx.entries(ledger.study == study, ledger.kind.in_(kinds)))
             return history.of_study(tx, declared)
 

@@ -1,5 +1,6 @@
 """Gathering a target's history from the ledger."""
 
+import math
 from functools import cache
 
 from oneread.errors import InputError
@@ -80,13 +81,17 @@ def of_target(tx: Reading, state: State, target: str) -> TargetHistory:
     if target not in state.declaration.targets:
         raise InputError(f"`{state.study}` has no target named `{target}`.")
     past = of(tx, state.declaration.targets[target].seal)
+    compared = [entry.seq for entry in state.entries if isinstance(entry.event, events.Compared)]
+    opened = (seq for seq, opening in state.openings.items() if opening.event.target == target)
+    first_opened = min((seq for seq in opened if seq > state.named_at[target]), default=math.inf)
 
     def is_of_a_sibling(entry: Entry) -> bool:
-        """A study's targets may share files. Reading one then chooses nothing for another that
-        was declared by that time."""
+        """A study's targets may share files. Reading one then chooses nothing for another, if
+        that and all that meets it were declared by that time."""
         assert isinstance(entry.event, events.Opened)
         own = entry.study == state.study and entry.seq > state.named_at[target]
-        return own and entry.event.target != target
+        compared_since = any(entry.seq < seq < first_opened for seq in compared)
+        return own and entry.event.target != target and not compared_since
 
     openings = [entry for entry in past.openings if not is_of_a_sibling(entry)]
     looks = list(past.looks)

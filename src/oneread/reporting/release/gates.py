@@ -101,7 +101,7 @@ def seeds_and_counts(release: Assembled) -> Inspection:
     faults += [
         f"opening {o.event.number} is unfinished"
         for o in state.openings.values()
-        if not o.finished and o.entry.seq > state.declared_at
+        if not o.finished and state.is_current(o)
     ]
     faults += [
         f"the target {name} has not been read"

@@ -26,7 +26,7 @@ def status(status: Status) -> str:
         runs, openings = count(status.runs, "run"), count(status.openings, "opening")
         if status.attempts > status.openings:
             openings += f", in {status.attempts} attempts"
-        which = "the first target" if len(status.targets) > 1 else "the target"
+        which = "the first target" if len(status.target_names) > 1 else "the target"
         lines.append(f"  {runs} accepted; {which} has {openings}")
     for number, round_ in enumerate(status.rounds, 1):
         if not round_.interim or number == len(status.rounds):

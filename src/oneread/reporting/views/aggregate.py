@@ -136,7 +136,7 @@ def from_state(state: State) -> Table:
     for key, read in state.evaluations.items():
         version = state.version_read(key)
         cohort = groups[version.cell.group]
-        evaluator = f"target {read.target}".strip()
+        evaluator = f"target {state.declaration.name_of(read.target)}".strip()
         rows.append(
             _result(cohort, evaluator, version.cell, version.digests, read.post_selection)
             | read.metrics

@@ -55,7 +55,6 @@ def of(state: State, past: TargetHistory) -> list[str]:
     for target, history in past.by_target.items():
         prefix = f"{state.declaration.name_of(target)}: " if past.further else ""
         found += [prefix + text for text in _of_target(state, target, history)]
-    found += _equal_scores(state)
     for key, result in state.evaluations.items():
         on = f" on {state.declaration.name_of(result.target)}" if past.further else ""
         found += [f"In the read of {state.version_read(key).cell}{on}: {n}" for n in result.notes]
@@ -72,6 +71,7 @@ def _of_target(state: State, target: str, past: TargetHistory) -> list[str]:
         found += _of_look(past, entry)
     for entry in past.openings:
         found += _of_opening(state, past, entry)
+    found += _equal_scores(state, target)
     read = state.results_on(target)
     if any(result.post_selection for result in read):
         found.append("The target result is post-selection: the target had been seen before.")
@@ -119,18 +119,15 @@ def _target_has_changed(state: State, since: Entry) -> bool:
     return all(held.files.listing != opened for held in state.declaration.targets.values())
 
 
-def _equal_scores(state: State) -> list[str]:
+def _equal_scores(state: State, target: str) -> list[str]:
     """The mark that is left when `train` has scored the target, by whatever way."""
-    if state.lock is None:
+    if state.lock is None or not (read := state.results_on(target)):
         return []
-    version = state.lock.version
-    validation = state.results[version.cell.key].metrics
-    read = [state.evaluations.get(version.key_on(target)) for target in state.declaration.targets]
+    validation = state.results[state.lock.version.cell.key].metrics
     return [
         f"The locked model's validation score `{name}` equals its `{other}` on the target "
         f"({value:.6g}). Check that training did not score the target, or a copy of it."
         for name in state.declaration.score.weights
-        for result in filter(None, read)
-        for other, value in result.metrics.items()
+        for other, value in read[0].metrics.items()
         if math.isclose(validation.get(name, math.nan), value, rel_tol=1e-6)
     ]

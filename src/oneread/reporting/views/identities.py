@@ -29,7 +29,7 @@ def of(
     known = {
         "cohort": cell.group,
         "candidate": cell.candidate,
-        "on": f"target {read.target}".strip() if read else "validation",
+        "on": f"target {declaration.name_of(read.target)}".strip() if read else "validation",
         "task": declaration.entry,
         "dataset_revision": files.digest,
         "subset_digest": declaration.subset(files),

@@ -57,6 +57,7 @@ class Status(Value):
     source_test_note: str | None = None
     final: str | None = None
     locked_seeds: list[int] = []  # noqa: RUF012
+    target_names: list[str] = []  # noqa: RUF012
     target_sd: dict[str, float] | None = None
     """Under `final: all`, where `target` holds the means."""
     intervals: dict[str, Interval] = {}  # noqa: RUF012
@@ -115,6 +116,7 @@ def of(
         source_test_note=results.SOURCE_TEST if result else None,
         final=state.declaration.final,
         locked_seeds=sorted(v.cell.seed for v in state.lock.versions) if state.lock else [],
+        target_names=list(filter(None, map(state.declaration.name_of, state.declaration.targets))),
         target_sd=result.sd if result else None,
         intervals=result.intervals if result else {},
         targets={one.name: one.metrics for one in read_so_far if one.name},
