@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from oneread.errors import InputError
-from oneread.registry.mlflow import preset_view
+from oneread.registry.mlflow import addresses
 from oneread.reporting.render.progress import Progress
 from oneread.reporting.table import Table
 from oneread.steps import reading, sealing, unsealing
@@ -50,13 +50,14 @@ def serve(
     authenticate: bool = False,
     hostnames: Sequence[str] = (),
 ) -> None:
+    from oneread.steps.watching import LivePages
     from oneread.tracking_server import app
 
     if isinstance(place := locate(workspace, Path.cwd()), str):
         raise InputError(
             f"{place} is a server already. Name the folder to serve with `--workspace`."
         )
-    app.serve(place, host, port, on_ready, database, bucket, authenticate, hostnames)
+    app.serve(place, host, port, on_ready, LivePages, database, bucket, authenticate, hostnames)
 
 
 def put_user(
@@ -74,12 +75,13 @@ def put_user(
     Server(url, Progress().say).call(Users.put, name, role, password())
 
 
-def ui_path(session: Session) -> str:
-    """Where MLflow's UI shows the session's study, below the server's address."""
+def ui_paths(session: Session) -> list[str]:
+    """Below the server's address: the study's page, and then its candidates in MLflow's UI."""
     state = session.state()
     if not exists(session.place):
         state.require_declared()
-    return preset_view.path(state.experiment) if state.declared else "/"
+    in_mlflow = [addresses.candidates(state.experiment)] if state.declared else []
+    return [addresses.study(state.study), *in_mlflow]
 
 
 def verify_if_release(folder: Path, key: Path | None) -> Verified | None:

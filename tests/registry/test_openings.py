@@ -213,7 +213,8 @@ def test_a_lock_without_a_checkpoint_and_a_score_equal_to_the_targets_are_caveat
     )
     status = lab.edit(seeds=1).study.run(evaluate=True)
     assert status.gates[1].detail == "config, code; no checkpoint is locked"
-    assert "sha256.checkpoint none" in text.status(status)
+    with lab.study.view() as view:
+        assert "sha256.checkpoint none" in text.status(view)
     assert "so no checkpoint is locked" in status.caveats[-2]
     assert "score `loss` equals its `error` on the target (0.333333)" in status.caveats[-1]
 

@@ -32,7 +32,7 @@ def test_a_missing_metric_an_odd_name_and_a_copy_each_cost_only_themselves(backe
     notes = " ".join(status.caveats)
     for text in ("`auc` is missing", "`f1` is nan", "copy of a file of the target: copy.txt, link"):
         assert text in notes
-    assert "`auc` is missing" in lab.study.report().read_text()
+    assert "<code>auc</code> is missing" in lab.study.report().read_text()
     lab.study.verify()
 
 

@@ -27,9 +27,9 @@ def test_any_bytes_give_a_page(content):
     result = SimpleNamespace(
         run_id="r", post_selection=False, files=dict.fromkeys([comparisons.UNITS, "a.png"])
     )
-    report._target(page := Page("t"), result, lambda *_: content)
+    report._target(page := Page(), result, lambda *_: content)
     files = page.files()
-    assert "a.png</a> is not shown" in files["report.html"].decode()
+    assert "a.png</a> is not shown" in page.html()
     assert files["results/r/a.png"] == content
 
 

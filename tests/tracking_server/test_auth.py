@@ -115,6 +115,9 @@ def test_the_ledger_names_the_login_and_only_allowed_users_open_the_target(team,
     lab.study.evaluate()
     users = lab.study.ledger().set_index("kind")["user"]
     assert list(users[["sealed", "locked", "refused", "opened"]]) == ["ada", "bo", "bo", "ada"]
+    page = requests.get(f"{team.url}/studies/{lab.name}", auth=("cy", PASSWORD)).text
+    assert "The target has been opened once." in page
+    assert sqlalchemy.make_url(team.environment["ONEREAD_DATABASE"]).password not in page
 
 
 def test_an_allowed_user_opens_and_then_only_they_resume(team, tmp_path):

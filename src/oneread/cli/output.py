@@ -6,25 +6,12 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 from oneread.reporting.table import Table, json_ready, printable
+from oneread.reporting.views.next_step import NEEDS, PURPOSES, WAIT
 
 if TYPE_CHECKING:
     from oneread.reporting.views.status import Status
+    from oneread.reporting.views.study import StudyView
     from oneread.study import Study
-
-_WHY = {
-    "search": "train what is missing",
-    "try": "run one cell in the foreground",
-    "run": "search and lock",
-    "lock": "lock the leader",
-    "evaluate": "read the target, once",
-    "amend": "put a change to the study on the record",
-    "report": "write the report",
-    "ui": "look at the runs in MLflow",
-    "rank": "see the ranking",
-    "check": "validate the study",
-    "release": "write a folder for reviewers",
-    "status": "see where the study stands",
-}
 
 
 def show(text: str = "") -> None:
@@ -60,17 +47,26 @@ def command(name: str, study: str, workspace: str | None, *more: str) -> str:
 
 
 def next_step(name: str, study: str, workspace: str | None, *more: str) -> None:
-    more = more or (("--reason", "TEXT") if name == "amend" else ())
-    note(f"Next: `{command(name, study, workspace, *more)}` to {_WHY[name]}.")
+    more = more or NEEDS.get(name, ())
+    note(f"Next: `{command(name, study, workspace, *more)}` to {PURPOSES[name]}.")
 
 
-def show_status(status: "Status", as_json: bool, study: str, workspace: str | None) -> None:
-    if as_json:
-        return show_json(status.model_dump())
+def show_view(view: "StudyView", study: str, workspace: str | None, then: str) -> None:
     from oneread.reporting.render import text
 
-    show(text.status(status))
-    return next_step(status.next, study, workspace)
+    show(text.status(view))
+    if view.activity:
+        return note(f"Next: {WAIT}")
+    return next_step(then, study, workspace)
+
+
+def show_status(
+    opened: "Study", status: "Status", as_json: bool, study: str, workspace: str | None
+) -> None:
+    if as_json:
+        return show_json(status.model_dump())
+    with opened.view() as view:
+        return show_view(view, study, workspace, status.next)
 
 
 def show_outcome(
@@ -79,7 +75,8 @@ def show_outcome(
     """How a search ends."""
     from oneread.reporting.render import text
 
-    if not as_json:
-        with opened.view() as view:
-            show(text.ranking(view, None, with_verdict=False) + "\n")
-    show_status(status, as_json, study, workspace)
+    if as_json:
+        return show_json(status.model_dump())
+    with opened.view() as view:
+        show(text.ranking(view, None, with_verdict=False) + "\n")
+        return show_view(view, study, workspace, status.next)

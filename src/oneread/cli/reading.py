@@ -10,10 +10,12 @@ from oneread.cli.options import Csv, Json, Round, StudyPath, Workspace, open_stu
 
 def status(study: StudyPath = ".", workspace: Workspace = None, as_json: Json = False) -> None:
     """Show where a study stands."""
-    found = open_study(study, workspace).status()
-    if found.tracking_uri and not as_json:
-        output.note(f"MLflow tracking URI: {found.tracking_uri}")
-    output.show_status(found, as_json, study, workspace)
+    with open_study(study, workspace).view() as view:
+        if as_json:
+            return output.show_json(view.status.model_dump())
+        if view.status.tracking_uri:
+            output.note(f"MLflow tracking URI: {view.status.tracking_uri}")
+        return output.show_view(view, study, workspace, view.status.next)
 
 
 def rank(

@@ -85,7 +85,8 @@ def lock(
     as_json: Json = False,
 ) -> None:
     """Lock the leader by SHA-256, if the gates allow."""
-    output.show_status(open_study(study, workspace).lock(override), as_json, study, workspace)
+    opened = open_study(study, workspace)
+    output.show_status(opened, opened.lock(override), as_json, study, workspace)
 
 
 def evaluate(
@@ -122,7 +123,7 @@ def evaluate(
             for name in view.comparisons_on_target():
                 if comparison in (None, name):
                     output.show(text.comparison(view, name))
-    return output.show_status(status, as_json, study, workspace)
+    return output.show_status(opened, status, as_json, study, workspace)
 
 
 def amend(

@@ -13,18 +13,18 @@ Port = Annotated[int, Option(help="0 picks a free one.")]
 
 
 def ui(study: StudyPath = ".", port: Port = 5000, workspace: Workspace = None) -> None:
-    """Open MLflow's UI on a study's candidates."""
+    """Serve a study's live page, and MLflow's UI."""
     from oneread import workspaces
 
     opened = open_study(study, workspace)
     with opened.session() as session:
-        path = workspaces.ui_path(session)
+        paths = workspaces.ui_paths(session)
     if isinstance(opened.workspace, str):
-        return output.show(opened.workspace + path)
+        return output.show("\n".join(opened.workspace + path for path in paths))
 
     def ready(url: str) -> None:
-        output.show(url + path)
-        output.note("Next: open that link. Ctrl-C stops the server.")
+        output.show("\n".join(url + path for path in paths))
+        output.note("Next: open the first link. Ctrl-C stops the server.")
 
     return workspaces.serve(opened.workspace, "127.0.0.1", port, ready)
 
@@ -53,7 +53,8 @@ def serve(
     def ready(url: str) -> None:
         output.show(url)
         output.note(
-            f"Next: on each client, `export ONEREAD_WORKSPACE={url}`. Ctrl-C stops the server."
+            f"Next: on each client, `export ONEREAD_WORKSPACE={url}`. The studies' pages are at "
+            f"{url}/studies. Ctrl-C stops the server."
         )
 
     workspaces.serve(workspace, host, port, ready, database, artifacts, auth, hostname or ())

@@ -1,5 +1,6 @@
 """The base of everything that is stored in the ledger or sent to a server."""
 
+import json
 from collections.abc import Iterable
 from typing import Annotated, Any, Self
 
@@ -40,3 +41,14 @@ def flatten(config: dict[str, Any], prefix: str = "") -> dict[str, Any]:
         nested = isinstance(value, dict) and value
         flat |= flatten(value, f"{prefix}{key}.") if nested else {prefix + key: value}
     return flat
+
+
+def changed_settings(base: dict[str, Any], settings: dict[str, Any]) -> dict[str, str]:
+    """By dotted key, the settings that are not as in `base`, each written out."""
+    before, after = written_settings(base), written_settings(settings)
+    return {key: text for key, text in after.items() if before.get(key) != text}
+
+
+def written_settings(config: dict[str, Any]) -> dict[str, str]:
+    """As JSON, which tells 1 from true and from "1"."""
+    return {key: json.dumps(value, ensure_ascii=False) for key, value in flatten(config).items()}

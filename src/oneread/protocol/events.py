@@ -1,6 +1,7 @@
 """Everything that the ledger records. This is a stored format: fields are only ever added."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import ClassVar
 
 from pydantic import Field
@@ -166,7 +167,7 @@ class Accepted(Measured):
     digests: dict[str, str]
     invalid: str | None = None
 
-    @property
+    @cached_property
     def row(self) -> Row:
         return Row.model_construct(
             candidate=self.cell.candidate,

@@ -73,3 +73,12 @@ def _means(reported: list[dict[str, float]]) -> tuple[dict[str, float], dict[str
         mean, sd = mean_sd(values) if all(map(math.isfinite, values)) else (math.nan, math.nan)
         means[name], sds[name] = mean, math.nan if sd is None else sd
     return means, sds
+
+
+def label(state: State) -> str:
+    """For the locked model, where it stands beside others."""
+    assert state.lock
+    cell, seeds = state.lock.version.cell, len(state.lock.versions)
+    if cell.group == REFIT:
+        return f"locked ({cell.candidate}, refit)"
+    return f"locked ({cell.candidate}, {seeds} seeds)" if seeds > 1 else f"locked ({cell})"

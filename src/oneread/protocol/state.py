@@ -70,6 +70,8 @@ class State:
         self.published: dict[str, events.Published] = {}
         self.pruned: set[str] = set()
         self.editors: list[str] = []
+        self._accepted: dict[str, list[Accepted]] = {}
+        """By group, until the next entry. One view asks for these a dozen times."""
         self._start_over()
         self.extend(entries)
 
@@ -86,6 +88,7 @@ class State:
 
     def extend(self, entries: Iterable[Entry]) -> None:
         for entry in entries:
+            self._accepted.clear()
             self._apply(entry)
             self.entries.append(entry)
 
@@ -208,9 +211,12 @@ class State:
 
     def accepted(self, group: str = SEARCH) -> list[Accepted]:
         """The results that the declaration stands on, by candidate and then by seed."""
-        order = {arm: place for place, arm in enumerate(self.arms) if arm[0] == group}
-        kept = [result for result in self.results.values() if arm_of(result.cell) in order]
-        return sorted(kept, key=lambda result: (order[arm_of(result.cell)], result.cell.seed))
+        if group not in self._accepted:
+            order = {arm: place for place, arm in enumerate(self.arms) if arm[0] == group}
+            kept = [result for result in self.results.values() if arm_of(result.cell) in order]
+            kept.sort(key=lambda result: (order[arm_of(result.cell)], result.cell.seed))
+            self._accepted[group] = kept
+        return list(self._accepted[group])
 
     def all_accepted(self) -> list[Accepted]:
         """The search's, the refit's, and then each comparison's."""

@@ -7,12 +7,13 @@ from pathlib import Path
 from oneread.errors import InputError
 from oneread.platform.words import nearest
 from oneread.protocol.declaration import Cell
-from oneread.protocol.outcome import Slot
+from oneread.protocol.outcome import Failure, Slot
 from oneread.runtime.attempt import Follower
 from oneread.runtime.jobs import LOGS, cell_folder
 from oneread.steps.session import Session
 
 _POLL_SECONDS = 0.2
+_LAST_BYTES = 4000
 
 
 def read(
@@ -51,6 +52,22 @@ def read(
     if not shown:
         done = cell.key in session.state().results
         session.progress.say(f"{cell} printed nothing." if done else f"{cell} has no output yet.")
+
+
+def last_output(session: Session, failure: Failure) -> str:
+    """The end of what a failed cell printed in its last attempt."""
+    state = session.state()
+    inputs = next(arm[2] for arm in state.arms if arm[:2] == (failure.group, failure.candidate))
+    run_id = state.run_id(failure.group, failure.candidate, failure.seed, inputs)
+    location = f"{Slot(experiment=state.experiment, run_id=run_id).location}/{LOGS}"
+    end = bytearray()
+
+    def keep_the_end(chunk: bytes) -> None:
+        end[:] = (end + chunk)[-_LAST_BYTES:]
+
+    if stored := session.registry.files.names(location):
+        session.registry.files.fetch(location, max(stored), keep_the_end)
+    return end.decode(errors="replace")
 
 
 def _cell(session: Session, candidate: str, seed: int, group: str | None) -> Cell:

@@ -14,8 +14,8 @@ from oneread.protocol.events import Frozen
 from oneread.reporting.render.progress import Progress
 from oneread.reporting.table import Table
 from oneread.reporting.views import attachments, failures, status
-from oneread.reporting.views.study import StudyView
-from oneread.steps import notices
+from oneread.reporting.views.study import Activity, StudyView
+from oneread.steps import logs, notices
 from oneread.steps.session import Place, Session, connect, exists, locate
 
 if TYPE_CHECKING:
@@ -54,7 +54,7 @@ def studies(place: Place) -> Table:
 
 def view(session: Session, with_notices: bool = True) -> StudyView:
     state, past = session.state(), session.history()
-    running, failed, uri = [], [], None
+    running, failed, uri, activity = [], [], None, None
     if state.declared:
         registry = session.registry
         uri = registry.access.tracking_uri
@@ -62,7 +62,9 @@ def view(session: Session, with_notices: bool = True) -> StudyView:
         holder = registry.leases.holder(session.name)
         if holder and not holder.process.is_dead():
             running = registry.cells.running(state.experiment)
+            activity = Activity(holder.doing, holder.started)
         failed = failures.standing(state, registry.cells.failures(state.experiment))
+    session.catch_up_receipt()
     found = status.of(state, past, partial(read_file, session), running, uri)
     noticed = notices.of(session) if with_notices else []
     return StudyView(
@@ -72,6 +74,9 @@ def view(session: Session, with_notices: bool = True) -> StudyView:
         identity=session.file.settings.identity if session.folder else {},
         read=partial(read_file, session),
         notices=noticed,
+        activity=activity,
+        curves=lambda run_ids: session.registry.ledger.curves(run_ids),
+        output=partial(logs.last_output, session),
     )
 
 

@@ -116,6 +116,19 @@ class Session:
         unsealings = list(filter(is_unsealing, about))
         receipt.write(self.folder, state, self.registry.ledger.head(), unsealings)
 
+    def catch_up_receipt(self) -> None:
+        """A lock through MLflow's alias writes no receipt. One that is broken, or names another
+        ledger, is left for `verify` to find, and a folder that cannot be written is no error."""
+        if self.folder is None or (state := self.state()).lock is None or state.openings:
+            return
+        with contextlib.suppress(InputError, OSError):
+            old = receipt.read(self.folder, self.name)
+            if old is None or (
+                old.version != state.lock.version.number
+                and self.registry.ledger.holds(old.ledger_head)
+            ):
+                self.write_receipt()
+
     def close(self) -> None:
         if "registry" in vars(self):
             self.registry.close()

@@ -14,7 +14,7 @@ from oneread.registry import plugins
 from oneread.registry.api.registry import PARTS
 from oneread.registry.mlflow import logins, server
 from oneread.registry.mlflow.storage import Storage
-from oneread.tracking_server import routes
+from oneread.tracking_server import pages, routes
 from oneread.tracking_server.request_guard import RequestGuard
 from oneread.tracking_server.users import Users
 
@@ -24,6 +24,7 @@ def serve(
     host: str,
     port: int,
     on_ready: Callable[[str], None],
+    make_pages: Callable[[Storage], pages.Pages],
     database: str | None = None,
     bucket: str | None = None,
     authenticate: bool = False,
@@ -37,7 +38,8 @@ def serve(
         )
     with _bind(host, port) as listener:
         port = listener.getsockname()[1]
-        app = create_app(_open(folder, database, bucket), authenticate, hostnames)
+        storage = _open(folder, database, bucket)
+        app = create_app(storage, authenticate, hostnames, make_pages(storage))
         shown = "127.0.0.1" if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
         # MLflow's start-up hooks only tend its assistant and jobs, partly through Docker.
         config = uvicorn.Config(
@@ -48,7 +50,12 @@ def serve(
         uvicorn.Server(config).run([listener])
 
 
-def create_app(storage: Storage, authenticate: bool, hostnames: Sequence[str] = ()) -> Any:
+def create_app(
+    storage: Storage,
+    authenticate: bool,
+    hostnames: Sequence[str] = (),
+    shown: pages.Pages | None = None,
+) -> Any:
     plugins.require_installed()
     server.attach(storage, hostnames)
     parts = [part(storage) for part in PARTS.values()]
@@ -56,7 +63,7 @@ def create_app(storage: Storage, authenticate: bool, hostnames: Sequence[str] = 
         parts.append(Users(storage))
     app = logins.create_app(storage) if authenticate else server.open_app()
     endpoints = routes.table(parts)
-    app.router.routes[:0] = routes.as_routes(endpoints)
+    app.router.routes[:0] = routes.as_routes(endpoints) + (pages.as_routes(shown) if shown else [])
     return RequestGuard(app, {path: e.right for path, e in endpoints.items()}, authenticate)
 
 

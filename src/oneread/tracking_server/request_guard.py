@@ -6,14 +6,14 @@ from collections.abc import Mapping
 from urllib.parse import unquote
 
 from anyio import to_thread
-from starlette.datastructures import Headers
-from starlette.responses import JSONResponse
+from starlette.datastructures import Headers, QueryParams
+from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from oneread.protocol.entry import Actor
 from oneread.registry.ledger.transaction import ACTOR
 from oneread.registry.mlflow import logins
-from oneread.tracking_server import limits, wire
+from oneread.tracking_server import limits, pages, wire
 
 _API = r"/(ajax-)?api/\d\.0"
 PUBLIC = re.compile(rf"/health|/favicon\.ico|/static-files/.*|{_API}/mlflow/server-info")
@@ -48,18 +48,27 @@ class RequestGuard:
                 refusal = 401, f"{how} MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD."
             elif needed not in held:
                 refusal = 403, f"{user} lacks the right to {needed} on this server. Ask its admin."
+        if refusal is None and method == "GET" and _asks_for_endpoints(scope):
+            return await JSONResponse({"endpoints": []})(scope, receive, send)
         if refusal is None and CLOSED.fullmatch(re.sub("/+", "/", path)):
             refusal = 404, "oneread's server does not run MLflow's assistant, gateway or jobs."
         if refusal is None and int(headers.get("content-length", 0)) > limit:
             refusal = 413, limits.message(limit)
         if refusal:
-            return await _refuse(*refusal)(scope, receive, send)
+            for_browser = "text/html" in headers.get("accept", "")
+            return await _refuse(*refusal, for_browser)(scope, receive, send)
         actor = Actor(user=user, host=host[:200], authenticated=self._authenticate, remote=True)
         token = ACTOR.set(actor)
         try:
             return await self._app(scope, limits.counted(receive, limit), send)
         finally:
             ACTOR.reset(token)
+
+
+def _asks_for_endpoints(scope: Scope) -> bool:
+    """MLflow's table of runs asks for the gateway's, and would show a refusal as an error."""
+    is_proxy = scope["path"] == "/ajax-api/2.0/mlflow/gateway-proxy"
+    return is_proxy and "endpoints" in QueryParams(scope["query_string"]).get("gateway_path", "")
 
 
 def _login(headers: Headers) -> tuple[str, str]:
@@ -71,9 +80,11 @@ def _login(headers: Headers) -> tuple[str, str]:
     return (user, password) if scheme.lower() == "basic" and user.isprintable() else ("", "")
 
 
-def _refuse(status: int, message: str) -> JSONResponse:
-    """In a form that both MLflow's client and oneread's understand."""
+def _refuse(status: int, message: str, for_browser: bool) -> Response:
+    """A page, or else a form that both MLflow's client and oneread's understand."""
     code = {401: "UNAUTHENTICATED", 403: "PERMISSION_DENIED"}.get(status, "BAD_REQUEST")
     kind = "Refused" if status == 403 else "InputError"
     challenge = {"WWW-Authenticate": 'Basic realm="mlflow"'} if status == 401 else None
+    if for_browser:
+        return pages.refusal(status, message, challenge)
     return JSONResponse({"error": kind, "error_code": code, "message": message}, status, challenge)

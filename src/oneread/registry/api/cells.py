@@ -14,7 +14,7 @@ from oneread.protocol.state import State, arm_of
 from oneread.registry.api import leases
 from oneread.registry.api.leases import Lease
 from oneread.registry.api.route import Routes, route
-from oneread.registry.mlflow import names, projection, run_content, runs
+from oneread.registry.mlflow import names, parent_status, projection, run_content, runs
 
 
 class Cells(Routes):
@@ -45,6 +45,7 @@ class Cells(Routes):
             state = leases.require(tx, lease)
             if cell.key not in state.results:
                 runs.fail(tx, state.run_id(*cell.key), why)
+                parent_status.settle(tx, state, arm_of(cell))
 
     @route("cells/accept", "write")
     def accept(self, lease: Lease, cell: Cell, slot: Slot, outcome: Outcome, git: Revision) -> None:

@@ -5,6 +5,7 @@ import secrets
 import threading
 import time
 from collections.abc import Iterator
+from datetime import UTC, datetime
 
 import sqlalchemy as sa
 
@@ -33,6 +34,10 @@ class Holder(Value):
     since: str
     """With `process`, this tells one hold from the next; the token itself is never shown."""
     user: str = ""
+
+    @property
+    def started(self) -> datetime:
+        return datetime.fromisoformat(self.since[:19]).replace(tzinfo=UTC)
 
 
 class Leases(Routes):

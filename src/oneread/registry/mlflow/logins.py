@@ -55,7 +55,20 @@ def create_app(storage: Storage) -> Any:
     role = auth.store.get_role_by_name(WORKSPACE, WRITERS)
     for kind in {"experiment", "registered_model"} - {p.resource_type for p in role.permissions}:
         auth.store.add_role_permission(role.id, kind, "*", "EDIT")
+    _let_writers_remove_labels()
     return app
+
+
+def _let_writers_remove_labels() -> None:
+    """MLflow asks for the right to delete a model before it removes an alias or a version's tag.
+    Here whoever may set one may remove it, and the guards keep oneread's own."""
+    from mlflow.server import auth
+
+    removals = ("/mlflow/registered-models/alias", "/mlflow/model-versions/delete-tag")
+    for path, method in auth.BEFORE_REQUEST_VALIDATORS:
+        if method == "DELETE" and path.endswith(removals):
+            may_update = auth._validate_can_update_registered_model_or_prompt
+            auth.BEFORE_REQUEST_VALIDATORS[path, method] = may_update
 
 
 def rights(name: str, password: str) -> set[str]:

@@ -13,11 +13,14 @@ from oneread.protocol.state import Arm, State, arm_of
 from oneread.registry.mlflow import names
 from oneread.registry.mlflow.runs import KIND, as_params, as_tag
 
+STAGE = "oneread.stage"
+
 
 @dataclass
 class Parent:
     """The run that stands for a candidate, with its cells nested below."""
 
+    arm: Arm
     name: str
     tags: dict[str, str]
     params: dict[str, str]
@@ -55,6 +58,7 @@ def parents(state: State, first_release: bool = False) -> dict[str, Parent]:
     metrics = _metrics(state)
     shown = state.rankings and not first_release
     sure = state.certainty(state.rankings[-1].number) if shown else None
+    stages = {} if first_release else _stages(state)
     found = {}
     for arm in arms:
         group, name, _ = arm
@@ -62,13 +66,21 @@ def parents(state: State, first_release: bool = False) -> dict[str, Parent]:
         tags = {KIND: "candidate", "oneread.candidate": name} | labels(state)
         if current and group == SEARCH:
             tags |= selection_tags(sure, name)
+            tags |= {STAGE: stages[name]} if name in stages else {}
         found[state.run_id(*arm)] = Parent(
+            arm=arm,
             name=title(group if current else "superseded", name),
             tags=tags | {"oneread.group": group if current else "superseded"},
             params=as_params(state.configs[arm].config),
             metrics=metrics.get(arm, {}),
         )
     return found
+
+
+def _stages(state: State) -> dict[str, str]:
+    """Of the finalists, by name."""
+    versions = [*(state.finalists or []), *([state.lock.version] if state.lock else [])]
+    return {version.cell.candidate: state.stage_of(version) for version in versions}
 
 
 def _metrics(state: State) -> dict[Arm, dict[str, float]]:

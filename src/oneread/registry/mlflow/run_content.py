@@ -29,8 +29,9 @@ class RunContent:
     """Without what the user may edit: the note, and their own tags."""
 
     name: str
-    status_is_final: bool
-    """Finished, not deleted, and with its files where oneread put them."""
+    status: str
+    is_in_place: bool
+    """Not deleted, and with its files where oneread put them."""
     params: dict[str, str]
     tags: dict[str, str]
     metrics: dict[str, float]
@@ -45,7 +46,8 @@ def read(tx: Reading, run_id: str) -> RunContent | None:
     in_place = uri == f"{names.ARTIFACTS}/{experiment}/{run_id}/artifacts"
     return RunContent(
         name=name,
-        status_is_final=(status, stage) == ("FINISHED", "active") and in_place,
+        status=status,
+        is_in_place=stage == "active" and in_place,
         params=dict(rows["params"]),
         tags=dict(rows["tags"]),
         metrics={key: math.nan if nan else value for key, value, nan in rows["metrics"]},
@@ -63,7 +65,7 @@ def freeze_digests(tx: Reading, run_id: str) -> dict[str, str]:
     if content:
         parts = {
             "name": content.name,
-            "status": content.status_is_final,
+            "status": content.status == "FINISHED" and content.is_in_place,
             "params": content.params,
             "tags": content.tags,
             "metrics": content.metrics,

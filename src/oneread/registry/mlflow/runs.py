@@ -67,6 +67,10 @@ def set_tags(tx: Writing, run_id: str, tags: Mapping[str, str]) -> None:
     _put(tx, tables.tags, run_id, {key: as_tag(value) for key, value in tags.items()})
 
 
+def remove_tag(tx: Writing, run_id: str, key: str) -> None:
+    _delete(tx, tables.tags, run_id, tables.tags.c.key == key)
+
+
 def as_tag(text: str) -> str:
     return _cut(text.replace("\0", ""), _MAX_TAG)
 
@@ -145,6 +149,15 @@ def failures(tx: Reading, experiment: int) -> dict[str, tuple[int, str]]:
     for run_id, key, value in tx.connection.execute(query):
         found.setdefault(run_id, {})[key] = value
     return {run_id: (int(t.get(_FAILURES, 1)), t[_FAILURE]) for run_id, t in found.items()}
+
+
+def interruptions(tx: Reading, experiment: int) -> tuple[int, int | None]:
+    """How many runs stand failed or killed, and when the last of them ended."""
+    run = tables.runs.c
+    query = sa.select(sa.func.count(), sa.func.max(run.end_time))
+    query = query.where(run.experiment_id == experiment, run.status.in_(["FAILED", "KILLED"]))
+    number, last = tx.connection.execute(query).one()
+    return number, last
 
 
 def tag_of(tx: Reading, run_id: str, key: str) -> str | None:

@@ -22,12 +22,12 @@ params = table("params", "run_uuid key value")
 metrics = table("metrics", "run_uuid key value timestamp step", is_nan=sa.Boolean)
 latest_metrics = table("latest_metrics", "run_uuid key value timestamp step", is_nan=sa.Boolean)
 logged_models = table("logged_models", "model_id source_run_id lifecycle_stage artifact_location")
-models = table("registered_models", "name creation_time last_updated_time")
+models = table("registered_models", "name creation_time last_updated_time description")
 model_tags = table("registered_model_tags", "name key value")
 versions = table(
     "model_versions",
     "name version creation_time last_updated_time current_stage source storage_location run_id "
-    "status",
+    "status description",
 )
 version_tags = table("model_version_tags", "name version key value")
 aliases = table("registered_model_aliases", "name alias version")

@@ -10,9 +10,18 @@ from oneread.errors import InputError
 from oneread.platform import digests
 from oneread.protocol import events
 from oneread.protocol.events import Version
-from oneread.protocol.state import State
+from oneread.protocol.state import State, arm_of
 from oneread.registry.ledger.transaction import Reading, Writing
-from oneread.registry.mlflow import names, preset_view, projection, run_content, runs, tables
+from oneread.registry.mlflow import (
+    descriptions,
+    names,
+    parent_status,
+    preset_view,
+    projection,
+    run_content,
+    runs,
+    tables,
+)
 from oneread.registry.mlflow.projection import Parent
 
 _CHANGE_RUNS = (
@@ -43,13 +52,24 @@ def update(tx: Writing, state: State, appended: list[events.Event]) -> None:
                 _create_model(tx, model)
     if any(map(_changes_runs, appended)):
         _sync_runs(tx, state)
+    elif any(_changes_stages(state, event) for event in appended):
+        _sync_finalists(tx, state)
     if any(isinstance(event, _CHANGE_VERSIONS) for event in appended):
         _sync_versions(tx, state)
+        descriptions.describe_models(tx, state)
+    for arm in {arm_of(event.cell) for event in appended if isinstance(event, events.Accepted)}:
+        parent_status.settle(tx, state, arm)
 
 
 def _changes_runs(event: events.Event) -> bool:
     interim = isinstance(event, events.Ranked) and event.round.interim
     return isinstance(event, _CHANGE_RUNS) and not interim
+
+
+def _changes_stages(state: State, event: events.Event) -> bool:
+    if isinstance(event, events.Evaluated) and state.lock:
+        return event.version == state.lock.version.key
+    return isinstance(event, events.Registered | events.Locked)
 
 
 def create_experiment(tx: Writing, study: str) -> int:
@@ -84,29 +104,40 @@ def _sync_runs(tx: Writing, state: State) -> None:
     for run_id in runs.tagged(tx, experiment, runs.KIND, "candidate") - parents.keys():
         for stale in [run_id, *runs.tagged(tx, experiment, names.PARENT, run_id)]:
             runs.retire(tx, stale)
+    _write_parents(tx, state, parents)
+    _start_in_rank_order(tx, state, parents)
+    descriptions.describe_runs(tx, state)
+    preset_view.write(tx, state)
+
+
+def _sync_finalists(tx: Writing, state: State) -> None:
+    """A stage changes only their parents, of what may be thousands."""
+    parents = projection.parents(state)
+    _write_parents(tx, state, {k: p for k, p in parents.items() if projection.STAGE in p.tags})
+    _start_in_rank_order(tx, state, parents)
+    descriptions.describe_runs(tx, state)
+    preset_view.write(tx, state)
+
+
+def _write_parents(tx: Writing, state: State, parents: dict[str, Parent]) -> None:
     for run_id, parent in parents.items():
         content = run_content.read(tx, run_id)
         if _departures(content, parent):
             runs.clear(tx, run_id, list(content.tags) if content else [])
-            runs.start(tx, experiment, run_id, parent.name, parent.tags)
+            runs.start(tx, state.experiment, run_id, parent.name, parent.tags)
             runs.finish(tx, run_id, parent.params, parent.metrics)
-    _start_in_rank_order(tx, state, parents)
-    tag = tables.experiment_tags.c
-    for key, value in preset_view.tags(state).items():
-        this_tag = (tag.experiment_id == experiment) & (tag.key == key)
-        tx.connection.execute(tables.experiment_tags.delete().where(this_tag))
-        row = {"experiment_id": experiment, "key": key, "value": value}
-        tx.connection.execute(tables.experiment_tags.insert(), row)
+            parent_status.settle(tx, state, parent.arm)
 
 
 def _start_in_rank_order(tx: Writing, state: State, parents: dict[str, Parent]) -> None:
     """A millisecond apart, just before the declaration. The preset view sorts by this."""
     declared = int(datetime.fromisoformat(state.entries[0].at).timestamp() * 1000)
     ordered = sorted(parents, key=lambda run_id: parents[run_id].metrics.get("rank", math.inf))
-    moment: sa.BindParameter[int] = sa.bindparam("moment")
+    moment: sa.BindParameter[int] = sa.bindparam("moment", type_=sa.BigInteger)
     run = tables.runs.c.run_uuid == sa.bindparam("run")
+    duration = tables.runs.c.end_time - tables.runs.c.start_time
     tx.connection.execute(
-        tables.runs.update().where(run).values(start_time=moment, end_time=moment),
+        tables.runs.update().where(run).values(start_time=moment, end_time=duration + moment),
         [
             {"run": run_id, "moment": declared - len(ordered) + n}
             for n, run_id in enumerate(ordered)
@@ -218,7 +249,8 @@ def _model_disagreements(tx: Reading, state: State, model: str) -> Iterator[str]
 
 
 def _departures(content: run_content.RunContent | None, parent: Parent) -> list[str]:
-    if content is None or content.name != parent.name[:250] or not content.status_is_final:
+    is_sound = content and content.is_in_place and content.status in parent_status.STATUSES
+    if content is None or not is_sound or content.name != parent.name[:250]:
         return ["it was renamed, reopened or deleted"]
     metrics = {names.metric_key(k): runs.storable(value) for k, value in parent.metrics.items()}
     tags = {key: value for key, value in content.tags.items() if not runs.is_real_name(key)}

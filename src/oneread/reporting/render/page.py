@@ -1,4 +1,4 @@
-"""A document that is written once and rendered twice: as one HTML file, and as Markdown."""
+"""A part of the report that is written once and rendered twice: as HTML, and as Markdown."""
 
 import base64
 import html
@@ -7,32 +7,13 @@ from urllib.parse import quote
 
 from oneread.reporting.table import Table, markdown_text
 
-_STYLE = """
-body{font:15px/1.5 system-ui,sans-serif;color:#1f2933;max-width:62rem;
-  margin:2.5rem auto;padding:0 1.5rem}
-h1{font-size:1.8rem;margin:0 0 1rem}h3{font-size:1rem;margin:1.6rem 0 .4rem}
-h2{font-size:1.25rem;margin:2.4rem 0 .6rem;padding-bottom:.2rem;border-bottom:1px solid #cbd2d9}
-.lead{font-size:1.1rem;background:#f0f6f9;border-left:4px solid #0b6e99;padding:.8rem 1rem}
-.note{color:#52606d;font-size:.85rem}.wide{overflow-x:auto;margin:1rem 0}
-table{border-collapse:collapse;font-size:.85rem;font-variant-numeric:tabular-nums}
-th,td{padding:.2rem .6rem;text-align:left;vertical-align:top;border-bottom:1px solid #e4e7eb}
-th{border-bottom:1px solid #52606d}td:first-child{min-width:5.5rem}
-.n{text-align:right}td.n{white-space:nowrap}
-img{max-width:100%;max-height:36rem}
-@media print{body{margin:0;font-size:11px}img,tr{break-inside:avoid}}
-"""
-# Nothing in the page may load or run anything, whatever a task wrote into a name or a file.
-_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
-
 
 class Page:
-    def __init__(self, title: str) -> None:
-        self._title = title
+    def __init__(self) -> None:
         self._html: list[str] = []
         self._markdown: list[str] = []
         self._figures: dict[str, bytes] = {}
         self._linked: dict[str, bytes] = {}
-        self.heading(title, 1)
 
     def _add(self, markup: str, markdown: str) -> None:
         self._html.append(markup)
@@ -73,18 +54,12 @@ class Page:
         markup = f'<p><a href="{quote(path)}">{html.escape(name)}</a> {html.escape(note)}</p>'
         self._add(markup, f"[{markdown_text(name)}]({quote(path)}) {markdown_text(note)}")
 
+    def html(self) -> str:
+        return "\n".join(self._html)
+
+    def markdown(self) -> str:
+        return "\n\n".join(self._markdown) + "\n"
+
     def files(self) -> dict[str, bytes]:
-        head = (
-            '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
-            '<meta name="viewport" content="width=device-width, initial-scale=1">'
-            f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">'
-            f"<title>{html.escape(self._title)}</title><style>{_STYLE}</style></head><body>"
-        )
-        return (
-            self._figures
-            | self._linked
-            | {
-                "report.html": "\n".join([head, *self._html, "</body></html>\n"]).encode(),
-                "report.md": ("\n\n".join(self._markdown) + "\n").encode(),
-            }
-        )
+        """Those that the text refers to."""
+        return self._figures | self._linked

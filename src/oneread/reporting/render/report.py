@@ -8,10 +8,11 @@ from oneread.protocol.declaration import GATE, Comparison
 from oneread.protocol.events import Evaluated, ReadFile, Verdict
 from oneread.protocol.openings import entries_about
 from oneread.protocol.state import State
-from oneread.reporting.render import plots
+from oneread.reporting.render import plots, web
 from oneread.reporting.render.page import Page
 from oneread.reporting.table import Table, show
 from oneread.reporting.views import (
+    answer,
     attachments,
     comparisons,
     failures,
@@ -25,7 +26,6 @@ from oneread.reporting.views import (
     target,
     timeline,
 )
-from oneread.reporting.views.status import Status, locked
 from oneread.reporting.views.study import StudyView
 
 _MOST_FILES = 8
@@ -41,22 +41,13 @@ _RULES = {
 def render(view: StudyView) -> dict[str, bytes]:
     state, past, read = view.state, view.past, view.read
     assert past is not None
-    page = Page(marked(f"{state.study}: selection and held-out result", view.status.simulated))
-    _verdict(page, view.status, len(state.declaration.candidates))
-    page.heading("Timeline")
-    steps = [e for e in entries_about(state, past) if not timeline.is_routine(e)]
-    rows = [
-        {"when (UTC)": e.at[:16].replace("T", "\xa0").replace("-", "\u2011"), "entry": e.seq}
-        | {"who": e.user, "event": e.kind, "detail": timeline.say(e)}
-        for e in steps
-    ]
-    page.table(Table.of(rows), most=10_000)
-    page.text(f"The ledger also holds {count(len(state.results), 'accepted result')}.", "note")
+    page = Page()
     _rounds(page, state)
     for comparison in state.all_comparisons:
         _comparison(page, state, comparison, read)
-    if state.result:
-        _target(page, state.result, read)
+    for key in state.declaration.targets:
+        for result in state.results_on(key)[:1]:
+            _target(page, state, result, read)
     if episodes := state.published.get(planning.topic(state)):
         page.heading("Planning (simulated)")
         page.table(planning.summary(planning.parse(read(episodes, planning.EPISODES))))
@@ -74,40 +65,24 @@ def render(view: StudyView) -> dict[str, bytes]:
         page.table(Table.of(rows))
     page.heading("What this does not show")
     page.bullets(limits.of(state, past, read))
-    return page.files()
+    return page.files() | {
+        "report.html": web.report(view, page.html()).encode(),
+        "report.md": f"{_opening(view).markdown()}\n{page.markdown()}".encode(),
+    }
 
 
-def _verdict(page: Page, status: Status, candidates: int) -> None:
-    if not status.gates:
-        page.text(f"No model is locked. The study is at the stage {status.stage}.", "lead")
-    else:
-        how = "through every gate"
-        if not all(v.passed for v in status.gates):
-            how = "by override"
-        elif not all(v.tested for v in status.gates):
-            how += " that had something to test"
-        text = (
-            f"{status.winner} was selected from {count(candidates, 'candidate')} in "
-            f"{count(status.runs, 'run')} on source data, and its {locked(status)} "
-            f"{'were' if len(status.locked_seeds) > 1 else 'was'} locked {how}. "
-        )
-        if status.target is not None:
-            figures = ", ".join(f"{k} {show(v)}" for k, v in list(status.target.items())[:3])
-            kind = "post-selection result" if status.post_selection else "first read"
-            kind += ", as a mean over those seeds," if status.target_sd else ""
-            text += f"Its {kind} on the held-out target: {figures}. "
-        times = {0: "not been opened", 1: "been opened once"}
-        opened = times.get(status.openings, f"been opened {status.openings} times")
-        if status.attempts > status.openings:
-            opened += f", in {status.attempts} attempts"
-        page.text(f"{text}The target has {opened}.", "lead")
-    if status.verdict:
-        page.text(status.verdict, "lead")
-    page.bullets(status.caveats)
-    if status.isolation:
+def _opening(view: StudyView) -> Page:
+    """For Markdown, what the HTML has from the study's own page."""
+    state, status, said, page = view.state, view.status, answer.of(view), Page()
+    page.heading(marked(f"{state.study}: selection and held-out result", status.simulated), 1)
+    page.text(said.headline, "lead")
+    page.bullets(said.caveats)
+    for part in said.parts:
+        page.text(f"{part.heading}: {' '.join(part.sentences)}")
+        page.bullets(part.caveats)
+    if status.isolation == "kernel":
         page.text(isolation.SENTENCES[status.isolation])
     if status.failures:
-        page.text(f"{count(len(status.failures), 'cell')} failed, so the search is unfinished.")
         rows = [
             {"candidate": f.candidate, "seed": f.seed, "attempts": f.attempts}
             | {"cause": failures.cause(f.error)}
@@ -119,7 +94,18 @@ def _verdict(page: Page, status: Status, candidates: int) -> None:
         page.table(table)
     for note in target.notes(status.target_results):
         page.text(note, "note")
+    page.table(answer.baselines(state))
     page.table(_verdicts(status.gates, "overridden"))
+    page.heading("Timeline")
+    steps = [e for e in entries_about(state, view.past) if not timeline.is_routine(e)]
+    rows = [
+        {"when (UTC)": e.at[:16].replace("T", "\xa0").replace("-", "\u2011"), "entry": e.seq}
+        | {"who": e.user, "event": e.kind, "detail": timeline.say(e)}
+        for e in steps
+    ]
+    page.table(Table.of(rows), most=10_000)
+    page.text(f"The ledger also holds {count(len(state.results), 'accepted result')}.", "note")
+    return page
 
 
 def _verdicts(verdicts: list[Verdict], otherwise: str) -> Table:
@@ -178,8 +164,11 @@ def _comparison(page: Page, state: State, comparison: Comparison, read: ReadFile
     page.text(comparisons.NOTE, "note")
 
 
-def _target(page: Page, result: Evaluated, read: ReadFile) -> None:
-    page.heading(marked("The target in detail", post_selection=result.post_selection))
+def _target(page: Page, state: State, result: Evaluated, read: ReadFile) -> None:
+    heading = f"The target {state.declaration.name_of(result.target)}".strip() + " in detail"
+    if state.other_seeds:
+        heading += f", for seed {state.version_read(result.version).cell.seed} alone"
+    page.heading(marked(heading, post_selection=result.post_selection))
     images = [name for name in result.files if name.endswith(".png")][:_MOST_FILES]
     tables = [name for name in result.files if name.endswith(".csv")][:_MOST_FILES]
     for name in images:

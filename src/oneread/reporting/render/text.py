@@ -8,8 +8,7 @@ from oneread.platform.words import count, lead, marked
 from oneread.protocol import gates
 from oneread.protocol.outcome import Failure
 from oneread.reporting.table import Table
-from oneread.reporting.views import failures, isolation, results, target, timeline
-from oneread.reporting.views.status import Status, locked
+from oneread.reporting.views import answer, failures, isolation, results, target, timeline
 from oneread.reporting.views.study import StudyView
 
 if TYPE_CHECKING:
@@ -20,39 +19,39 @@ _MOST_METRICS = 3
 """JSON and CSV have them all."""
 
 
-def status(status: Status) -> str:
+def status(view: StudyView) -> str:
+    status, said = view.status, answer.of(view)
     lines = [f"{marked(status.study, status.simulated)}: {status.stage or 'not declared yet'}"]
     if status.stage:
-        runs, openings = count(status.runs, "run"), count(status.openings, "opening")
-        if status.attempts > status.openings:
-            openings += f", in {status.attempts} attempts"
-        which = "the first target" if len(status.target_names) > 1 else "the target"
-        lines.append(f"  {runs} accepted; {which} has {openings}")
+        lines.append(said.headline)
+    lines += [f"Note: {caveat}" for caveat in said.caveats]
+    for part in said.parts:
+        lines += [f"\n{part.heading}", *(f"  {sentence}" for sentence in part.sentences)]
+        lines += [f"  Note: {caveat}" for caveat in part.caveats]
+    if status.stage:
+        lines.append(f"\n{count(status.runs, 'run')} accepted")
     for number, round_ in enumerate(status.rounds, 1):
         if not round_.interim or number == len(status.rounds):
-            said = lead([round_.leader, *round_.tied] if round_.leader else [])
-            lines.append(f"  Round {number}: {said} at {count(round_.seeds, 'seed')}")
+            leaders = lead([round_.leader, *round_.tied] if round_.leader else [])
+            lines.append(f"  Round {number}: {leaders} at {count(round_.seeds, 'seed')}")
     for run in status.running:
         lines.append(
             f"  Running: {run.name}" + ("" if run.step is None else f", at step {run.step}")
         )
-    if status.isolation:
+    if status.isolation == "kernel":
         lines.append(f"  {isolation.SENTENCES[status.isolation]}")
     lines += _failures(status.failures)
-    if status.verdict:
-        unfinished = status.stage == "Searching"
-        lines.append(f"\n{'So far: ' if unfinished else ''}{status.verdict}")
     if status.gates and status.digests:
-        lines += [f"\nLocked: {status.winner}, {locked(status)}", gates.lines(status.gates)]
+        lines += [f"\nLocked: {status.winner}, {answer.locked(status)}", gates.lines(status.gates)]
         if len(status.locked_seeds) > 1:
             lines.append(f"  Seed {status.seed} has the aliases, and these digests:")
-        for part, digest in status.digests.items():
-            lines.append(f"  sha256.{part:<10} {'none' if digest == digests.NOTHING else digest}")
+        for name, digest in status.digests.items():
+            lines.append(f"  sha256.{name:<10} {'none' if digest == digests.NOTHING else digest}")
     for heading, table in target.tables(status.target_results).items():
         lines += [marked(f"\n{heading}", status.simulated), table.text()]
     lines += target.notes(status.target_results)
-    if status.caveats:
-        lines += ["", *(f"Note: {caveat}" for caveat in status.caveats)]
+    if (beside := answer.baselines(view.state)).rows:
+        lines += ["", beside.text()]
     return "\n".join(lines)
 
 
@@ -72,8 +71,7 @@ def _failures(failed: list[Failure]) -> list[str]:
         *lines,
         f"  `oneread logs STUDY {name} {seed}` has the output, and `oneread try STUDY --candidate "
         f"{name} --seed {seed} --pdb` a debugger.",
-        "  Mend the cause and search again. After changing the code or dropping a candidate, first "
-        "run `oneread amend --keep-results --reason TEXT`.",
+        f"  {answer.MENDING}",
     ]
 
 

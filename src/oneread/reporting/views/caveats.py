@@ -18,9 +18,17 @@ _LOOKS = {
 
 
 def of(state: State, past: TargetHistory) -> list[str]:
-    found = []
+    return of_data(state) + of_selection(state) + of_target(state, past)
+
+
+def of_data(state: State) -> list[str]:
     if state.declaration.simulated:
-        found.append("The data is simulated, and says nothing about a real machine.")
+        return ["The data is simulated, and says nothing about a real machine."]
+    return []
+
+
+def of_selection(state: State) -> list[str]:
+    found = []
     if explored := state.declaration.explored:
         found.append(
             f"The study declares that its candidates come from an exploration of "
@@ -52,6 +60,11 @@ def of(state: State, past: TargetHistory) -> list[str]:
             "`train` saved nothing in `trial.out`, so no checkpoint is locked: the lock covers the "
             "config and the code, and no trained weights."
         )
+    return found
+
+
+def of_target(state: State, past: TargetHistory) -> list[str]:
+    found = []
     for target, history in past.by_target.items():
         prefix = f"{state.declaration.name_of(target)}: " if past.further else ""
         found += [prefix + text for text in _of_target(state, target, history)]

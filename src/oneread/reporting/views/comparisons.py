@@ -8,8 +8,8 @@ from typing import Any
 
 from oneread.platform.settings import FIRST
 from oneread.platform.words import marked
-from oneread.protocol import bootstrap
-from oneread.protocol.declaration import REFIT, Comparison
+from oneread.protocol import bootstrap, final
+from oneread.protocol.declaration import Comparison
 from oneread.protocol.events import Evaluated, ReadFile
 from oneread.protocol.score import mean_sd
 from oneread.protocol.state import State
@@ -71,7 +71,7 @@ def table(
         if not (evaluated := on_target(state, comparison, target)):
             continue
         by_seed: Values = {arm.name: {} for arm in comparison.arms}
-        by_arm = {_locked(state): state.results_on(target)}
+        by_arm = {final.label(state): state.results_on(target)}
         for arm, seed, result in evaluated:
             by_seed[arm][seed] = result.metrics
             by_arm.setdefault(arm, []).append(result)
@@ -83,14 +83,6 @@ def table(
             on = f"target{level}" + (f" of {target}" if target else "")
             rows += [{"on": on, "post_selection": late} | row for row in found]
     return Table.of(rows)
-
-
-def _locked(state: State) -> str:
-    assert state.lock
-    cell, seeds = state.lock.version.cell, len(state.lock.versions)
-    if cell.group == REFIT:
-        return f"locked ({cell.candidate}, refit)"
-    return f"locked ({cell.candidate}, {seeds} seeds)" if seeds > 1 else f"locked ({cell})"
 
 
 def _by_row(

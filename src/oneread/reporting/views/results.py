@@ -81,7 +81,8 @@ def left_out(state: State, round_: Round | None = None) -> Table:
 def identical_seeds(state: State) -> list[str]:
     """Candidates whose score is the same on every seed, so that adding seeds tests nothing."""
     seen: dict[str, list[tuple[float, ...]]] = {}
+    metrics = state.declaration.score.metrics
     for result in state.valid():
-        score = tuple(result.metrics[name] for name in state.declaration.score.metrics)
+        score = tuple([result.metrics[name] for name in metrics])
         seen.setdefault(result.cell.candidate, []).append(score)
     return [name for name, values in seen.items() if len(values) > 1 and len(set(values)) == 1]

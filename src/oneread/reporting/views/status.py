@@ -1,7 +1,6 @@
 """Where a study stands, what qualifies its result, and what comes next."""
 
 from oneread.platform.values import Value, added
-from oneread.platform.words import listing
 from oneread.protocol import events, gates
 from oneread.protocol.bootstrap import Interval
 from oneread.protocol.events import ReadFile
@@ -57,7 +56,6 @@ class Status(Value):
     source_test_note: str | None = None
     final: str | None = None
     locked_seeds: list[int] = []  # noqa: RUF012
-    target_names: list[str] = []  # noqa: RUF012
     target_sd: dict[str, float] | None = None
     """Under `final: all`, where `target` holds the means."""
     intervals: dict[str, Interval] = {}  # noqa: RUF012
@@ -116,7 +114,6 @@ def of(
         source_test_note=results.SOURCE_TEST if result else None,
         final=state.declaration.final,
         locked_seeds=sorted(v.cell.seed for v in state.lock.versions) if state.lock else [],
-        target_names=list(filter(None, map(state.declaration.name_of, state.declaration.targets))),
         target_sd=result.sd if result else None,
         intervals=result.intervals if result else {},
         targets={one.name: one.metrics for one in read_so_far if one.name},
@@ -131,12 +128,3 @@ def _next(state: State, settled: bool) -> str:
     if state.finalists is None:
         return "search"
     return "lock" if settled else "amend"
-
-
-def locked(status: Status) -> str:
-    """What of the winner is locked, in words."""
-    if status.final == "refit":
-        return f"refit on seed {status.seed}"
-    if len(status.locked_seeds) > 1:
-        return f"seeds {listing([str(seed) for seed in status.locked_seeds])}"
-    return f"seed {status.seed}"

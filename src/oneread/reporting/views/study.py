@@ -1,7 +1,8 @@
 """Everything that a reader is told of one study, as one value. Text and reports render it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 from oneread.errors import InputError
@@ -10,10 +11,22 @@ from oneread.platform.words import nearest
 from oneread.protocol.declaration import GATE, REFIT, SEARCH
 from oneread.protocol.events import ReadFile
 from oneread.protocol.openings import TargetHistory, entries_about
+from oneread.protocol.outcome import Failure
 from oneread.protocol.state import State
 from oneread.reporting.table import Table
 from oneread.reporting.views import identities, queries, results, timeline
 from oneread.reporting.views.status import Status
+
+CurvePoint = tuple[str, str, int, float | None]
+"""Run id, metric, step and value."""
+
+
+@dataclass(frozen=True)
+class Activity:
+    """What the process that holds the study is doing."""
+
+    command: str
+    since: datetime
 
 
 @dataclass(frozen=True)
@@ -27,6 +40,11 @@ class StudyView:
     read: ReadFile
     notices: Sequence[str] = ()
     """What the study's folder says and its ledger does not. The status has them too."""
+    activity: Activity | None = None
+    curves: Callable[[list[str]], Sequence[CurvePoint]] | None = None
+    """Of runs, by their ids. Like `output` it is outside the ledger, so a release has none."""
+    output: Callable[[Failure], str] | None = None
+    """The end of what a failed cell's last attempt printed."""
 
     def runs(
         self,

@@ -12,6 +12,8 @@ from oneread.protocol.state import State
 from oneread.reporting.table import Figure, Table, show
 from oneread.reporting.views import attachments, results
 
+HEADING = "Target result"
+
 
 class TargetResult(Value):
     name: str
@@ -65,7 +67,7 @@ def tables(found: Sequence[TargetResult]) -> dict[str, Table]:
     """For a reader, by heading."""
     made = {}
     for result in found:
-        heading = f"Target result: {result.name}" if result.name else "Target result"
+        heading = f"{HEADING}: {result.name}" if result.name else HEADING
         heading += f", the mean of {result.models} seeds" if result.sd else ""
         heading += ", added after the lock" if result.added_later else ""
         made[heading] = _table(result, readable=True)

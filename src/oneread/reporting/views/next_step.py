@@ -1,0 +1,19 @@
+"""What each command is good for, where it is offered as the next one."""
+
+PURPOSES = {
+    "search": "train what is missing",
+    "try": "run one cell in the foreground",
+    "run": "search and lock",
+    "lock": "lock the leader",
+    "evaluate": "read the target, once",
+    "amend": "put a change to the study on the record",
+    "report": "write the report",
+    "ui": "see the study's page, and its runs in MLflow",
+    "rank": "see the ranking",
+    "check": "validate the study",
+    "release": "write a folder for reviewers",
+    "status": "see where the study stands",
+}
+WAIT = "Wait for the running command to end."
+NEEDS = {"amend": ("--reason", "TEXT")}
+"""The arguments without which a command would be refused."""

@@ -1,0 +1,127 @@
+"""The server's pages: each study's view, kept between requests and rendered when it changes."""
+
+import threading
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import lru_cache
+
+from oneread.errors import OnereadError
+from oneread.platform import digests
+from oneread.protocol.entry import Link
+from oneread.protocol.openings import TargetHistory
+from oneread.protocol.state import State
+from oneread.registry.api.registry import Registry
+from oneread.registry.mlflow import preset_view, runs
+from oneread.registry.mlflow.storage import Access, Storage
+from oneread.registry.target import history
+from oneread.reporting.render import web
+from oneread.reporting.render.progress import Progress
+from oneread.reporting.views import overview
+from oneread.steps import reading
+from oneread.steps.session import Session
+from oneread.tracking_server.pages import Reply
+
+_STUDIES_IN_MEMORY = 8
+
+
+class _Watched(Session):
+    """A session that lasts, and reads only what is new in the ledger. Hold `turn` to use it."""
+
+    def __init__(self, name: str, storage: Storage, registry: Registry) -> None:
+        super().__init__(name, None, storage.folder, Progress(quiet=True))
+        self.registry, self.turn, self._storage = registry, threading.Lock(), storage
+        self._head: Link | None = None
+        self._past: TargetHistory | None = None
+        self.latest: Reply | None = None
+
+    def catch_up(self) -> None:
+        """The one place where the state moves, so that a page shows one moment."""
+        if (head := self.registry.ledger.head()) == self._head:
+            return
+        entries = self._record.entries
+        if entries and not self.registry.ledger.holds(entries[-1].link):  # restored from a backup
+            self._record = State(self.name)
+        self._record.extend(self.registry.ledger.entries(self.name, self._record.seq))
+        with self._storage.ledger.reading() as tx:
+            self._past = history.of_study(tx, self._record) if self._record.declared else None
+        self._head = head
+
+    def state(self) -> State:
+        return self._record
+
+    def history(self) -> TargetHistory | None:
+        return self._past
+
+    def marks(self) -> list[object]:
+        """Quick to find, and different whenever the study's page would be."""
+        state, past = self._record, self._past
+        if past is None:
+            return []
+        holder = self.registry.leases.holder(self.name)
+        hold = holder.since if holder and not holder.process.is_dead() else None
+        with self._storage.ledger.reading() as tx:
+            running = runs.running(tx, state.experiment) if hold else []
+            interruptions = runs.interruptions(tx, state.experiment)
+        of_target = [
+            entry.seq
+            for one in past.by_target.values()
+            for entry in (*one.openings, *one.looks, *one.resumptions)
+        ]
+        steps = [(run.run_id, run.step) for run in running]
+        return [state.entries[-1].hash, of_target, hold, steps, interruptions]
+
+
+class LivePages:
+    def __init__(self, storage: Storage) -> None:
+        self._storage = storage
+        # The server's own URI has its database's password, which no view may hold.
+        nowhere = Access(tracking_uri="", artifact_uri="")
+        self._registry = replace(Registry.embedded(storage), access=nowhere)
+        self._watched = lru_cache(_STUDIES_IN_MEMORY)(self._watch)
+        self._lines: dict[str, overview.Line] = {}
+
+    def _watch(self, name: str) -> _Watched:
+        return _Watched(name, self._storage, self._registry)
+
+    def entrance(self) -> Reply:
+        with self._storage.ledger.reading() as tx:
+            return Reply(web.entrance(preset_view.stored(tx)), web.policy("entrance.js"))
+
+    def studies(self, known: str) -> Reply | None:
+        names = self._registry.ledger.studies()
+        holders = {name: self._registry.leases.holder(name) for name in names}
+        running = {n: h.doing for n, h in holders.items() if h and not h.process.is_dead()}
+        version = digests.of_json([self._registry.ledger.head().hash, running])
+        if version == known:
+            return None
+        lines = sorted(map(self._line, names), key=lambda line: line.at, reverse=True)
+        return Reply(web.studies(lines, running, version), web.policy("live.js"), 200, version)
+
+    def _line(self, name: str) -> overview.Line:
+        try:
+            old = self._lines.get(name)
+            if old is None or self._registry.ledger.entries(name, old.seq):
+                with (session := self._watched(name)).turn:
+                    session.catch_up()
+                    self._lines[name] = overview.of(session.state())
+            return self._lines[name]
+        except OnereadError:  # its own page says why
+            return overview.Line(name, "Unreadable")
+
+    def study(self, name: str, query: Mapping[str, str], known: str) -> Reply | None:
+        policy = web.policy("live.js")
+        if name not in self._registry.ledger.studies():
+            text = f"This workspace has no study named {name}. `oneread search` declares one."
+            return Reply(web.notice("No such study", text), policy, 404)
+        with (session := self._watched(name)).turn:
+            try:
+                session.catch_up()
+                version = digests.of_json([session.marks(), dict(query)])
+                if version == known:
+                    return None
+                if session.latest is None or session.latest.version != version:
+                    page = web.study(reading.view(session), query, version)
+                    session.latest = Reply(page, policy, 200, version)
+                return session.latest
+            except OnereadError as error:
+                return Reply(web.notice("The study cannot be read", str(error)), policy, 500)

@@ -1,0 +1,130 @@
+"""What `status`, the live page and the report say, from ledgers in memory."""
+
+import html
+import math
+import re
+from dataclasses import replace
+from datetime import datetime, timedelta
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from oneread.platform.settings import Score, Seeds
+from oneread.protocol import events
+from oneread.protocol.score import Row
+from oneread.registry.mlflow import preset_view
+from oneread.reporting.render import text, web
+from oneread.reporting.render.axes import Axis
+from oneread.reporting.views import answer, progress, standings, status
+from oneread.reporting.views.study import Activity, StudyView
+from tests.support.ledger import LOSS, Ledger, candidates, scripted
+
+
+def view_of(ledger):
+    found = status.of(ledger.state, ledger.history, [], None)
+    return StudyView(ledger.state, ledger.history, found, {}, lambda *_: b"")
+
+
+def part(ledger, topic):
+    return next(part for part in answer.of(view_of(ledger)).parts if part.topic == topic)
+
+
+@pytest.mark.parametrize(
+    ("weight", "sentence"),
+    [
+        (1, "On validation, A has loss 1.10 ± 0.10, 1 ahead of B at 2.10 ± 0.10"),
+        (-1, "On validation, B has loss 2.10 ± 0.10, 1 ahead of A at 1.10 ± 0.10"),
+    ],
+)
+def test_the_lead_is_in_the_metrics_own_units(weight, sentence):
+    ledger = Ledger(score=Score(weights={"loss": weight}), base={"lr": 1}).search()
+    margin, changes = part(ledger, "leader").sentences
+    better = "lower" if weight > 0 else "higher"
+    assert margin == f"{sentence} (mean ± SD over seeds; {better} is better)."
+    assert changes == (
+        "It is `base`, unchanged." if weight > 0 else "From `base` it changes lr to 2."
+    )
+
+
+def test_a_tie_is_no_lead():
+    ledger = Ledger().search(A=[1, 2, 3], B=[1, 2, 3]).lock()
+    assert answer.of(view_of(ledger)).headline == "A and B tie. A is locked."
+    assert "level with B" in part(ledger, "leader").sentences[0]
+
+
+def test_every_caveat_stands_once_and_beside_what_it_weakens():
+    ledger = Ledger(data={"simulated": True}).search(A=[1], B=[2]).lock()
+    ledger.open(study="another")
+    view = view_of(ledger.evaluate())
+    said = answer.of(view)
+    assert said.caveats + [c for part in said.parts for c in part.caveats] == view.status.caveats
+    assert "stability says nothing" in part(ledger, "certainty").caveats[0]
+    assert "was for another study" in part(ledger, "target").caveats[0]
+
+
+@pytest.mark.parametrize("selection", ["fixed", "race"])
+def test_the_three_faces_say_the_same_at_every_step(selection):
+    losses = {"<A>": [1, 1.4, 1.2], "B": [1.3, 1.1, 1.5], "C": [3, 3.1], "D": ["diverged"]}
+    ledger = Ledger(
+        candidates=candidates(**{n: {"n": n} for n in losses}), selection=selection, top=2
+    )
+    while True:
+        selected = ledger.state.selection()
+        for round_ in selected.rounds[len(ledger.state.rounds) :]:
+            ledger.add(events.Ranked(round=round_))
+        view = view_of(ledger)
+        said = answer.of(view)
+        assert sorted(place.candidate for place in said.places) == sorted(losses)
+        if ledger.state.rounds:
+            assert said.places[0].candidate == ledger.state.rounds[-1].leader
+        pages = [web.study(view, {}, ""), web.report(view, "")]
+        assert "<A>" not in "".join(pages)
+        for face in (text.status(view), *(html.unescape(re.sub("<[^>]+>", "", p)) for p in pages)):
+            for sentence in (said.headline, *(s for part in said.parts for s in part.sentences)):
+                assert sentence.replace("`", "") in face.replace("`", "")
+        if not selected.missing:
+            break
+        ledger.accept(scripted(losses, *selected.missing[0]))
+    assert standings.of(ledger.state)[-1].rank is None
+
+
+def test_the_time_left_goes_by_the_running_commands_own_pace():
+    ledger = Ledger()
+    for name in "AB":
+        ledger.accept(Row(candidate=name, seed=0, metrics={"loss": 1, "flag": 0}))
+    last, view = datetime.fromisoformat(ledger.entries[-1].at), view_of(ledger)
+    began = replace(view, activity=Activity("search", last - timedelta(minutes=10)))
+    assert progress.stretch(began).seconds_left == 600
+    assert "that takes about 10 min" in text.status(began)
+    resumed = replace(view, activity=Activity("search", last + timedelta(minutes=1)))
+    assert progress.stretch(resumed).seconds_left is None
+    assert "Nothing is training now." in text.status(view)
+
+
+@pytest.mark.parametrize("query", [{"page": "9" * 5000}, {"page": "-1"}, {"a": "<x>", "b": "A"}])
+def test_any_query_gives_a_page(query):
+    page = web.study(view_of(Ledger().search()), query, "")
+    assert "A leads." in page
+    assert "<x>" not in page
+
+
+@given(st.lists(st.floats(), max_size=5))
+def test_any_values_lie_on_their_axis(values):
+    axis = Axis.over(values)
+    assert all(0 <= axis.at(value) <= 100 for value in values)
+    assert all(math.isfinite(at) and -0.1 <= at <= 100.1 for at, _ in axis.ticks())
+    assert len(axis.ticks()) <= 6
+
+
+def test_mlflows_first_load_has_the_result_and_the_finalists_seeds_among_many_candidates():
+    losses = {f"c{n}": [200 - n] for n in range(120)}
+    arms, seeds = candidates(**{n: {"n": n} for n in losses}), Seeds(discovery=1, confirm=3, max=3)
+    state = (
+        Ledger(candidates=arms, score=LOSS, seeds=seeds).search(**losses).lock().evaluate().state
+    )
+    finalists = [r.run_id for r in state.accepted() if r.cell.candidate in state.rounds[-1].pool]
+    listed = preset_view.shortlist(state)
+    assert (len(listed), len(finalists)) == (100, 15)
+    assert {state.result.run_id, *finalists} <= set(listed)
+    assert preset_view.shortlist(Ledger().search().state) == []
