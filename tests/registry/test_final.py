@@ -74,6 +74,9 @@ def test_all_seeds_on_two_targets_with_a_baseline_reach_a_verified_release(backe
 
     lab.study.release(folder := tmp_path / "release")
     verify_release(folder, None)
+    report = (folder / "report.html").read_text()
+    assert "seeds 0, 1 and 2 were locked" in report
+    assert "first read on the held-out target shifted, as mean ± SD over 3 seeds" in report
     assert (folder / "tables/target-shifted.csv").read_text().splitlines()[1].startswith("error,4")
     assert str(lab.folder) not in (folder / "manifests/ledger.jsonl").read_text()
     (folder / "seeds/2/model/weights.txt").write_text("another model")

@@ -69,6 +69,16 @@ def show_status(
         return show_view(view, study, workspace, status.next)
 
 
+def show_comparisons(opened: "Study", only: str | None = None) -> None:
+    """Those that have met the target."""
+    from oneread.reporting.render import text
+
+    with opened.view() as view:
+        for name in view.comparisons_on_target():
+            if only in (None, name):
+                show(text.comparison(view, name))
+
+
 def show_outcome(
     opened: "Study", status: "Status", as_json: bool, study: str, workspace: str | None
 ) -> None:

@@ -58,6 +58,8 @@ def run(
     """Search and lock. Reads the target only with --evaluate."""
     opened = open_study(study, workspace)
     status = opened.run(evaluate, workers, device, scheduler)
+    if evaluate and not as_json:
+        output.show_comparisons(opened)
     output.show_outcome(opened, status, as_json, study, workspace)
 
 
@@ -117,12 +119,7 @@ def evaluate(
             status.model_dump() | {"comparison": opened.comparison(comparison).to_dict("records")}
         )
     if not as_json:
-        from oneread.reporting.render import text
-
-        with opened.view() as view:
-            for name in view.comparisons_on_target():
-                if comparison in (None, name):
-                    output.show(text.comparison(view, name))
+        output.show_comparisons(opened, comparison)
     return output.show_status(opened, status, as_json, study, workspace)
 
 
