@@ -94,6 +94,7 @@ def test_an_interval_goes_only_to_the_metric_that_was_resampled(name, metrics, a
 
 def test_models_are_combined_only_on_the_same_resamples():
     assert bootstrap.mean([entry([1, 2, None]), entry([3, 6, 1])]).values == [2, 4, None]
+    assert bootstrap.difference(entry([0.1 + 0.2]), entry([0.3])).values == [0]
     assert bootstrap.difference(entry([1, 2]), entry([1, 2], draws="other")) is None
 
 

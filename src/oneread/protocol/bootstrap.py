@@ -79,7 +79,9 @@ def _weighted(entries: Sequence[Resampled], weights: Sequence[float]) -> Resampl
 
     def total(values: Sequence[float | None]) -> float | None:
         terms = [math.nan if v is None else v * w for v, w in zip(values, weights, strict=True)]
-        return found if math.isfinite(found := sum(terms)) else None
+        if not math.isfinite(found := sum(terms)):
+            return None
+        return 0.0 if abs(found) < 1e-12 * max(map(abs, terms)) else found  # rounding's leftovers
 
     return entries[0].replace(
         estimate=total([entry.estimate for entry in entries]),
