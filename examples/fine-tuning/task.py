@@ -13,6 +13,7 @@ def train(trial):
     model = AutoModelForImageClassification.from_pretrained(
         trial.inputs["dinov2"], num_labels=10, num_hidden_layers=trial.config["blocks"]
     ).to(trial.device)
+    model.config.out_indices = [trial.config["blocks"]]  # it still names the twelfth
     optimizer = torch.optim.AdamW(model.parameters(), lr=trial.config["lr"])
     for epoch in range(trial.config["epochs"]):
         model.train()

@@ -1,11 +1,14 @@
-"""Studies that e36bd22 left unfinished go on to the results that it would have given."""
+"""Stored studies verify, and unfinished ones go on to the results that they would have had."""
 
 import contextlib
 import sqlite3
+import tarfile
 
 import pytest
 
-from tests.compat.studies import fixture_identity, open_fixture, read_golden, result_of
+from oneread import Study
+from oneread.steps.verifying import verify_release
+from tests.compat.studies import FIXTURES, fixture_identity, open_fixture, read_golden, result_of
 
 pytestmark = pytest.mark.slow
 RESULTS = read_golden("fixture_results")
@@ -64,3 +67,15 @@ def test_a_locked_forecast_study_is_read_with_its_code_snapshot(tmp_path):
         expected[name] = pytest.approx(expected[name], rel=1e-3, abs=2e-3)
     assert result_of(study) == expected
     assert study.verify().unchecked == []
+
+
+@pytest.mark.parametrize(("final", "seeds"), [("all", [0, 1, 2]), ("refit", [0])])
+def test_races_on_named_targets_and_their_releases_verify(tmp_path, final, seeds):
+    with tarfile.open(FIXTURES / "final-0002.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    study = Study.open(final, tmp_path / "final/.oneread")
+    status = study.status()
+    assert (status.locked_seeds, list(status.targets)) == (seeds, ["first", "again"])
+    assert status.intervals["middle"] == (0.5, 2.75)
+    study.verify()
+    verify_release(tmp_path / f"release-{final}", None)

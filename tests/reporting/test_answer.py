@@ -22,7 +22,7 @@ from tests.support.ledger import LOSS, Ledger, candidates, scripted
 
 
 def view_of(ledger):
-    found = status.of(ledger.state, ledger.history, [], None)
+    found = status.of(ledger.state, ledger.history, lambda *_: b"", [], None)
     return StudyView(ledger.state, ledger.history, found, {}, lambda *_: b"")
 
 
