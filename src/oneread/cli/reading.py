@@ -42,7 +42,7 @@ def runs(
         list[str] | None, Option(metavar="FILTER", help="Such as 'lr < 1e-3 and valid = true'.")
     ] = None,
     number: Round = None,
-    group: Annotated[str, Option(help="search, gate, or a comparison's name.")] = "search",
+    group: Annotated[str, Option(help="search, gate, refit, or a comparison's name.")] = "search",
     identity: Annotated[
         bool, Option("--identity", help="Each result's identity fields instead.")
     ] = False,
