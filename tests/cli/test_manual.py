@@ -60,6 +60,7 @@ def test_the_recipes_for_starting(tmp_path):
     assert "explored: 3" in (tmp_path / "tracked/study.yaml").read_text()
 
 
+@pytest.mark.slow
 def test_the_python_page_in_a_notebook(tmp_path):
     cli(tmp_path, "init", "digits", "--template", "custom")
     cells = [nbformat.v4.new_code_cell(code) for code in blocks("docs/python-api.md", "python")]

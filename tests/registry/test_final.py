@@ -233,6 +233,7 @@ else:
 """
 
 
+@pytest.mark.slow
 def test_commands_are_told_of_the_refit_and_the_target_and_can_resample(tmp_path):
     task = {
         "train": "python run.py train {out} {final} {selected}",

@@ -47,7 +47,11 @@ def render(view: StudyView) -> dict[str, bytes]:
         _comparison(page, state, comparison, read)
     for key in state.declaration.targets:
         for result in state.results_on(key)[:1]:
-            _target(page, state, result, read)
+            heading = f"The target {state.declaration.name_of(key)}".strip() + " in detail"
+            if state.other_seeds:
+                heading += f", for seed {state.version_read(result.version).cell.seed} alone"
+            page.heading(marked(heading, post_selection=result.post_selection))
+            _target(page, result, read)
     if episodes := state.published.get(planning.topic(state)):
         page.heading("Planning (simulated)")
         page.table(planning.summary(planning.parse(read(episodes, planning.EPISODES))))
@@ -164,11 +168,7 @@ def _comparison(page: Page, state: State, comparison: Comparison, read: ReadFile
     page.text(comparisons.NOTE, "note")
 
 
-def _target(page: Page, state: State, result: Evaluated, read: ReadFile) -> None:
-    heading = f"The target {state.declaration.name_of(result.target)}".strip() + " in detail"
-    if state.other_seeds:
-        heading += f", for seed {state.version_read(result.version).cell.seed} alone"
-    page.heading(marked(heading, post_selection=result.post_selection))
+def _target(page: Page, result: Evaluated, read: ReadFile) -> None:
     images = [name for name in result.files if name.endswith(".png")][:_MOST_FILES]
     tables = [name for name in result.files if name.endswith(".csv")][:_MOST_FILES]
     for name in images:
