@@ -2,8 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 EXTRAS := forecast,server,dask,sign,dev
+FLOORS ?= .venv/floors
 
-.PHONY: demo test quick lint bench up down constraints
+.PHONY: demo test quick floors slurm lint bench up down constraints
 
 demo: .venv/.forecast
 	$(BIN)/oneread demo demo
@@ -14,6 +15,22 @@ test: .venv/.all
 # Importing the built-in task's tests alone would take much of the time.
 quick: .venv/.all
 	$(BIN)/pytest --quiet -m "not slow" --ignore tests/training
+
+# The guards, a workspace under both MLflows, and what leans on the other libraries, at the lowest
+# versions that pyproject.toml admits. The lowest torch is a download of some GB.
+floors: .venv/.all $(FLOORS)/.installed
+	ONEREAD_TEST_NEWER_PYTHON=$(abspath $(BIN))/python $(FLOORS)/bin/python -m pytest -m "not slurm" \
+		tests/registry/test_guards.py tests/registry/test_mlflow_versions.py \
+		tests/registry/test_protocol.py tests/registry/test_storage.py tests/tracking_server/test_auth.py \
+		tests/tracking_server/test_limits.py tests/platform tests/reporting/test_aggregate.py \
+		tests/reporting/test_queries.py tests/steps/test_init_explorations.py \
+		tests/steps/test_splitting.py tests/training
+
+# Slurm's daemons listen on every address, so they get a network that has only loopback. They look
+# up no name at all unless it has a second address.
+slurm: .venv/.all
+	unshare --net sh -ec 'ip link set lo up; ip address add 127.0.0.2/8 dev lo; \
+		exec $(BIN)/pytest -m slurm tests/runtime/test_slurm.py'
 
 lint: .venv/.all
 	$(BIN)/ruff check .
@@ -50,3 +67,11 @@ $(BIN)/python:
 .venv/.all: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) '.[$(EXTRAS)]'
 	touch $@ .venv/.forecast
+
+$(FLOORS)/.installed: pyproject.toml | $(BIN)/python
+	$(PYTHON) -m venv $(FLOORS)
+	sed -nE '/^dependencies/,/^server/p' pyproject.toml | grep -oE '"[][a-z-]+>=[0-9.]+[",]' \
+		| sed -E 's/"([a-z-]+).*>=([0-9.]+)./\1~=\2.0/' > $(FLOORS)/floors.txt
+	$(FLOORS)/bin/python -m pip install --quiet --constraint $(FLOORS)/floors.txt \
+		--editable '.[forecast,server]' hypothesis openpyxl pytest
+	touch $@

@@ -19,6 +19,7 @@ services:
       test: [CMD, pg_isready, -h, 127.0.0.1, -p, "5432", -U, oneread]
       interval: 5s
       retries: 20
+    stop_grace_period: 60s
     restart: unless-stopped
 
   s3:
@@ -49,6 +50,8 @@ services:
       test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:8333/healthz"]
       interval: 5s
       retries: 20
+    # SeaweedFS takes over 20 s to stop, and Docker would kill it after 10.
+    stop_grace_period: 60s
     restart: unless-stopped
 
   server:
@@ -69,7 +72,7 @@ services:
       db: {condition: service_healthy}
       s3: {condition: service_healthy}
     healthcheck:
-      test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:5000/health')"]
+      test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:5000/ready')"]
       interval: 5s
       start_period: 60s
     cap_drop: [ALL]

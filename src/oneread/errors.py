@@ -12,7 +12,7 @@ class TaskError(OnereadError):
 
 
 class Unreachable(OnereadError):
-    """The server that holds the workspace does not answer."""
+    """The workspace's server, database or bucket does not answer, for now."""
 
 
 class InputError(OnereadError):

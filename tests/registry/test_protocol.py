@@ -247,7 +247,13 @@ def test_a_study_can_be_read_by_name_and_listed(backend):
 def test_the_locked_model_loads_through_pyfunc(backend):
     import mlflow
 
-    lab = backend.lab()
+    signature = mlflow.models.infer_signature([1, 2], ["text"])
+    text = json.dumps(signature.to_dict())
+    lab = backend.lab().redefine(
+        "def train(trial):\n"
+        f"    (trial.out / 'mlflow-signature.json').write_text({text!r})\n"
+        "    return _train(trial)"
+    )
     lab.study.run()
     mlflow.set_tracking_uri(lab.study.status().tracking_uri)
     try:
@@ -255,6 +261,7 @@ def test_the_locked_model_loads_through_pyfunc(backend):
     finally:
         mlflow.set_tracking_uri(None)
     assert model.predict([1, 2]) == ["A 0 1.0"] * 2
+    assert model.metadata.signature == signature
 
 
 def test_reordering_keys_along_with_an_amendment_keeps_the_results_lockable(lab):

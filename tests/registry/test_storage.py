@@ -4,13 +4,16 @@ import os
 import shutil
 import sqlite3
 import subprocess
+import tarfile
 
 import pytest
 
-from oneread import InputError, OnereadError
+from oneread import InputError, OnereadError, Refused, Study
 from oneread.platform import disk
 from oneread.registry.ledger import migrations, schema
+from oneread.registry.mlflow import formats
 from oneread.registry.mlflow.storage import Storage
+from tests.support.lab import ROOT
 
 
 def stored(workspace):
@@ -73,6 +76,43 @@ def small_disk(tmp_path):
         pytest.skip("needs the right to mount a small tmpfs")
     yield disk
     subprocess.run(["umount", "--lazy", disk], check=True)
+
+
+def make_read_only(disk):
+    gc.collect()  # no file may be open for writing
+    subprocess.run(["mount", "-o", "remount,ro", disk], check=True)
+
+
+def assert_readable(study, out):
+    assert (study.status().stage, list(study.rank()["candidate"])) == ("Locked", ["A", "B"])
+    assert study.verify().unchecked == []
+    assert "A" in study.report(out).read_text()
+    with pytest.raises(Refused, match="is read-only"):
+        study.lock()
+
+
+@pytest.mark.parametrize("left", [[], ["-wal"], ["-wal", "-shm"]])
+def test_a_study_on_a_read_only_disk_can_be_read(lab, small_disk, tmp_path, left):
+    """`left` is what a crash, or a copy made during a search, leaves beside the database."""
+    with contextlib.closing(sqlite3.connect(lab.folder / ".oneread/oneread.db")) as holding:
+        if left:  # with this connection open, the whole study stays in the log
+            holding.execute("SELECT * FROM oneread_head").fetchall()
+        lab.edit(seeds=1).study.run(workers=1)
+        absent = [f"oneread.db{suffix}" for suffix in ("-wal", "-shm") if suffix not in left]
+        shutil.copytree(lab.folder, small_disk / "study", ignore=shutil.ignore_patterns(*absent))
+    make_read_only(small_disk)
+    assert_readable(Study.open(small_disk / "study", quiet=True), tmp_path / "report")
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(
+    formats.installed().mlflow != formats.MLFLOW_HEADS["3.18"], reason="MLflow 3.18 wrote it"
+)
+def test_so_can_one_in_an_older_format(small_disk, tmp_path):
+    with tarfile.open(ROOT / "tests/fixtures/format-0001.tar.xz") as archive:
+        archive.extractall(small_disk, filter="data")
+    make_read_only(small_disk)
+    assert_readable(Study.open(small_disk / "study", quiet=True), tmp_path / "report")
 
 
 def leave(disk, kilobytes):

@@ -6,6 +6,7 @@ import os
 import random
 import re
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -76,7 +77,8 @@ class Stack:
         need(shutil.which("weed"), "SeaweedFS")
         self._root = Path(tempfile.mkdtemp(prefix="oneread-stack-"))
         self._root.chmod(0o755)
-        self._processes = []
+        self._processes = {}
+        self.python = sys.executable
         self.services = compose_config(self._root)["services"]
         ports = ("5432", "9333", "9334", "8080", "8888", "8333", "5000")
         self._ports = {port: str(free_port()) for port in ports}
@@ -95,7 +97,7 @@ class Stack:
 
     def _run(self, name, command, runner=subprocess.run, **options):
         path = os.pathsep.join(
-            [str(Path(sys.executable).parent), str(self._postgres), os.environ["PATH"]]
+            [str(Path(self.python).parent), str(self._postgres), os.environ["PATH"]]
         )
         environment = os.environ | self._environment(name) | {"PATH": path}
         # PostgreSQL will not run as root.
@@ -115,16 +117,24 @@ class Stack:
     def log(self, name):
         return (self._root / f"{name}.log").read_text()
 
-    def _start(self, name, *extra):
+    def start(self, name):
         service = self.services[name]
+        extra = ["-c", "unix_socket_directories="] if name == "db" else []
         command = [*(service.get("entrypoint") or []), *service["command"], *extra]
-        self._processes.append(process := self._run(name, command, subprocess.Popen))
+        process = self._processes[name] = self._run(name, command, subprocess.Popen)
 
         def healthy():
             assert process.poll() is None, self.log(name)
             return self._run(name, service["healthcheck"]["test"][1:]).returncode == 0
 
         until(healthy)
+
+    def stop(self, name):
+        """As a crash would. Only for a stack of the test's own."""
+        process = self._processes.pop(name)
+        # SIGQUIT makes PostgreSQL take its children along.
+        process.send_signal(signal.SIGQUIT if name == "db" else signal.SIGKILL)
+        process.wait()
 
     def __enter__(self):
         try:
@@ -141,17 +151,14 @@ class Stack:
             )
             create = f"CREATE DATABASE {db['POSTGRES_DB']}".encode()
             self._run("db", ["postgres", "--single", "postgres"], input=create, check=True)
-            self._start("db", "-c", "unix_socket_directories=")
-            self._start("s3")
-            self._start("server")
+            for name in ("db", "s3", "server"):
+                self.start(name)
         except BaseException:
             self.__exit__()
             raise
         return self
 
     def __exit__(self, *_):
-        for process in reversed(self._processes):
-            # SIGQUIT makes PostgreSQL take its children along.
-            process.send_signal(3 if "postgres" in process.args[0] else 9)
-            process.wait()
+        for name in reversed(list(self._processes)):
+            self.stop(name)
         shutil.rmtree(self._root, ignore_errors=True)

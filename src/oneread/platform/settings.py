@@ -1,9 +1,10 @@
 """The keys of a study file, and the values that each may take."""
 
+import json
 import math
 import re
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -22,6 +23,8 @@ from oneread.platform.commands import Commands
 from oneread.platform.values import Texts, Value, added
 
 MAX_CELLS = 100_000
+MAX_CONFIG_BYTES = 50_000_000
+"""Of all candidates' or arms' settings together, as JSON. The ledger holds each in full."""
 
 Config = dict[str, Any]
 
@@ -251,6 +254,21 @@ class Settings(Search):
         if not value or not isinstance(value, dict | str):
             raise ValueError("takes lines of `NAME: {overrides}`, or a folder of NAME.yaml files.")
         return named_configs(value)
+
+
+def within_limit(configs: Iterable[tuple[str, Config]]) -> dict[str, Config]:
+    """Takes them one by one, so that too many are refused before they fill the memory."""
+    taken, size = {}, 0
+    for name, config in configs:
+        size += len(json.dumps(config))
+        if size > MAX_CONFIG_BYTES:
+            raise ValueError(
+                f"the settings pass the limit of {MAX_CONFIG_BYTES // 10**6} MB in all, as each "
+                "candidate or arm has its own copy of `base`. Move long lists and texts into a "
+                "file of the code, and give its name."
+            )
+        taken[name] = config
+    return taken
 
 
 def merge(base: Config, overrides: Config) -> Config:

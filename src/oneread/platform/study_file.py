@@ -3,6 +3,7 @@
 import itertools
 import json
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from oneread.platform.settings import (
     Settings,
     merge,
     named_configs,
+    within_limit,
 )
 from oneread.platform.snapshot import Code
 from oneread.platform.values import flatten
@@ -74,7 +76,19 @@ class StudyFile:
         if (cells := settings.cells(size)[1]) > MAX_CELLS:
             message = f"the study could take {cells:,} cells, and the limit is {MAX_CELLS:,}."
             raise self.document.error(("seeds",), f"{message} Use fewer candidates or seeds.")
-        expanded = {}
+        try:
+            expanded = within_limit(self._expand(named))
+        except ValueError as error:
+            raise self.document.error(("base",), str(error)) from None
+        try:
+            if len(expanded) < size:
+                raise ValueError("lists a value twice. Keep one.")
+            return dict(named_configs(expanded))
+        except ValueError as error:
+            raise self.document.error(("grid",), f"`grid` {error}") from None
+
+    def _expand(self, named: dict[str, Config]) -> Iterator[tuple[str, Config]]:
+        settings = self.settings
         for name, overrides in named.items():
             for values in itertools.product(*settings.grid.values()):
                 config, label = merge(settings.base, overrides or {}), []
@@ -83,13 +97,7 @@ class StudyFile:
                     for step in reversed(key.split(".")):
                         value = {step: value}
                     config = merge(config, value)
-                expanded[" ".join(filter(None, [name, ",".join(label)]))] = config
-        try:
-            if len(expanded) < size:
-                raise ValueError("lists a value twice. Keep one.")
-            return dict(named_configs(expanded))
-        except ValueError as error:
-            raise self.document.error(("grid",), f"`grid` {error}") from None
+                yield " ".join(filter(None, [name, ",".join(label)])), config
 
     def require_config_keys(self, candidates: dict[str, Config]) -> None:
         """Every candidate must have what the commands take from its config."""

@@ -15,6 +15,7 @@ from oneread.platform.words import nearest
 MAX_BYTES = 2_000_000
 MAX_DEPTH = 32
 MAX_VALUES = 500_000  # counted with every alias expanded
+MAX_CHARACTERS = 10_000_000  # likewise
 
 _ENCODINGS = ["utf_32", "utf_16", "utf_8", "cp1252"]
 _CORE = "tag:yaml.org,2002:"
@@ -127,11 +128,14 @@ class _Builder:
 
     document: Document
     values: int = 0
+    characters: int = 0
 
     def build(self, node: yaml.Node, place: Place) -> Any:
         self.values += 1
-        if self.values > MAX_VALUES or len(place) > MAX_DEPTH:
-            limits = f"{MAX_VALUES:,} values or {MAX_DEPTH} levels"
+        if isinstance(node, yaml.ScalarNode):
+            self.characters += len(node.value)
+        if self.values > MAX_VALUES or self.characters > MAX_CHARACTERS or len(place) > MAX_DEPTH:
+            limits = f"{MAX_VALUES:,} values, {MAX_CHARACTERS:,} characters or {MAX_DEPTH} levels"
             raise self.fail(node, f"its aliases expand past the limit of {limits}. Use fewer.")
         self.document.lines.setdefault(place, node.start_mark.line + 1)
         if not node.tag.startswith(_CORE) or "/" in node.tag:
@@ -164,6 +168,7 @@ class _Builder:
                     inherited = parent | inherited
                 continue
             here = (*place, key.value)
+            self.characters += len(key.value)
             if key.value in own:
                 first = self.document.lines[here]
                 raise self.fail(key, f"`{key.value}` is already set on line {first}. Keep one.")

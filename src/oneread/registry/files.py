@@ -62,7 +62,7 @@ class FolderFiles:
         return disk.chunks_of(inside(self._root, f"{location}/{name}"))
 
     def put(self, location: str, name: str, chunks: Iterable[bytes]) -> None:
-        path = inside(inside(self._root, location), name)
+        path = inside(inside(self._root, location) if location else self._root, name)
         path.parent.mkdir(parents=True, exist_ok=True)
         draft = self._root / f".{secrets.token_hex(8)}.part"
         try:

@@ -5,8 +5,10 @@ import contextlib
 import json
 import re
 import sys
+import threading
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -15,6 +17,7 @@ from oneread.protocol.outcome import Point
 from oneread.runtime.relay import RelayedRun
 
 _FLUSH_SECONDS = 3
+_BATCH = 100_000  # a long outage can leave more points than one request may hold
 _TAIL_LINES = 15
 _ESCAPES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 
@@ -52,6 +55,7 @@ class Curves:
         self._follower = Follower(path)
         self._due = time.monotonic() + _FLUSH_SECONDS
         self._unsent: list[Point] = []
+        self._sending: Future[int] | None = None
         with path.open("a") as file:
             file.write("\n")  # a crash can cut the last line short
 
@@ -60,21 +64,36 @@ class Curves:
             file.write(json.dumps(points) + "\n")
 
     def unsent(self) -> list[Point]:
+        """A batch that is still on its way is among them. A point that comes twice counts once."""
+        if self._sending and self._sending.done():
+            del self._unsent[: self._sending.result()]
+            self._sending = None
         for line in self._follower.lines():
             with contextlib.suppress(ValueError):
                 self._unsent += map(tuple, json.loads(line))
         return self._unsent
 
     def send_if_due(self) -> None:
+        """In a thread, since a workspace that hangs must not hold up the watch on the task."""
         if self._send is None or time.monotonic() < self._due:
             return
         self._due = time.monotonic() + _FLUSH_SECONDS
-        try:
-            if self.unsent():
-                self._send(self._unsent)
-                self._unsent = []
-        except OnereadError:  # training goes on, and the points wait
-            self._due += 5 * _FLUSH_SECONDS
+        if (points := self.unsent()) and self._sending is None:
+            self._sending = Future()
+            arguments = (self._send, points[:_BATCH], self._sending)
+            threading.Thread(target=_send_batch, args=arguments, daemon=True).start()
+
+
+def _send_batch(
+    send: Callable[[list[Point]], None], points: list[Point], sent: Future[int]
+) -> None:
+    number = 0
+    try:
+        with contextlib.suppress(OnereadError):  # training goes on, and the points wait
+            send(points)
+            number = len(points)
+    finally:
+        sent.set_result(number)
 
 
 @dataclass

@@ -27,6 +27,7 @@ _DEFAULTS = {
     "MLFLOW_MODEL_CATALOG_URI": "",
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "604800",  # the relay holds a call while the workspace is away
     "MLFLOW_LOGGING_LEVEL": "WARNING",
     "PYTORCH_NVML_BASED_CUDA_CHECK": "1",  # `torch.cuda.is_available()` then leaves CUDA alone
 }

@@ -12,7 +12,7 @@ from typing import IO, Any, Protocol, TypeVar
 
 from filelock import FileLock
 
-from oneread.errors import OnereadError, Refused
+from oneread.errors import OnereadError, Refused, TaskError, Unreachable
 from oneread.platform import digests, disk
 from oneread.platform.commands import as_text
 from oneread.platform.disk import empty_folder, write_atomically
@@ -50,7 +50,7 @@ class RunStore(Protocol):
     def download(self, location: str, names: Sequence[str], folder: Path) -> None: ...
 
     def forward(self, method: str, path: str, headers: Mapping[str, str], body: IO[bytes]) -> Reply:
-        """Pass a request to the workspace's MLflow."""
+        """Pass a request to the workspace's MLflow. Raise `Unreachable` if it should wait."""
 
 
 def cell_folder(local: Path, run_id: str) -> Path:
@@ -72,6 +72,7 @@ class Train:
         return cell_folder(kept or task.temporary, self.slot.run_id)
 
     def run(self, task: TaskRunner) -> Outcome:
+        """After `Unreachable` the cell is trained, and running this again only hands it in."""
         folder = self.folder(task)
         # A cluster's worker can outlive its coordinator, and still be at this cell.
         with FileLock(folder / "attempt.lock"):
@@ -82,8 +83,12 @@ class Train:
             if outcome is None or outcome.files != disk.folder_digests(folder / "files"):
                 try:
                     outcome = self._train(task, folder)
-                except OnereadError:
+                except OnereadError as error:
                     self._upload_logs(folder, must=False)
+                    if isinstance(
+                        error, Unreachable
+                    ):  # the task's own, so a failure like any other
+                        raise TaskError(str(error)) from None
                     raise
                 write_atomically(note, outcome.model_dump_json())
             if self.store:

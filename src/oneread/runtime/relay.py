@@ -2,7 +2,8 @@
 
 MLflow's REST interface is the one thing that all its versions and languages share. Whatever run a
 script starts, it is given its cell's. That run's metrics, params, tags and files are collected
-here, so they need no server to be up. Every other request goes on to the workspace.
+here, so they need no server to be up. Every other request goes on to the workspace, and
+waits for it.
 """
 
 import contextlib
@@ -20,7 +21,7 @@ from pathlib import Path
 from typing import IO, Any
 from urllib.parse import parse_qsl, urlsplit
 
-from oneread.errors import OnereadError
+from oneread.errors import OnereadError, Unreachable
 from oneread.protocol.outcome import Point
 from oneread.runtime.guest.numbers import as_metrics
 
@@ -196,7 +197,16 @@ class _Handler(BaseHTTPRequestHandler):
         ):
             return self._refuse(404, "A task reaches only MLflow's own routes.")
         headers = {name: self.headers[name] for name in _PASSED_HEADERS if name in self.headers}
-        return self._send(*run.forward(self.command, path, headers, body))
+        while True:  # an error would end the task, so it is held at this call instead
+            try:
+                reply = run.forward(self.command, path, headers, body)
+            except Unreachable:
+                if self.server.run is not run:  # the attempt has ended
+                    raise
+                time.sleep(1)
+                body.seek(0)
+            else:
+                return self._send(*reply)
 
     def _refuse(self, status: int, message: str) -> None:
         code = "ENDPOINT_NOT_FOUND" if status == 404 else "INVALID_PARAMETER_VALUE"

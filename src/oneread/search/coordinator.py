@@ -1,14 +1,17 @@
 """Trains a list of cells: asks Optuna for each, keeps the workers busy, retries, hands in."""
 
 import logging
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass
-from typing import Protocol
+from functools import partial
+from typing import Protocol, TypeVar
 
 import optuna
 
-from oneread.errors import InputError, Refused, TaskError, Unreachable
+from oneread.errors import InputError, OnereadError, Refused, TaskError, Unreachable
+from oneread.platform import outages
 from oneread.platform.words import count, some
 from oneread.protocol.declaration import Cell
 from oneread.protocol.outcome import Outcome
@@ -24,7 +27,10 @@ _log = logging.getLogger(__name__)
 ATTEMPTS = 3
 """For a cell whose task raises."""
 LOSSES = 5
-"""For a cell whose worker dies or loses the server, counted apart: that is seldom its fault."""
+"""For a cell whose worker dies, counted apart: that is seldom its fault."""
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 30.0
+
+T = TypeVar("T")
 
 
 class CellRecorder(Protocol):
@@ -41,6 +47,10 @@ class CellRecorder(Protocol):
 
     def fail(self, job: Train, error: Exception) -> None: ...
 
+    def wait_for_workspace(self) -> None: ...
+
+    def say(self, text: str) -> None: ...
+
 
 @dataclass
 class _Running:
@@ -48,6 +58,10 @@ class _Running:
     job: Train
     failures: int = 0
     losses: int = 0
+    paused_for: float = 0
+    """Seconds in all, after its worker could not hand it in."""
+    due: float = 0
+    """When the present pause ends."""
 
 
 class _RehearsalFailed(BadResult):
@@ -58,50 +72,131 @@ def train(
     cells: Sequence[Cell], trials: Trials, executor: Executor, recorder: CellRecorder
 ) -> None:
     """Return once every cell has an accepted result; raise if some keep failing."""
-    by_place = {(cell.candidate, cell.seed): cell for cell in cells}
-    waiting = trials.sampler.queue
-    waiting.extend(by_place)
-    running: dict[Future[Outcome], _Running] = {}
-    held: list[tuple[_Running, Outcome]] = []
-    given_up: dict[Cell, Exception] = {}
+    round_ = _Round(cells, trials, executor, recorder)
+    try:
+        round_.run()
+    except OnereadError as error:
+        # A failure of the system is no reason to lose the work of the cells in training.
+        if type(error) is OnereadError and (training := round_.training()):
+            recorder.say(
+                f"{outages.first_line(error)}\nStopping once the {count(len(training), 'cell')} in "
+                "training can be kept for the next run. Ctrl-C stops at once."
+            )
+            wait(training)
+        raise
 
-    while running or waiting:
-        while waiting and len(running) < executor.slots:
-            trial = trials.ask()
-            job = recorder.begin(by_place[trial.params["candidate"], trial.params["seed"]])
-            _log.debug("Starting %s as run %s", job.cell, job.slot.run_id)
-            running[executor.submit(job)] = _Running(trial, job)
-        for future in wait(running, timeout=1, return_when=FIRST_COMPLETED).done:
-            cell = running.pop(future)
+
+class _Round:
+    def __init__(
+        self, cells: Sequence[Cell], trials: Trials, executor: Executor, recorder: CellRecorder
+    ) -> None:
+        self._cells, self._trials = cells, trials
+        self._executor, self._recorder = executor, recorder
+        self._by_place = {(cell.candidate, cell.seed): cell for cell in cells}
+        self._waiting = trials.sampler.queue
+        self._running: dict[Future[Outcome], _Running] = {}
+        self._paused: list[_Running] = []
+        """Trained, and to be handed in again."""
+        self._held: list[tuple[_Running, Outcome]] = []
+        self._given_up: dict[Cell, Exception] = {}
+
+    def run(self) -> None:
+        self._waiting.extend(self._by_place)
+        while self._has_work():
+            self._start_cells()
+            if not self._running:
+                time.sleep(0.1)
+            for future in wait(self._running, timeout=1, return_when=FIRST_COMPLETED).done:
+                self._take(self._running.pop(future), future)
+            # An accepted result, even an invalid one, ends free edits: wait for the rehearsal.
+            if self._recorder.rehearsed or not (self._has_work() or self._given_up):
+                self._accept_held()
+        if self._given_up:
+            raise _report(self._given_up, edits_are_free=not self._recorder.committed)
+
+    def training(self) -> list[Future[Outcome]]:
+        return [future for future in self._running if not future.done()]
+
+    def _has_work(self) -> bool:
+        return bool(self._running or self._paused or self._waiting)
+
+    def _start_cells(self) -> None:
+        for cell in [cell for cell in self._paused if cell.due <= time.monotonic()]:
+            self._paused.remove(cell)
+            self._running[self._executor.submit(cell.job)] = cell
+        while self._waiting and len(self._running) + len(self._paused) < self._executor.slots:
+            trial = self._trials.ask()
+            job = self._begin(self._by_place[trial.params["candidate"], trial.params["seed"]])
+            self._running[self._executor.submit(job)] = _Running(trial, job)
+
+    def _begin(self, cell: Cell) -> Train:
+        job = self._record(lambda: self._recorder.begin(cell))
+        _log.debug("Starting %s as run %s", job.cell, job.slot.run_id)
+        return job
+
+    def _take(self, cell: _Running, future: Future[Outcome]) -> None:
+        try:
+            outcome = future.result()
+            if not self._recorder.rehearsed and _is_valid(cell.job, outcome):
+                _rehearse(cell.job, outcome, self._executor)
+                self._recorder.rehearsed = True
+            self._held.append((cell, outcome))
+        except Unreachable as error:
+            self._pause(cell, error)
+        except TaskError as error:
+            self._fail(cell, error)
+            if _may_retry(cell, error):
+                self._running[self._executor.submit(self._begin(cell.job.cell))] = cell
+            else:
+                self._give_up(cell, error)
+        except (InputError, Refused) as error:
+            self._fail(cell, error)
+            raise
+
+    def _pause(self, cell: _Running, error: Unreachable) -> None:
+        """The cell is trained, so this is no attempt. Only pauses while the coordinator reaches the
+        workspace count against it: its worker may be where it never will."""
+        if not cell.paused_for:
+            self._recorder.say(f"{cell.job.cell} is trained, and waits to be handed in.")
+        self._record(self._recorder.wait_for_workspace)
+        if cell.paused_for > outages.wait_seconds():
+            self._fail(cell, error)
+            return self._give_up(cell, error)
+        if 0 < cell.paused_for <= _FIRST_PAUSE:
+            self._recorder.say(f"From the worker of {cell.job.cell}: {outages.first_line(error)}")
+        pause = min(cell.paused_for or _FIRST_PAUSE, _LONGEST_PAUSE)
+        cell.paused_for, cell.due = cell.paused_for + pause, time.monotonic() + pause
+        return self._paused.append(cell)
+
+    def _fail(self, cell: _Running, error: Exception) -> None:
+        self._record(lambda: self._recorder.fail(cell.job, error))
+
+    def _give_up(self, cell: _Running, error: Exception) -> None:
+        self._trials.tell(cell.trial, None)
+        self._given_up[cell.job.cell] = error
+        if not self._recorder.rehearsed and _is_hopeless(self._cells, self._given_up):
+            raise _report(self._given_up, edits_are_free=not self._recorder.committed) from None
+
+    def _accept_held(self) -> None:
+        while self._held:
+            cell, outcome = self._held.pop(0)
+            self._record(partial(self._recorder.accept, cell.job, outcome))
+            self._trials.tell(cell.trial, outcome.row(cell.job.cell))
+
+    def _record(self, call: Callable[[], T]) -> T:
+        """Each call waits for the workspace for a while. To give up would end the cells in
+        training, so with any of those it waits on."""
+        while True:
             try:
-                outcome = future.result()
-                if not recorder.rehearsed and _is_valid(cell.job, outcome):
-                    _rehearse(cell.job, outcome, executor)
-                    recorder.rehearsed = True
-                held.append((cell, outcome))
-            except (TaskError, Unreachable) as error:
-                recorder.fail(cell.job, error)
-                if _may_retry(cell, error):
-                    running[executor.submit(recorder.begin(cell.job.cell))] = cell
-                    continue
-                trials.tell(cell.trial, None)
-                given_up[cell.job.cell] = error
-                if not recorder.rehearsed and _is_hopeless(cells, given_up):
-                    raise _report(given_up, edits_are_free=not recorder.committed) from None
-            except (InputError, Refused) as error:
-                recorder.fail(cell.job, error)
-                raise
-        # An accepted result, even an invalid one, ends free edits: wait for the rehearsal.
-        while held and (recorder.rehearsed or not (running or waiting or given_up)):
-            cell, outcome = held.pop(0)
-            recorder.accept(cell.job, outcome)
-            trials.tell(cell.trial, outcome.row(cell.job.cell))
-    if given_up:
-        raise _report(given_up, edits_are_free=not recorder.committed)
+                return call()
+            except Unreachable:
+                if not self.training():
+                    raise
+                time.sleep(1)
 
 
 def _may_retry(cell: _Running, error: Exception) -> bool:
-    if isinstance(error, WorkerLost | Unreachable):
+    if isinstance(error, WorkerLost):
         cell.losses += 1
     else:
         cell.failures += 1

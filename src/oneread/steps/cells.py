@@ -97,6 +97,12 @@ class _RegistryRecorder:
                 self._session.progress.say(f"Warning, from {job.cell}: {note}")
         self._advance(1)
 
+    def wait_for_workspace(self) -> None:
+        self._session.registry.ledger.ready()
+
+    def say(self, text: str) -> None:
+        self._session.progress.say(text)
+
     def fail(self, job: Train, error: Exception) -> None:
         self._session.registry.cells.fail(self._lease, job.cell, str(error))
         if isinstance(error, TaskError | Unreachable):  # any other ends the search, and is shown

@@ -7,7 +7,15 @@ from pydantic import Field
 
 from oneread.errors import Refused
 from oneread.platform import yaml_file
-from oneread.platform.settings import MAX_CELLS, Config, Count, Name, NamedConfigs, merge
+from oneread.platform.settings import (
+    MAX_CELLS,
+    Config,
+    Count,
+    Name,
+    NamedConfigs,
+    merge,
+    within_limit,
+)
 from oneread.platform.values import Texts, Value
 from oneread.platform.words import nearest
 from oneread.protocol.declaration import GATE, Comparison
@@ -56,9 +64,11 @@ def _declare(
     session: Session, lease: Lease, pool: Pool, document: yaml_file.Document, file: ComparisonFile
 ) -> None:
     start = _start(session, document, file.origin)
-    arms = pool.run(
-        Resolve({name: merge(start, overrides) for name, overrides in file.arms.items()})
-    )
+    try:
+        settings = within_limit((name, merge(start, given)) for name, given in file.arms.items())
+    except ValueError as error:
+        raise document.error(("arms",), str(error)) from None
+    arms = pool.run(Resolve(settings))
     comparison = Comparison(
         name=file.name, origin=file.origin, seeds=file.seeds, arms=arms, higher=file.higher
     )

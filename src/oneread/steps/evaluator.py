@@ -134,7 +134,7 @@ def _store(registry: Registry, lease: Lease, slot: Slot, out: Path, name: str) -
             problem = str(error).splitlines()[0]
             if not isinstance(error, Unreachable):
                 break
-            registry.ledger.head()  # waits for the server
+            registry.ledger.ready()  # waits for the workspace
     return problem
 
 

@@ -42,14 +42,26 @@ class WorkspaceStore:
         download(self._registry, location, names, folder)
 
     def forward(self, method: str, path: str, headers: Mapping[str, str], body: IO[bytes]) -> Reply:
+        reply = self._request(method, path, headers, body)
+        if reply[0] >= 500:
+            # MLflow reports a lost database or bucket, and SQLite's lock, as errors like any other.
+            self._registry.leases.renew(self._lease)
+            self._registry.ledger.ready()
+            body.seek(0)  # it may have come back just now
+            reply = self._request(method, path, headers, body)
+        return reply
+
+    def _request(
+        self, method: str, path: str, headers: Mapping[str, str], body: IO[bytes]
+    ) -> Reply:
         import requests
 
         from oneread.tracking_server.client import http_session
 
         with self._starting:
             self._address = self._address or self._start_private_server()
-        http = http_session()
-        http.trust_env = isinstance(self._place, str)  # no proxy stands before loopback
+        http, is_served = http_session(), isinstance(self._place, str)
+        http.trust_env = is_served  # no proxy stands before loopback
         is_large = int(headers.get("Content-Length", 0)) > CHUNK
         try:
             response = http.request(
@@ -62,7 +74,8 @@ class WorkspaceStore:
                 timeout=(10, 3600),
             )
         except requests.RequestException:
-            raise Unreachable(f"The workspace {self._place} is not answering.") from None
+            kind = Unreachable if is_served else OnereadError  # a private server does not return
+            raise kind(f"The workspace {self._place} is not answering.") from None
         return response.status_code, response.headers, response.iter_content(CHUNK)
 
     def _start_private_server(self) -> str:

@@ -48,7 +48,7 @@ def connect(place: Place, progress: Progress) -> Registry:
 
         return client.connect(place, progress.say)
     plugins.require_installed()
-    return Registry.embedded(Storage(place))
+    return Registry.embedded(Storage(place, say=progress.say))
 
 
 class Session:
@@ -95,7 +95,7 @@ class Session:
 
     @contextlib.contextmanager
     def holding(self, doing: str) -> Iterator[leases.Lease]:
-        """Take the study's lease. From then on, a server that goes away is waited for."""
+        """Take the study's lease. From then on, a workspace that goes away is waited for."""
         if isinstance(self.place, Path) and self.registry:
             Vault(self.place).prepare()
         with leases.held(self.registry.leases, self.name, doing) as lease, self.registry.patience():

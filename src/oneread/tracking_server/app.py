@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-import sqlalchemy as sa
 import uvicorn
 
 from oneread.errors import InputError
@@ -63,7 +62,8 @@ def create_app(
         parts.append(Users(storage))
     app = logins.create_app(storage) if authenticate else server.open_app()
     endpoints = routes.table(parts)
-    app.router.routes[:0] = routes.as_routes(endpoints) + (pages.as_routes(shown) if shown else [])
+    own = [*routes.as_routes(endpoints), routes.readiness(storage)]
+    app.router.routes[:0] = own + (pages.as_routes(shown) if shown else [])
     return RequestGuard(app, {path: e.right for path, e in endpoints.items()}, authenticate)
 
 
@@ -72,9 +72,8 @@ def _open(folder: Path, database: str | None, bucket: str | None) -> Storage:
         raise InputError("The database must be a postgresql:// URL. Leave it out for SQLite.")
     if bucket and not bucket.startswith("s3://"):
         raise InputError("The artifacts must be an s3:// URI. Leave it out to keep them as files.")
-    url = database and sa.make_url(database).set(drivername="postgresql").render_as_string(False)
     try:
-        return Storage(folder, url, bucket)
+        return Storage(folder, database, bucket)
     except ModuleNotFoundError as error:
         raise InputError(f"This needs {error.name}: `pip install '.[server]'`.") from None
 

@@ -1,5 +1,6 @@
 """The registry of a oneread server, with the interface of an embedded one."""
 
+import configparser
 import contextlib
 import itertools
 import logging
@@ -8,6 +9,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 from urllib.parse import quote, urlparse
@@ -15,7 +17,7 @@ from urllib.parse import quote, urlparse
 import requests
 
 from oneread.errors import InputError, OnereadError, Unreachable
-from oneread.platform import identity
+from oneread.platform import identity, outages
 from oneread.platform.disk import CHUNK
 from oneread.registry.api.registry import PARTS, Registry
 from oneread.registry.mlflow.storage import Access
@@ -39,14 +41,36 @@ def connect(url: str, say: Callable[[str], None]) -> Registry:
 
 
 def http_session() -> requests.Session:
-    """With this user's name, login and certificate authority."""
-    http = requests.Session()
+    """With this user's name, and the login and certificates that MLflow's client would use."""
+    http, variables = requests.Session(), os.environ
     http.headers[wire.USER_HEADER] = quote(identity.user())
     http.headers[wire.HOST_HEADER] = quote(identity.host())
-    http.verify = os.environ.get("MLFLOW_TRACKING_SERVER_CERT_PATH") or True
-    if user := os.environ.get("MLFLOW_TRACKING_USERNAME"):
-        http.auth = (user.encode(), os.environ.get("MLFLOW_TRACKING_PASSWORD", "").encode())  # type: ignore[assignment]
+    http.verify = variables.get("MLFLOW_TRACKING_SERVER_CERT_PATH") or True
+    if variables.get("MLFLOW_TRACKING_INSECURE_TLS", "").lower() in ("true", "1"):
+        http.verify = False
+    http.cert = variables.get("MLFLOW_TRACKING_CLIENT_CERT_PATH") or None
+    saved = _saved_login()
+    user, password = (
+        variables.get(name) or saved.get(name.lower(), "")
+        for name in ("MLFLOW_TRACKING_USERNAME", "MLFLOW_TRACKING_PASSWORD")
+    )
+    if user:
+        http.auth = (user.encode(), password.encode())  # type: ignore[assignment]
+    elif token := variables.get("MLFLOW_TRACKING_TOKEN"):  # for a proxy in front of the server
+        http.headers["Authorization"] = f"Bearer {token}"
     return http
+
+
+def _saved_login() -> dict[str, str]:
+    path, config = Path("~/.mlflow/credentials").expanduser(), configparser.ConfigParser()
+    try:
+        config.read(path)
+        return dict(config["mlflow"]) if "mlflow" in config else {}
+    except (configparser.Error, UnicodeError):  # its text would quote the password
+        raise InputError(
+            f"{path} cannot be read.\nIt takes a line `[mlflow]`, and then "
+            "`mlflow_tracking_username = …` and `mlflow_tracking_password = …`, with `%` as `%%`."
+        ) from None
 
 
 class Server:
@@ -56,9 +80,8 @@ class Server:
                 "Leave the login out of the workspace's URL, where it would be shown and logged.\n"
                 "Set MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD instead."
             )
-        self._url, self._say = url, say
+        self._url, self._notices = url, outages.Notices(say)
         self._patient: int | None = None
-        self._away = False
         self._met = False
         self._http = http_session()
 
@@ -82,7 +105,7 @@ class Server:
         if chunks is not None:  # a stream cannot be sent twice
             response = self._post(path, itertools.chain([line], chunks))
         else:
-            response = self._retrying(lambda: self._post(path, line, stream=sink is not None))
+            response = self._retrying(path, line, stream=sink is not None)
         if sink is None:
             return dict(call.result.model_validate_json(response.content))["result"]
         with response, self._reaching():
@@ -90,27 +113,21 @@ class Server:
                 sink(chunk)
         return None
 
-    def _retrying(self, post: Callable[[], requests.Response]) -> requests.Response:
-        wait = float(os.environ.get("ONEREAD_WAIT_SECONDS", "600"))
-        deadline = time.monotonic() + wait
+    def _retrying(self, path: str, line: bytes, stream: bool) -> requests.Response:
+        started = time.monotonic()
         while True:
             try:
-                response = post()
-            except Unreachable:
-                # The lease's heartbeat never waits, but it is often the first to notice.
-                if self._patient and not self._away:
-                    self._away = True
-                    self._say(
-                        f"The server at {self._url} is not answering. Waiting up to {wait:.0f} s; "
-                        "finished cells are kept either way."
-                    )
-                if self._patient != threading.get_ident() or time.monotonic() > deadline:
+                response = self._post(path, line, stream)
+            except Unreachable as error:
+                # Only one thread waits, but the lease's heartbeat is often the first to notice.
+                if self._patient:
+                    self._notices.failed(path, error)
+                waited = time.monotonic() - started
+                if self._patient != threading.get_ident() or waited > outages.wait_seconds():
                     raise
                 time.sleep(1)
             else:
-                if self._away:
-                    self._away = False
-                    self._say("The server is back.")
+                self._notices.answered(path)
                 return response
 
     def _post(self, path: str, body: Any, stream: bool = False) -> requests.Response:
@@ -158,15 +175,17 @@ class Server:
         try:
             yield
         except requests.exceptions.SSLError as error:
+            if self._met:  # the certificates have worked, so a proxy has dropped the connection
+                raise self._unreachable() from None
             raise OnereadError(
                 f"TLS with {self._url} failed: {error}\n"
-                "For a private authority, set MLFLOW_TRACKING_SERVER_CERT_PATH."
+                "For a private authority, set MLFLOW_TRACKING_SERVER_CERT_PATH; for a certificate "
+                "of your own, MLFLOW_TRACKING_CLIENT_CERT_PATH."
             ) from None
         except requests.RequestException:
             raise self._unreachable() from None
 
     def _unreachable(self) -> Unreachable:
-        return Unreachable(
-            f"The server at {self._url} is not answering.\n"
-            "Start it or correct the URL, and run the same command again. No finished cell is lost."
+        return outages.unreachable(
+            f"The server at {self._url} is not answering", "Start it or correct the URL"
         )

@@ -60,7 +60,7 @@ class _BareRoot(Route):
 
 def refusal(status: int, message: str, headers: Mapping[str, str] | None) -> Response:
     """For someone who may not see any page."""
-    title = "Log in" if status == 401 else "Refused"
+    title = {401: "Log in", 503: "Not available"}.get(status, "Refused")
     if status == 401:
         message = (
             "This server needs a user name and a password, and it has none that match. Reload the "

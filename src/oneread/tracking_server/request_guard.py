@@ -8,15 +8,16 @@ from urllib.parse import unquote
 from anyio import to_thread
 from starlette.datastructures import Headers, QueryParams
 from starlette.responses import JSONResponse, Response
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from oneread.errors import Unreachable
 from oneread.protocol.entry import Actor
 from oneread.registry.ledger.transaction import ACTOR
 from oneread.registry.mlflow import logins
-from oneread.tracking_server import limits, pages, wire
+from oneread.tracking_server import limits, pages, routes, wire
 
 _API = r"/(ajax-)?api/\d\.0"
-PUBLIC = re.compile(rf"/health|/favicon\.ico|/static-files/.*|{_API}/mlflow/server-info")
+PUBLIC = re.compile(rf"/health|/ready|/favicon\.ico|/static-files/.*|{_API}/mlflow/server-info")
 # These run tools, jobs or outbound calls on the machine that holds the vault's key.
 CLOSED = re.compile(rf"/gateway/.*|{_API}/(jobs|mlflow/assistant|mlflow/gateway-proxy)(/.*)?")
 # MLflow sends some reads by POST. Its GraphQL schema has no writes.
@@ -38,9 +39,13 @@ class RequestGuard:
         user = unquote(headers.get(wire.USER_HEADER, "an MLflow client"))[:200]
         host = unquote(headers.get(wire.HOST_HEADER, "")) or (scope.get("client") or ["?"])[0]
         limit, refusal = limits.for_request(method, path), None
+        for_browser = "text/html" in headers.get("accept", "")
         if self._authenticate and not (PUBLIC.fullmatch(path) and method in ("GET", "HEAD")):
             user, password = _login(headers)
-            held = await to_thread.run_sync(logins.rights, user, password) if user else set()
+            try:
+                held = await to_thread.run_sync(logins.rights, user, password) if user else set()
+            except Unreachable as error:
+                return await _refuse(503, str(error), for_browser)(scope, receive, send)
             reads = method in ("GET", "HEAD", "OPTIONS") or READS.fullmatch(path)
             needed = self._rights.get(path, "read" if reads else "write")
             if not held:
@@ -55,14 +60,28 @@ class RequestGuard:
         if refusal is None and int(headers.get("content-length", 0)) > limit:
             refusal = 413, limits.message(limit)
         if refusal:
-            for_browser = "text/html" in headers.get("accept", "")
             return await _refuse(*refusal, for_browser)(scope, receive, send)
         actor = Actor(user=user, host=host[:200], authenticated=self._authenticate, remote=True)
         token = ACTOR.set(actor)
         try:
-            return await self._app(scope, limits.counted(receive, limit), send)
+            return await self._app(
+                scope, limits.counted(receive, limit), _unless_cut_short(scope, send)
+            )
         finally:
             ACTOR.reset(token)
+
+
+def _unless_cut_short(scope: Scope, send: Send) -> Send:
+    """MLflow's middleware ends every response properly. Without that end the connection is
+    closed, which tells the client to ask again."""
+    state = scope.setdefault("state", {})
+
+    async def wrapper(message: Message) -> None:
+        is_end = message["type"] == "http.response.body" and not message.get("more_body")
+        if not (is_end and state.get(routes.CUT_SHORT)):
+            await send(message)
+
+    return wrapper
 
 
 def _asks_for_endpoints(scope: Scope) -> bool:
@@ -82,8 +101,11 @@ def _login(headers: Headers) -> tuple[str, str]:
 
 def _refuse(status: int, message: str, for_browser: bool) -> Response:
     """A page, or else a form that both MLflow's client and oneread's understand."""
-    code = {401: "UNAUTHENTICATED", 403: "PERMISSION_DENIED"}.get(status, "BAD_REQUEST")
-    kind = "Refused" if status == 403 else "InputError"
+    kind, code = {
+        401: ("InputError", "UNAUTHENTICATED"),
+        403: ("Refused", "PERMISSION_DENIED"),
+        503: ("Unreachable", "TEMPORARILY_UNAVAILABLE"),
+    }.get(status, ("InputError", "BAD_REQUEST"))
     challenge = {"WWW-Authenticate": 'Basic realm="mlflow"'} if status == 401 else None
     if for_browser:
         return pages.refusal(status, message, challenge)

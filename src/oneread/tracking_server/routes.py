@@ -1,19 +1,28 @@
 """The registry's methods as routes."""
 
+import logging
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from typing import Any
 
 from anyio import from_thread, to_thread
 from pydantic import ValidationError
-from starlette.requests import Request
-from starlette.responses import JSONResponse, Response
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
-from oneread.errors import InputError, OnereadError
+from oneread.errors import InputError, OnereadError, Unreachable
+from oneread.platform import outages
 from oneread.platform.disk import explained
 from oneread.registry.api.route import Routes
+from oneread.registry.mlflow.storage import Storage
 from oneread.tracking_server import limits, wire
+
+_log = logging.getLogger(__name__)
+
+CUT_SHORT = "oneread_cut_short"
+"""In a request's state: its download failed part of the way, and must not end as if whole."""
 
 
 def table(parts: list[Routes]) -> dict[str, "Endpoint"]:
@@ -27,6 +36,19 @@ def table(parts: list[Routes]) -> dict[str, "Endpoint"]:
 
 def as_routes(endpoints: Mapping[str, "Endpoint"]) -> list[Route]:
     return [Route(path, endpoint, methods=["POST"]) for path, endpoint in endpoints.items()]
+
+
+def readiness(storage: Storage) -> Route:
+    """MLflow's `/health` says only that the process runs. This needs no login either."""
+
+    def ready(_: Request) -> Response:
+        try:
+            storage.require_ready()
+        except Unreachable as error:  # the detail names hosts and users
+            return PlainTextResponse(outages.first_line(error).partition(": ")[0], 503)
+        return PlainTextResponse("OK")
+
+    return Route("/ready", ready)
 
 
 class Endpoint:
@@ -68,7 +90,16 @@ class Endpoint:
             response = await to_thread.run_sync(run, *await _first_line(body))
         except OnereadError as error:
             response = JSONResponse(*wire.pack(error))
-        if streaming:  # a stream that was cut short fails the client's check of its digests
+        except (ClientDisconnect, HTTPException):
+            raise
+        except Exception as error:
+            _log.exception("%s failed", call.path)
+            cause = f"{type(error).__name__}: {outages.first_line(error)}"
+            failure = OnereadError(f"The server failed at {call.path} with {cause}\nSee its log.")
+            response = JSONResponse(wire.pack(failure)[0], 500)
+        if streaming:
+            # After any other error the client's check of its digests has the better message.
+            scope["state"][CUT_SHORT] = response.status_code >= 500
             await send({"type": "http.response.body", "body": b""})
         else:
             await response(scope, receive, send)

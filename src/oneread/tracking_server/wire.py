@@ -21,7 +21,7 @@ _ERRORS: dict[str, tuple[type[errors.OnereadError], int]] = {
     "InputError": (errors.InputError, 400),
     "Refused": (errors.Refused, 409),
     "TaskError": (errors.TaskError, 422),
-    "Unreachable": (errors.Unreachable, 422),
+    "Unreachable": (errors.Unreachable, 503),
     "VerificationError": (errors.VerificationError, 422),
     "OnereadError": (errors.OnereadError, 422),
 }

@@ -36,8 +36,12 @@ class Cells(Routes):
             }
             name = projection.title(cell.group, str(cell))
             runs.start(tx, slot.experiment, slot.run_id, name, tags)
-            self.storage.files.remove(f"{slot.location}/model")
-            return slot
+        with self.storage.file_lock(slot.run_id):
+            with self.storage.ledger.reading() as rx:
+                is_open = not rx.is_frozen("run", slot.run_id)
+            if is_open:  # a request that its client gave up on may get here late
+                self.storage.files.remove(f"{slot.location}/model")
+        return slot
 
     @route("cells/fail", "write")
     def fail(self, lease: Lease, cell: Cell, why: str) -> None:

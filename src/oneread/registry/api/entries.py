@@ -35,6 +35,11 @@ class Entries(Routes):
         with self.storage.ledger.reading() as tx:
             return tx.head()
 
+    @route("journal/ready", "read")
+    def ready(self) -> None:
+        """Returns only if the database and the bucket answer."""
+        self.storage.require_ready()
+
     @route("journal/holds", "read")
     def holds(self, link: Link) -> bool:
         ledger = schema.ledger.c
@@ -84,22 +89,24 @@ class Entries(Routes):
     ) -> str:
         """Keep derived files as a frozen MLflow run, with `note` as its description."""
         listing = {name: digests.of_bytes(content) for name, content in files.items()}
-        with self.storage.ledger.writing() as tx:
+        with self.storage.ledger.writing() as tx:  # which has the state at hand
             state = tx.state(study)
-            run_id = state.run_id("published", topic, listing)
-            if tx.is_frozen("run", run_id):
-                return run_id
-            location = runs.location(state.experiment, run_id)
-            self.storage.files.remove(location)
-            self.storage.files.write(location, files)
-            tags = {runs.KIND: "report", "oneread.group": "reports", names.NOTE: note}
-            runs.start(tx, state.experiment, run_id, title, tags | projection.labels(state))
-            runs.finish(tx, run_id, {}, {})
-            shown = run_content.freeze_digests(tx, run_id)
-            event = events.Published(
-                run_id=run_id, files=listing, shown=shown, title=title, topic=topic
-            )
-            tx.append(study, event, once=run_id)
+            experiment, run_id = state.experiment, state.run_id("published", topic, listing)
+        with self.storage.file_lock(run_id):
+            with self.storage.ledger.reading() as rx:
+                if rx.is_frozen("run", run_id):
+                    return run_id
+            self.storage.files.remove(runs.location(experiment, run_id))
+            self.storage.files.write(runs.location(experiment, run_id), files)
+            with self.storage.ledger.writing() as tx:
+                tags = {runs.KIND: "report", "oneread.group": "reports", names.NOTE: note}
+                runs.start(tx, experiment, run_id, title, tags | projection.labels(tx.state(study)))
+                runs.finish(tx, run_id, {}, {})
+                shown = run_content.freeze_digests(tx, run_id)
+                event = events.Published(
+                    run_id=run_id, files=listing, shown=shown, title=title, topic=topic
+                )
+                tx.append(study, event, once=run_id)
         return run_id
 
     @route("journal/release", "write")

@@ -42,7 +42,7 @@ class Registry:
     access: Access
     close: Callable[[], None]
     patience: Callable[[], AbstractContextManager[object]] = nullcontext
-    """Inside this, calls wait for a server that has gone away instead of failing at once."""
+    """Inside this, calls wait for a server, or its database or bucket, instead of failing."""
 
     @property
     def journal(self) -> Entries:

@@ -19,6 +19,9 @@ from oneread.registry.ledger.transaction import Reading, actor
 from oneread.registry.mlflow import runs, versions, view
 from oneread.registry.mlflow.names import comparison_model
 
+_Hashed = dict[tuple[str, str], dict[str, digests.Listing]]
+"""What is stored of a version, by its location and its code's."""
+
 
 class Stages(Routes):
     @route("stages/pass_gate", "write")
@@ -94,13 +97,21 @@ class Stages(Routes):
         """Lock version `number`, by default the leader's, if every gate lets it through."""
         if override is not None and not override.strip():
             raise InputError("`--override` needs a reason, which every report will show.")
+        hashed: _Hashed = {}
+        with (
+            self.storage.ledger.reading() as rx
+        ):  # hashing can take minutes, and writers would wait
+            state, breaks = rx.state(study), rx.breaks()
+            require_editor(state, actor())
+            for each in filter(None, [_version(state, number), *state.other_seeds]):
+                _stored(rx, state, each, hashed)
         with self.storage.ledger.writing() as tx:
             tx.forget(study)
             state = tx.state(study)
             require_editor(state, actor())
             version = _version(state, number)
-            others = [_evidence(tx, state, other, []) for other in state.other_seeds]
-            evidence = replace(_evidence(tx, state, version, tx.breaks()), other_seeds=others)
+            others = [_evidence(tx, state, other, [], hashed) for other in state.other_seeds]
+            evidence = replace(_evidence(tx, state, version, breaks, hashed), other_seeds=others)
             verdicts = gates.judge(evidence)
             failed = gates.blocking(verdicts, overridden=bool(override or state.lock))
             if state.lock and not failed:
@@ -130,13 +141,13 @@ class Stages(Routes):
                     raise Refused(f"The comparison `{name}` still lacks {some(missing)}.")
                 results = state.valid(comparison.group)
                 built = versions.build(rx, state, comparison_model(lease.study, name), results)
+                verdicts = _integrity(rx, state, built)
             with self.storage.ledger.writing() as tx:
                 state = leases.require(tx, lease)
                 means = {}
                 for arm in comparison.arms:
                     rows = [r.row for r in results if r.cell.candidate == arm.name]
                     means[arm.name] = {key: mean for key, (mean, _) in summarise(rows).items()}
-                verdicts = _integrity(tx, state, built)
                 event = events.Concluded(name=name, means=means, versions=built, verdicts=verdicts)
                 tx.append(lease.study, event, once=f"{name}/{state.declared_at}")
 
@@ -179,10 +190,19 @@ def _version(state: State, number: int | None) -> Version | None:
     raise InputError(f"The model `{state.study}` has no version {number}.")
 
 
+def _stored(
+    tx: Reading, state: State, version: Version, hashed: _Hashed
+) -> dict[str, digests.Listing]:
+    key = version.location, versions.code_location(state.experiment, state.declaration)
+    if key not in hashed:
+        hashed[key] = versions.stored(tx, state, version)
+    return hashed[key]
+
+
 def _evidence(
-    tx: Reading, state: State, version: Version | None, breaks: list[str]
+    tx: Reading, state: State, version: Version | None, breaks: list[str], hashed: _Hashed
 ) -> gates.LockEvidence:
-    stored = versions.stored(tx, state, version) if version else {}
+    stored = _stored(tx, state, version, hashed) if version else {}
     tags = view.version_tags(tx, version) if version else {}
     return gates.LockEvidence(state, state.selection(), breaks, version, stored, tags)
 

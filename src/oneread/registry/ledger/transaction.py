@@ -3,14 +3,15 @@
 import contextlib
 import logging
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from pathlib import Path
 
 import sqlalchemy as sa
 
-from oneread.errors import VerificationError
-from oneread.platform import digests, identity
+from oneread.errors import Refused, Unreachable, VerificationError
+from oneread.platform import digests, identity, outages
 from oneread.platform.inventory import Inventory
 from oneread.protocol import editors
 from oneread.protocol.entry import Actor, Entry, Link
@@ -133,10 +134,13 @@ class Ledger:
         engine: sa.Engine,
         files: FileStore,
         update_view: Callable[[Writing, State, list[Event]], None],
+        say: Callable[[str], None],
     ) -> None:
         """`update_view` is called before a commit, with each study that has new events."""
         self.folder, self.files = folder, files
         self._engine, self._update_view = engine, update_view
+        self._notices = outages.Notices(say)
+        self.read_only = False
         self._turn = threading.RLock()
         self.states: dict[str, State] = {}
         """Kept between write transactions, and touched only inside one."""
@@ -150,9 +154,10 @@ class Ledger:
     def writing(self) -> Iterator[Writing]:
         """Every write starts by updating one row, so writers take turns. The ledger's entries and
         their MLflow rows are then committed together."""
+        self.require_writable()
         with self._turn, self._engine.connect() as connection:
             try:
-                connection.execute(schema.head.update().values(writing=1))
+                self._take_write_lock(connection)
                 tx = Writing(self, connection)
                 yield tx
                 for study, events in tx.appended.items():
@@ -166,3 +171,25 @@ class Ledger:
                 with contextlib.suppress(Exception):
                     connection.connection.rollback()
                 raise
+
+    def require_writable(self) -> None:
+        if self.read_only:
+            raise Refused(
+                f"The workspace {self.folder} is read-only.\n"
+                "Copy it to a folder that you can write to, and name that with `--workspace`."
+            )
+
+    def _take_write_lock(self, connection: sa.Connection) -> None:
+        """SQLite gives up on a lock that another process holds, where PostgreSQL waits."""
+        started = time.monotonic()
+        while True:
+            try:
+                connection.execute(schema.head.update().values(writing=1))
+            except Unreachable as error:
+                waited = time.monotonic() - started
+                if self._engine.name != "sqlite" or waited > outages.wait_seconds():
+                    raise
+                connection.rollback()
+                self._notices.failed("write", error)
+            else:
+                return self._notices.answered("write")

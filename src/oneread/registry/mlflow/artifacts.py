@@ -6,19 +6,25 @@ It offers no multipart or presigned uploads, so every write passes through `_all
 import contextlib
 import os
 import posixpath
-from collections.abc import Iterator
+from collections.abc import AsyncIterable, Iterable, Iterator
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
+from anyio import from_thread, to_thread
 from mlflow.entities import FileInfo
-from mlflow.store.artifact.artifact_repo import ArtifactRepository
+from mlflow.exceptions import MlflowException
+from mlflow.protos.databricks_pb2 import TEMPORARILY_UNAVAILABLE
+from mlflow.store.artifact.artifact_repo import ArtifactRepository, StreamUploadMixin
 from mlflow.store.artifact.local_artifact_repo import LocalArtifactRepository
 
+from oneread.errors import Unreachable
+from oneread.platform.disk import CHUNK
 from oneread.registry.mlflow import guards, locate
 from oneread.registry.mlflow.bucket import BucketFiles
 
 
-class GuardedArtifacts(ArtifactRepository):
+class GuardedArtifacts(ArtifactRepository, StreamUploadMixin):
     def __init__(self, artifact_uri: str, tracking_uri: str | None, registry_uri: str | None):
         super().__init__(artifact_uri, tracking_uri, registry_uri)
         self._storage, self._location = locate.by_artifacts(artifact_uri)
@@ -57,6 +63,37 @@ class GuardedArtifacts(ArtifactRepository):
     def log_artifact(self, local_file: str, artifact_path: str | None = None) -> None:
         with self._allowed(self._path(artifact_path, Path(local_file).name)):
             self._inner.log_artifact(local_file, self._path(artifact_path) or None)
+
+    def log_artifact_from_stream(
+        self, stream: BinaryIO, artifact_file_name: str, artifact_path: str | None = None
+    ) -> None:
+        self._put(iter(partial(stream.read, CHUNK), b""), artifact_file_name, artifact_path)
+
+    async def log_artifact_from_async_stream(
+        self,
+        chunks: AsyncIterable[bytes],
+        artifact_file_name: str,
+        artifact_path: str | None = None,
+    ) -> None:
+        """A server stores an upload as it arrives, so that its client never waits in silence."""
+        body = aiter(chunks)
+
+        async def more() -> bytes | None:
+            return await anext(body, None)
+
+        def pulled() -> Iterator[bytes]:
+            while (chunk := from_thread.run(more)) is not None:
+                yield chunk
+
+        await to_thread.run_sync(self._put, pulled(), artifact_file_name, artifact_path)
+
+    def _put(self, chunks: Iterable[bytes], name: str, artifact_path: str | None) -> None:
+        path = self._path(artifact_path, posixpath.basename(name))
+        try:
+            with self._allowed(path):
+                self._storage.files.put(*posixpath.split(path), chunks)
+        except Unreachable as error:  # as a 503, which MLflow's clients retry
+            raise MlflowException(str(error), TEMPORARILY_UNAVAILABLE) from None
 
     def log_artifacts(self, local_dir: str, artifact_path: str | None = None) -> None:
         for parent, _, files in os.walk(local_dir, followlinks=True):

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from oneread.errors import InputError
+from oneread.platform import outages
 from oneread.registry.mlflow.storage import Storage
 
 WRITERS = "writer"
@@ -73,6 +74,21 @@ def _let_writers_remove_labels() -> None:
 
 def rights(name: str, password: str) -> set[str]:
     """Empty if the login is wrong."""
+    from mlflow.exceptions import MlflowException
+
+    try:
+        return _rights(name, password)
+    except MlflowException as error:
+        if error.error_code != "TEMPORARILY_UNAVAILABLE":
+            raise
+        # Without the detail, since nobody is logged in yet.
+        raise outages.unreachable(
+            "The workspace's database is not answering: no login can be checked",
+            "Check the server's log",
+        ) from None
+
+
+def _rights(name: str, password: str) -> set[str]:
     from mlflow.server import auth
 
     user = auth._authenticate_cached(name, password)

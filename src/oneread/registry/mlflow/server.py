@@ -50,7 +50,7 @@ def _configure(storage: Storage, hostnames: Sequence[str]) -> None:
         MLFLOW_ENABLE_WORKSPACES="false",
     )
     os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "ERROR")
-    if hostnames:
+    if hostnames := [name for given in hostnames for name in given.replace(",", " ").split()]:
         hosts = [*hostnames, "localhost", "127.0.0.1"]
         os.environ["MLFLOW_SERVER_ALLOWED_HOSTS"] = ",".join(f"{h},{h}:*" for h in hosts)
         origins = (

@@ -1,13 +1,11 @@
 """A model version's folder: an accepted cell's files, the code, and MLflow's pyfunc flavour."""
 
-import json
-
 from oneread.platform import digests
 from oneread.protocol.declaration import Declaration
 from oneread.protocol.events import Accepted, Version
 from oneread.protocol.state import State
 from oneread.registry.ledger.transaction import Reading
-from oneread.registry.mlflow import runs
+from oneread.registry.mlflow import flavour, runs
 
 
 def code_location(experiment: int, declaration: Declaration) -> str:
@@ -26,17 +24,16 @@ def build(tx: Reading, state: State, model: str, results: list[Accepted]) -> lis
     for number, result in enumerate(results, taken + 1):
         location = f"{state.experiment}/oneread/models/{result.run_id}-{number}"
         source = runs.location(state.experiment, result.run_id)
-        texts = {
-            "MLmodel": json.dumps(_flavour(result), indent=2),
-            "requirements.txt": tx.blob(result.environment),
-        }
+        signed = f"model/{flavour.SIGNATURE}"
+        signature = files.read(source, signed) if signed in result.files else None
+        for_mlflow = flavour.files(result.run_id, tx.blob(result.environment), signature)
         files.remove(location)
         files.copy(f"{source}/model", f"{location}/model")
         files.copy(code_location(state.experiment, declaration), f"{location}/code")
-        files.write(location, {name: text.encode() for name, text in texts.items()})
+        files.write(location, for_mlflow)
         files.write(location, {"config.json": files.read(source, "config.json")})
         listing = {"config.json": result.files["config.json"]}
-        listing |= {name: digests.of_bytes(text) for name, text in texts.items()}
+        listing |= {name: digests.of_bytes(data) for name, data in for_mlflow.items()}
         listing |= {f"code/{name}": digest for name, digest in declaration.code.items()}
         listing |= {name: d for name, d in result.files.items() if name.startswith("model/")}
         built.append(
@@ -51,11 +48,6 @@ def build(tx: Reading, state: State, model: str, results: list[Accepted]) -> lis
             )
         )
     return built
-
-
-def _flavour(result: Accepted) -> dict[str, object]:
-    pyfunc = {"loader_module": "oneread.registry.pyfunc"}
-    return {"flavors": {"python_function": pyfunc}, "run_id": result.run_id}
 
 
 def stored(tx: Reading, state: State, version: Version) -> dict[str, digests.Listing]:
