@@ -53,7 +53,8 @@ class FileSet:
                 raise InputError(f"Cannot read {path}: {error.strerror}. Restore it.") from None
             files[name], sizes[name] = str(digest), stat.st_size
         if memo and learnt:
-            write_atomically(memo, json.dumps(known | learnt))
+            with contextlib.suppress(OSError):  # such as a read-only disk; it only saves time
+                write_atomically(memo, json.dumps(known | learnt))
         return Inventory(files=files, sizes=sizes)
 
 

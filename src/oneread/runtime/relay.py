@@ -204,7 +204,6 @@ class _Handler(BaseHTTPRequestHandler):
                 if self.server.run is not run:  # the attempt has ended
                     raise
                 time.sleep(1)
-                body.seek(0)
             else:
                 return self._send(*reply)
 

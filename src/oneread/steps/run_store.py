@@ -4,6 +4,7 @@ import contextlib
 import subprocess
 import sys
 import threading
+import time
 import weakref
 from collections.abc import Mapping, Sequence
 from functools import cache
@@ -11,6 +12,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from oneread.errors import OnereadError, Unreachable
+from oneread.platform import outages
 from oneread.platform.disk import CHUNK, chunks_of, explained, inside
 from oneread.protocol.outcome import Point, Slot
 from oneread.registry.api.leases import Lease
@@ -23,6 +25,8 @@ from oneread.steps.session import Place, connect
 class WorkspaceStore:
     def __init__(self, place: Place, lease: Lease, registry: Registry) -> None:
         self._place, self._lease, self._registry = place, lease, registry
+        self._in_doubt = False
+        """Whether the last request that was passed on failed for a reason of the workspace's."""
         self._starting = threading.Lock()
         self._address = place if isinstance(place, str) else None
 
@@ -42,14 +46,21 @@ class WorkspaceStore:
         download(self._registry, location, names, folder)
 
     def forward(self, method: str, path: str, headers: Mapping[str, str], body: IO[bytes]) -> Reply:
-        reply = self._request(method, path, headers, body)
-        if reply[0] >= 500:
-            # MLflow reports a lost database or bucket, and SQLite's lock, as errors like any other.
-            self._registry.leases.renew(self._lease)
-            self._registry.ledger.ready()
-            body.seek(0)  # it may have come back just now
-            reply = self._request(method, path, headers, body)
-        return reply
+        """MLflow reports a lost database or bucket, and SQLite's lock, as errors like any other."""
+        started, resent = time.monotonic(), False
+        while True:
+            if self._in_doubt:
+                self._registry.leases.renew(self._lease)
+                self._registry.ledger.ready()
+            body.seek(0)
+            status, *_ = reply = self._request(method, path, headers, body)
+            self._in_doubt = status >= 500
+            # A bucket that has just come back can be read some time before it can be written.
+            recovering = status == 503 and time.monotonic() - started < outages.wait_seconds()
+            if status < 500 or (resent and not recovering):
+                return reply
+            time.sleep(1 if resent else 0)
+            resent = True
 
     def _request(
         self, method: str, path: str, headers: Mapping[str, str], body: IO[bytes]

@@ -237,7 +237,7 @@ def _delete(tx: Writing, table: sa.TableClause, run_id: str, *also: sa.ColumnEle
 
 
 def _put(tx: Writing, table: sa.TableClause, run_id: str, values: Mapping[str, str]) -> None:
-    if values:
+    if values := {key.replace("\0", ""): value for key, value in values.items()}:
         _delete(tx, table, run_id, table.c.key.in_(values))
         rows = [{"run_uuid": run_id, "key": key, "value": value} for key, value in values.items()]
         tx.connection.execute(table.insert(), rows)
