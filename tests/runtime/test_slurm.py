@@ -19,11 +19,12 @@ SCRIPT = """
 import json, os, sys, time
 from pathlib import Path
 
-command, candidate, seed, folder, scratch, metrics = sys.argv[1:]
+command, candidate, seed, folder, scratch, metrics, data = sys.argv[1:]
 notes, checkpoint = Path(os.environ["SCRIPTED_FOLDER"]), Path(scratch, "checkpoint")
 if command == "train":
     seen = {name: os.environ.get(name) for name in
-        ("SLURM_JOB_ID", "SLURM_CPUS_PER_TASK", "OMP_NUM_THREADS", "CUDA_VISIBLE_DEVICES")}
+        ("SLURM_JOB_ID", "SLURM_JOB_GPUS", "SLURM_CPUS_PER_TASK",
+         "OMP_NUM_THREADS", "CUDA_VISIBLE_DEVICES")}
     seen |= {"cell": f"{candidate} {seed}", "resumed": checkpoint.exists()}
     checkpoint.touch()
     with (notes / "calls").open("a") as calls:
@@ -35,8 +36,8 @@ Path(metrics).write_text(json.dumps({"loss": float(Path(folder, "weights.txt").r
 """
 SETTINGS = {
     "task": {
-        "train": "python task.py train {candidate} {seed} {out} {scratch} {metrics}",
-        "evaluate": "python task.py evaluate {candidate} {seed} {model} {scratch} {metrics}",
+        "train": "python task.py train {candidate} {seed} {out} {scratch} {metrics} {root}",
+        "evaluate": "python task.py evaluate {candidate} {seed} {model} {scratch} {metrics} {root}",
     },
     "score": {"weights": {"loss": 1}},
     "resources": {"cpus": 4, "gpus": 1},
@@ -55,6 +56,7 @@ def test_a_search_of_commands_gets_its_resources_and_outlives_a_cancelled_job(se
     for each in (local, lab):
         (each.folder / "task.py").write_text(SCRIPT)
     local.study.search(workers=1, device="cpu")
+    expected = local.study.ranking()
     (lab.folder / "wait").touch()
     (recipe,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/slurm.md").read_text(), re.DOTALL)
     os.environ.update(
@@ -85,11 +87,12 @@ def test_a_search_of_commands_gets_its_resources_and_outlives_a_cancelled_job(se
     assert {(call["SLURM_CPUS_PER_TASK"], call["OMP_NUM_THREADS"]) for call in calls} == {
         ("4", "4")
     }
+    assert all(call["CUDA_VISIBLE_DEVICES"] == call["SLURM_JOB_GPUS"] for call in calls)
     assert len(calls) == 6 + 1
     assert [(call["cell"], call["SLURM_JOB_ID"]) for call in calls if call["resumed"]] == [
         (cancelled["cell"], other["SLURM_JOB_ID"])
     ]
-    assert lab.study.ranking().equals(local.study.ranking())
+    assert lab.study.ranking().equals(expected)
     assert {result.device for result in lab.state.accepted()} == {"cuda:0"}
     lab.study.lock()
     assert lab.study.evaluate(device="cpu").target == {"loss": 1.0}

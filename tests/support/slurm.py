@@ -10,7 +10,7 @@ import psutil
 
 from tests.support.lab import until
 
-# The node claims more than this machine has, and two files stand in for GPUs.
+# The node claims more than this machine has, and two harmless devices stand in for GPUs.
 CONFIG = """
 ClusterName=test
 SlurmctldHost={host}(127.0.0.1)
@@ -47,8 +47,8 @@ def one_node(folder):
     for name in ("state", "spool"):
         (folder / name).mkdir(parents=True)
     (folder / "slurm.conf").write_text(CONFIG.format(host=host, folder=folder))
-    for number in range(2):
-        (folder / f"gpu{number}").touch()
+    for number, device in enumerate(["/dev/null", "/dev/zero"]):
+        (folder / f"gpu{number}").symlink_to(device)
     (folder / "gres.conf").write_text(f"Name=gpu File={folder}/gpu[0-1]\n")
     (folder / "munge.key").write_bytes(secrets.token_bytes(128))
     (folder / "munge.key").chmod(0o600)
