@@ -68,10 +68,11 @@ $(BIN)/python:
 	$(INSTALL) '.[$(EXTRAS)]'
 	touch $@ .venv/.forecast
 
+# Each `>=1.2` becomes `~=1.2.0`: the last patch of the oldest series.
 $(FLOORS)/.installed: pyproject.toml | $(BIN)/python
 	$(PYTHON) -m venv $(FLOORS)
-	sed -nE '/^dependencies/,/^server/p' pyproject.toml | grep -oE '"[][a-z-]+>=[0-9.]+[",]' \
-		| sed -E 's/"([a-z-]+).*>=([0-9.]+)./\1~=\2.0/' > $(FLOORS)/floors.txt
+	sed -nE '/^dependencies/,/^server/p' pyproject.toml | grep -oE '"[][a-z0-9-]+>=[0-9.]+[",]' \
+		| sed -E 's/"([a-z0-9-]+).*>=([0-9.]+)./\1~=\2.0/; s/=[0-9]+\.0$$/&.0/' > $(FLOORS)/floors.txt
 	$(FLOORS)/bin/python -m pip install --quiet --constraint $(FLOORS)/floors.txt \
 		--editable '.[forecast,server]' hypothesis openpyxl pytest
 	touch $@
