@@ -1,6 +1,7 @@
 import os
 import runpy
 import shutil
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -109,3 +110,10 @@ def backend(request, tmp_path, empty_workspace):
         storage = Storage(running.folder, own["ONEREAD_DATABASE"], own["ONEREAD_ARTIFACTS"])
     yield Backend(request.param, workspace, storage, tmp_path)
     storage.close()
+
+
+@pytest.fixture
+def public_folder():
+    folder = Path(tempfile.mkdtemp())
+    yield folder
+    shutil.rmtree(folder)

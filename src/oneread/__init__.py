@@ -14,6 +14,7 @@ from oneread.errors import (
 from oneread.task import Audit, Dataset, Evaluation, InvalidRun, Planning, Prediction, Trial
 
 if TYPE_CHECKING:
+    from oneread.outsiders import answer, reproduce
     from oneread.steps.replaying import replay
     from oneread.study import Study
 
@@ -32,7 +33,9 @@ __all__ = [
     "Trial",
     "Unreachable",
     "VerificationError",
+    "answer",
     "replay",
+    "reproduce",
 ]
 
 # MLflow calls home unless it is told not to before it is imported.
@@ -50,4 +53,8 @@ def __getattr__(name: str) -> Any:
         from oneread.steps.replaying import replay
 
         return replay
+    if name in ("answer", "reproduce"):
+        from oneread import outsiders
+
+        return getattr(outsiders, name)
     raise AttributeError(f"module 'oneread' has no attribute {name!r}")

@@ -138,14 +138,32 @@ class Study:
         skip: Sequence[str] = (),
         device: str | None = None,
         accept: int | None = None,
+        request: Where | None = None,
+        answer: Where | None = None,
+        metrics: Sequence[str] = (),
     ) -> Status:
         """Read the target with the Locked model, once. Asked again, return what was recorded.
-        `accept` is the entry that a refusal named, after others changed the study on a server."""
-        request = Request(
+        `accept` is the entry that a refusal named, after others changed the study on a server.
+
+        If a custodian keeps the target, `request` is the file to write for them, for all of
+        `evaluate`'s metrics or just `metrics`, and `answer` is the file that they send back.
+        """
+        if (request and answer) or (metrics and not request):
+            raise InputError(
+                "Give `--request`, with any `--metric`; and later `--answer` by itself."
+            )
+        asked = Request(
             comparison=comparison, skip=listed(skip), declaration=declare, accept=accept
         )
         with self.session() as session:
-            evaluating.evaluate(session, request, device)
+            if request or answer:
+                from oneread.steps.custody import requesting
+            if request:
+                requesting.write_request(session, asked, Path(request), listed(metrics))
+            elif answer:
+                requesting.record_answer(session, Path(answer))
+            else:
+                evaluating.evaluate(session, asked, device)
             with contextlib.suppress(Refused):  # an opener need not be an editor
                 self._retain(session)
             return reading.view(session).status
@@ -194,12 +212,15 @@ class Study:
         prior_reads: Sequence[str] = (),
         openers: Sequence[str] = (),
         move: bool = False,
+        card: Where | None = None,
     ) -> sealing.Sealing:
         """Seal a target ahead of time, for `target: sealed:NAME`, with this study's parser.
-        `move` deletes the plain files once the sealed ones have been read back."""
+        `move` deletes the plain files once the sealed ones have been read back. `card` is where
+        to write the card with which authors elsewhere name the target."""
         with self.session() as session:
+            looks, written = listed(prior_reads), Path(card) if card else None
             return sealing.seal_named(
-                session, name, listed(files), listed(prior_reads), listed(openers), move
+                session, name, listed(files), looks, listed(openers), move, written
             )
 
     def unseal(
@@ -210,10 +231,10 @@ class Study:
         with self.session() as session:
             return unsealing.unseal(session, name, Path(out) if out else None, reason)
 
-    def verify(self) -> verifying.Verified:
+    def verify(self, custodians: Sequence[Where] = ()) -> verifying.Verified:
         """Check the chain, every digest and MLflow's view; raise VerificationError on a fault."""
         with self.session() as session:
-            return verifying.verify(session)
+            return verifying.verify(session, [Path(card) for card in listed(custodians)])
 
     # Context for the winner
 
@@ -289,8 +310,11 @@ class Study:
         attest: Sequence[str] = (),
         key: Where | None = None,
         redact: Sequence[str] = (),
+        install: bool = False,
+        without: Sequence[str] = (),
     ) -> "Manifest":
-        """Write a folder that a reviewer can verify, if the contract's gates allow."""
+        """Write a folder that a reviewer can verify, if the contract's gates allow. `install`
+        tries it in a new environment, with the locked packages but for those in `without`."""
         from oneread.steps import releasing
 
         with self.session() as session:
@@ -301,6 +325,8 @@ class Study:
                 listed(attest),
                 Path(key) if key else None,
                 listed(redact),
+                install,
+                listed(without),
             )
 
     # Reading the record

@@ -1,4 +1,4 @@
-"""The verbs that act on a workspace or a release, and need no study."""
+"""The verbs that act on a workspace, and need no study."""
 
 import contextlib
 from collections.abc import Callable, Sequence
@@ -11,7 +11,6 @@ from oneread.reporting.render.progress import Progress
 from oneread.reporting.table import Table
 from oneread.steps import reading, sealing, unsealing
 from oneread.steps.session import Place, Session, exists, locate
-from oneread.steps.verifying import Verified, verify_release
 
 
 def studies(workspace: str | None) -> Table:
@@ -25,11 +24,12 @@ def seal(
     prior_reads: Sequence[str],
     openers: Sequence[str],
     move: bool = False,
+    card: Path | None = None,
 ) -> tuple[Place, sealing.Sealing]:
     """Seal a target without parsing it."""
     place = locate(workspace, Path.cwd())
     with contextlib.closing(Session("", None, place, Progress())) as session:
-        return place, sealing.seal_named(session, name, files, prior_reads, openers, move)
+        return place, sealing.seal_named(session, name, files, prior_reads, openers, move, card)
 
 
 def unseal(
@@ -82,10 +82,3 @@ def ui_paths(session: Session) -> list[str]:
         state.require_declared()
     in_mlflow = [addresses.candidates(state.experiment)] if state.declared else []
     return [addresses.study(state.study), *in_mlflow]
-
-
-def verify_if_release(folder: Path, key: Path | None) -> Verified | None:
-    """None if the folder is not a release."""
-    from oneread.reporting.release import bundle
-
-    return verify_release(folder, key) if bundle.is_release(folder) else None

@@ -196,7 +196,7 @@ def test_a_prior_read_follows_the_study_to_its_mended_target(lab):
 def test_the_result_is_not_repeated_for_other_data(lab):
     lab, file = with_one_target_file(lab)
     result = lab.study.run(evaluate=True).target
-    with pytest.raises(Refused, match=r"(?s)now names other data.*another `name:`"):
+    with pytest.raises(Refused, match=r"(?s)now names other data.*add this one by name"):
         lab.edit(target="target/y.txt").study.evaluate()
     assert lab.edit(target=str(shutil.copy(file, lab.folder))).study.evaluate().target == result
     file.write_text("other rows")

@@ -6,31 +6,18 @@ import tarfile
 
 import pytest
 
-from oneread import InputError, Refused, TaskError, VerificationError
-from oneread.platform import digests, disk
+from oneread import InputError, Refused, TaskError
+from oneread.platform import digests
 from oneread.protocol import events
-from oneread.protocol.entry import Entry
 from oneread.protocol.openings import INDEX
-from oneread.protocol.state import State
-from oneread.reporting.release import extract
+from oneread.reporting.release import check_release
 from oneread.steps.verifying import verify_release
 from tests.compat.studies import read_golden
 from tests.reporting.test_release import DECLARED, append
 from tests.support.lab import ROOT, Lab
+from tests.support.releases import assert_both_refuse, forge, lines_of
 
 pytestmark = pytest.mark.slow
-
-
-def lines_of(folder):
-    return [json.loads(line) for line in (folder / extract.FILE).read_text().splitlines()]
-
-
-def forge(folder, lines):
-    """As someone who keeps the head hash, drops the signature and writes new checksums."""
-    (folder / extract.FILE).write_text("".join(json.dumps(line) + "\n" for line in lines))
-    for name in ("SHA256SUMS", "release.sig", "release.pub"):
-        (folder / name).unlink(missing_ok=True)
-    (folder / "SHA256SUMS").write_text(digests.sha256sum(disk.folder_digests(folder)))
 
 
 def withholding(lines, line):
@@ -56,8 +43,7 @@ def test_no_entry_of_a_study_or_its_target_can_be_withheld(lab, tmp_path):
     assert [line["kind"] for line in shown if line["study"] == other.name] == ["opened"]
     for line in shown:
         forge(folder, withholding(lines, line))
-        with pytest.raises(VerificationError):
-            verify_release(folder, None)
+        assert_both_refuse(folder)
 
     # Nor does it help to mend the list, or to pass the release off as one that has none.
     first = next(line for line in shown if line["kind"] == "looked")
@@ -65,8 +51,7 @@ def test_no_entry_of_a_study_or_its_target_can_be_withheld(lab, tmp_path):
     for change in (lambda file: file.write_text(f"{rest}\n"), lambda file: file.unlink()):
         change(folder / INDEX)
         forge(folder, withholding(lines, first))
-        with pytest.raises(VerificationError, match=r"entries\.json (changed|is missing)"):
-            verify_release(folder, None)
+        assert_both_refuse(folder, r"entries\.json (changed|is missing)")
     short = events.Released(anonymous=False, files={INDEX: digests.of_bytes("[]")}, verdicts=[])
     with lab.study.session() as session, pytest.raises(Refused, match="that the release lacks"):
         session.registry.ledger.release(lab.name, short)
@@ -81,14 +66,18 @@ def test_a_release_without_a_list_says_what_it_cannot_show(tmp_path):
 
 
 def test_a_release_without_a_list_cannot_withhold_an_earlier_opening():
+    def problems(old, new):
+        entries = [
+            check_release.Entry(e["seq"], e["study"], e["kind"], "", json.loads(text)["body"])
+            for e in read_golden("ledger")
+            if e["study"] in ("", "first")
+            for text in [e["text"].replace(old, new)]
+        ]
+        check_release.check_nothing_withheld(entries, None, found := check_release.Findings())
+        return found.problems
 
-    entries = [Entry.model_validate(stored) for stored in read_golden("ledger")]
-    state = State("first", [entry for entry in entries if entry.study == "first"])
-    assert extract.completeness(entries, state, None) == extract.Completeness([], [])
-    renumbered = [
-        e.replace(text=e.text.replace('"number":1,"comp', '"number":2,"comp')) for e in entries
-    ]
-    (problem,) = extract.completeness(renumbered, state, None).problems
+    assert problems("", "") == []
+    (problem,) = problems('"number":1,"comp', '"number":2,"comp')
     assert "withholds an opening that came before opening 2" in problem
 
 
@@ -142,5 +131,4 @@ def test_a_config_value_is_warned_of_and_redacted_from_every_file(lab, tmp_path)
         (withholding(lines, next(x for x in lines if x.get("kind") == "comparison")), "withholds"),
     ]:
         forge(copy := shutil.copytree(folder, tmp_path / problem), forged)
-        with pytest.raises(VerificationError, match=problem):
-            verify_release(copy, None)
+        assert_both_refuse(copy, problem)

@@ -7,12 +7,14 @@ import pytest
 
 from oneread import InputError, Refused, VerificationError
 from oneread.platform import digests, disk
+from oneread.reporting.release import check_release
 from oneread.reporting.release import gates as release_gates
 from oneread.reporting.release.redaction import Redaction
 from oneread.reporting.views import identities
 from oneread.steps import releasing
 from oneread.steps.verifying import verify_release
 from tests.support.lab import cli
+from tests.support.releases import assert_both_refuse
 
 DECLARED = {
     "identity": dict.fromkeys(identities.DECLARED, "n/a") | {"epoch": "metric:loss"},
@@ -99,11 +101,11 @@ def test_an_anonymous_release_verifies_alone_and_any_changed_byte_fails(finished
         file.write_bytes(content[:5] + bytes([content[5] ^ 1]) + content[6:])
         with pytest.raises(VerificationError):
             verify_release(folder, None)
+        assert check_release.examine(folder).problems or file.name == "release.sig"
         file.write_bytes(content)
 
     (added := folder / "code/added.py").touch()
-    with pytest.raises(VerificationError, match=r"added\.py was added"):
-        verify_release(folder, None)
+    assert_both_refuse(folder, r"added\.py was added")
     for file in (added, *folder.rglob(".DS_Store")):
         file.unlink()
 
@@ -113,6 +115,7 @@ def test_an_anonymous_release_verifies_alone_and_any_changed_byte_fails(finished
         (folder / name).unlink()
     (folder / "SHA256SUMS").write_text(digests.sha256sum(disk.folder_digests(folder)))
     assert "target is 1.0, and its results give 2.0" in cli(folder, "verify", code=4).stderr
+    assert check_release.examine(folder).problems == ["tables/target.csv changed"]
 
 
 def test_a_signature_is_checked_against_the_reviewers_copy_of_the_key(finished, tmp_path):
@@ -134,7 +137,7 @@ def drop_last_line(file):
 FAULTS = [
     (
         "objective",
-        lambda c: swap(c.folder / "manifests/identities.csv", "n/a,n/a,n/a", "n/a,n/a,--"),
+        lambda c: swap(c.folder / "manifests/identities.csv", "n/a,n/a,n/a", "--,--,--"),
     ),
     ("objective", lambda c: append(c.folder / "configs/locked.json", " ")),
     (
@@ -236,5 +239,4 @@ def test_locked_code_that_names_a_private_place_is_released_only_as_redacted(lab
     assert "not the code that ran: task.py" in (folder / "README.md").read_text()
     assert "Not checked: code/task.py: edited or added" in cli(folder, "verify").stdout
     append(folder / "code/helper.py", "X = 2\n")
-    with pytest.raises(VerificationError, match="the locked code changed"):
-        verify_release(folder, None)
+    assert_both_refuse(folder, "the locked code changed")

@@ -2,11 +2,9 @@
 
 import json
 import os
-import shlex
 import shutil
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 import pytest
@@ -14,10 +12,10 @@ import pytest
 from oneread import Refused
 from oneread.platform.disk import write_files
 from oneread.runtime.isolation import Hidden
-from tests.support.lab import ROOT, Lab, is_gone, need
+from tests.support.lab import Lab, is_gone, need
+from tests.support.users import as_ordinary_user
 
 pytestmark = pytest.mark.slow
-NOBODY = 65534
 
 PATHS = {"target": "target/x.txt", "key": ".oneread/vault/key.txt", "source": "source/a.txt"}
 
@@ -79,35 +77,6 @@ status = study.run(evaluate=True)
 print(json.dumps([status.isolation, status.target, study.runs().to_dict("records")[0]]))
 """
 )
-
-
-def as_ordinary_user(folder):
-    """What goes before a command line. Root's own folders, where the interpreter may be, are made
-    passable in a mount namespace that only this command sees."""
-    if os.geteuid() != 0:
-        return []
-    need(not subprocess.run(["unshare", "--mount", "true"]).returncode, "a mount namespace")
-    subprocess.run(["chown", "-R", f"{NOBODY}:{NOBODY}", folder], check=True)
-    needed = {Path(p).resolve() for p in (sys.base_prefix, sys.prefix, ROOT)}
-    closed = {p: [f for f in p.parents if not f.stat().st_mode & 0o001] for p in needed}
-    closed = {path: folders[-1] for path, folders in closed.items() if folders}
-    steps = []
-    for number, path in enumerate(closed):
-        (aside := folder / f"aside{number}").mkdir()
-        steps.insert(0, ["mount", "--rbind", path, aside])
-        steps += [["mkdir", "-p", path], ["mount", "--rbind", aside, path]]
-    covers = [["mount", "-t", "tmpfs", "-o", "mode=755", "tmpfs", f] for f in set(closed.values())]
-    steps[len(closed) : len(closed)] = covers
-    script = " && ".join([*(shlex.join(map(str, step)) for step in steps), 'exec "$@"'])
-    user = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
-    return ["unshare", "--mount", "sh", "-c", script, "sh", *user]
-
-
-@pytest.fixture
-def public_folder():
-    folder = Path(tempfile.mkdtemp())
-    yield folder
-    shutil.rmtree(folder)
 
 
 @pytest.mark.parametrize("method", ["namespace", "landlock"])

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from oneread.reporting.identities import DECLARED
 
 from oneread import training
+from oneread.reporting.views.identities import DECLARED
 from oneread.task import Dataset, InputError, Refused
 from tests.training import logs
 

@@ -13,7 +13,7 @@ from typing import Annotated
 
 import typer
 
-from oneread.cli import cells, reading, results, running, serving, starting
+from oneread.cli import cells, outsiders, reading, results, running, serving, starting
 from oneread.errors import OnereadError, Refused
 
 app = typer.Typer(
@@ -42,13 +42,16 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "amend": running.amend,
     "seal": running.seal,
     "unseal": running.unseal,
-    "verify": running.verify,
+    "verify": outsiders.verify,
     "compare": results.compare,
     "predict": results.predict,
     "plan": results.plan,
     "table": results.table,
     "report": results.report,
     "release": results.release,
+    "checker": outsiders.checker,
+    "reproduce": outsiders.reproduce,
+    "answer": outsiders.answer,
     "ui": serving.ui,
     "serve": serving.serve,
     "user": serving.user,

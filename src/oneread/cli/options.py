@@ -20,6 +20,9 @@ Workers = Annotated[int | None, Option(help="Worker processes. Default: one for 
 Device = Annotated[str | None, Option(help="auto, cpu, cuda, mps, or a list like cuda:0,cuda:2.")]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Train on this Dask scheduler.")]
 Round = Annotated[int | None, Option("--round", help="Round 1 is discovery.")]
+Without = Annotated[
+    list[str] | None, Option(metavar="NAME", help="A locked package that is not to be installed.")
+]
 
 
 def open_study(path: str, workspace: str | None) -> "Study":

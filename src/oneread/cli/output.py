@@ -6,7 +6,7 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 from oneread.reporting.table import Table, json_ready, printable
-from oneread.reporting.views.next_step import NEEDS, PURPOSES, WAIT
+from oneread.reporting.views.next_step import NEEDS, WAIT, purpose
 
 if TYPE_CHECKING:
     from oneread.reporting.views.status import Status
@@ -48,7 +48,7 @@ def command(name: str, study: str, workspace: str | None, *more: str) -> str:
 
 def next_step(name: str, study: str, workspace: str | None, *more: str) -> None:
     more = more or NEEDS.get(name, ())
-    note(f"Next: `{command(name, study, workspace, *more)}` to {PURPOSES[name]}.")
+    note(f"Next: `{command(name, study, workspace, *more)}` to {purpose(name, more)}.")
 
 
 def show_view(view: "StudyView", study: str, workspace: str | None, then: str) -> None:
@@ -57,7 +57,8 @@ def show_view(view: "StudyView", study: str, workspace: str | None, then: str) -
     show(text.status(view))
     if view.activity:
         return note(f"Next: {WAIT}")
-    return next_step(then, study, workspace)
+    arguments = view.status.next_arguments if then == view.status.next else []
+    return next_step(then, study, workspace, *arguments)
 
 
 def show_status(

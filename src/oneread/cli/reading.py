@@ -33,7 +33,7 @@ def rank(
             output.show(text.ranking(view, number))
             for caveat in view.status.caveats:
                 output.show(f"Note: {caveat}")
-            output.next_step(view.status.next, study, workspace)
+            output.next_step(view.status.next, study, workspace, *view.status.next_arguments)
 
 
 def runs(

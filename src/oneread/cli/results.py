@@ -13,6 +13,7 @@ from oneread.cli.options import (
     Json,
     Scheduler,
     StudyPath,
+    Without,
     Workers,
     Workspace,
     open_study,
@@ -47,7 +48,7 @@ def compare(
     if view.status.target is not None and name not in view.comparisons_on_target():
         output.next_step("evaluate", study, workspace, "--comparison", name, "--declare", "TEXT")
     else:
-        output.next_step(view.status.next, study, workspace)
+        output.next_step(view.status.next, study, workspace, *view.status.next_arguments)
 
 
 def predict(
@@ -225,6 +226,10 @@ def release(
         list[str] | None,
         Option(metavar="FILE|KEY", help="Release your edited code file, or hide a config value."),
     ] = None,
+    install: Annotated[
+        bool, Option("--install", help="Try the release in a new environment, built from its lock.")
+    ] = False,
+    without: Without = None,
     workspace: Workspace = None,
     as_json: Json = False,
 ) -> None:
@@ -235,7 +240,9 @@ def release(
 
     opened = open_study(study, workspace)
     out = out or (opened.path.parent if opened.path else Path()) / f"{opened.name}-release"
-    manifest = opened.release(out, anonymous, attest or (), key, redact or ())
+    manifest = opened.release(
+        out, anonymous, attest or (), key, redact or (), install, without or ()
+    )
     if as_json:
         return output.show_json(manifest.model_dump() | {"folder": out})
     output.show(f"Released to {out}\n{text.release(manifest)}")

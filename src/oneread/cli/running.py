@@ -7,7 +7,6 @@ from typer import Argument, Option
 
 from oneread.cli import output
 from oneread.cli.options import Device, Json, Scheduler, StudyPath, Workers, Workspace, open_study
-from oneread.errors import VerificationError
 from oneread.platform.words import count, marked
 
 
@@ -108,12 +107,25 @@ def evaluate(
         int | None,
         Option(metavar="ENTRY", help="Accept others' changes, up to the entry a refusal named."),
     ] = None,
+    request: Annotated[
+        Path | None, Option(metavar="FILE", help="Write a request for the target's custodian.")
+    ] = None,
+    metric: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Request only these. Default: all.")
+    ] = None,
+    answer: Annotated[
+        Path | None, Option(metavar="FILE", help="Record the custodian's signed answer.")
+    ] = None,
     workspace: Workspace = None,
     as_json: Json = False,
 ) -> None:
     """Read the target with the Locked model, once."""
     opened = open_study(study, workspace)
-    status = opened.evaluate(declare, comparison, skip or (), device, accept)
+    status = opened.evaluate(
+        declare, comparison, skip or (), device, accept, request, answer, metric or ()
+    )
+    if request and not as_json:
+        return output.next_step("evaluate", study, workspace, "--answer", "answer.json")
     if comparison and as_json:
         return output.show_json(
             status.model_dump() | {"comparison": opened.comparison(comparison).to_dict("records")}
@@ -139,12 +151,12 @@ def amend(
         return output.show_json(status.model_dump() | {"changes": changes})
     output.show("\n  ".join(["On the record:", *changes]) if changes else "Nothing has changed.")
     output.show(f"{count(status.runs, 'result')} kept.")
-    return output.next_step(status.next, study, workspace)
+    return output.next_step(status.next, study, workspace, *status.next_arguments)
 
 
 def seal(
     name: Annotated[str, Argument(help="For `target: sealed:NAME`.")],
-    files: Annotated[list[str], Argument(help="Files, folders or globs.")],
+    files: Annotated[list[str] | None, Argument(help="Files, folders or globs.")] = None,
     study: Annotated[str | None, Option(help="Check the structure with this study's task.")] = None,
     prior_reads: Annotated[
         list[str] | None, Option(metavar="TEXT", help="A look that was taken before oneread.")
@@ -153,18 +165,21 @@ def seal(
     move: Annotated[
         bool, Option("--move", help="Delete the plain files once the vault gives them back.")
     ] = False,
+    card: Annotated[
+        Path | None, Option(metavar="FILE", help="As a custodian, write the card for authors.")
+    ] = None,
     workspace: Workspace = None,
     as_json: Json = False,
 ) -> None:
     """Encrypt a target into the workspace ahead of time."""
     from oneread import workspaces
 
-    looks, openers = prior_reads or (), allow or ()
+    files, looks, openers = files or [], prior_reads or (), allow or ()
     if study:
         opened = open_study(study, workspace)
-        place, sealed = opened.workspace, opened.seal(name, files, looks, openers, move)
+        place, sealed = opened.workspace, opened.seal(name, files, looks, openers, move, card)
     else:
-        place, sealed = workspaces.seal(workspace, name, files, looks, openers, move)
+        place, sealed = workspaces.seal(workspace, name, files, looks, openers, move, card)
     if as_json:
         return output.show_json(sealed.model_dump())
     parsed = (
@@ -182,6 +197,11 @@ def seal(
     if move:
         output.show(f"Read back, and deleted {count(sealed.removed, 'plain file')}.")
         copy = "Back up the workspace: only `oneread unseal` gives the files back."
+    if card and sealed.card:
+        output.show(f"Wrote the card {card}. Your public key is {sealed.card.key}.")
+        return output.note(
+            f"Next: give the card to authors, who set `target: custodian:{card.name}`. {copy}"
+        )
     return output.note(f"Next: set `target: sealed:{name}` in the study. {copy}")
 
 
@@ -209,35 +229,3 @@ def unseal(
         f"The target has {count(found.openings, 'opening')}, with this one."
     )
     return output.note("Next: any read of it needs `--declare TEXT`, and is post-selection.")
-
-
-def verify(
-    study: Annotated[
-        str, Argument(metavar="[STUDY]", help="A study, or a release's folder.")
-    ] = ".",
-    key: Annotated[Path | None, Option(help="For a release: its authors' public key.")] = None,
-    workspace: Workspace = None,
-    as_json: Json = False,
-) -> None:
-    """Check the ledger's chain, every digest, and MLflow's view; or check a release."""
-    from oneread import workspaces
-
-    try:
-        release = workspaces.verify_if_release(Path(study), key)
-        found = release or open_study(study, workspace).verify()
-    except VerificationError as error:
-        if as_json:
-            output.show_json({"verified": False, "message": str(error)})
-        raise
-    if as_json:
-        return output.show_json({"verified": True} | found.model_dump())
-    output.show("\n  ✓ ".join(["Verified:", *found.checked]))
-    for text in found.unchecked:
-        output.show(f"  Not checked: {text}")
-    if found.isolation:
-        from oneread.reporting.views.isolation import SENTENCES
-
-        output.show(f"  On the record: {SENTENCES[found.isolation]}")
-    if release:
-        return output.note(f"Next: read {Path(study) / 'report.html'}.")
-    return output.next_step("status", study, workspace)

@@ -139,7 +139,7 @@ class Resources(Value):
     gpus: Annotated[Whole, Field(ge=0)] | None = None
 
 
-def _seconds(value: Any) -> Any:
+def as_seconds(value: Any) -> Any:
     if not isinstance(value, str):
         return value
     part = r"(\d+(?:\.\d+)?)\s*(d|h|m|s)[a-z]*\s*"
@@ -210,7 +210,7 @@ class Settings(Search):
     licences: dict[Literal["code", "model", "source", "target"], str] = Field(default_factory=dict)
     python: str | None = None
     resources: Resources = Resources()
-    timeout: Annotated[float, BeforeValidator(_seconds), Field(gt=0)] | None = None
+    timeout: Annotated[float, BeforeValidator(as_seconds), Field(gt=0)] | None = None
     inputs: Texts = Field(default_factory=list)
 
     @field_validator("task", mode="before")

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from oneread.errors import InputError
-from oneread.platform import yaml_file
+from oneread.platform import fileset, yaml_file
 from oneread.platform.commands import Commands
 from oneread.platform.settings import (
     FIRST,
@@ -24,7 +24,7 @@ from oneread.platform.values import flatten
 from oneread.platform.words import nearest
 
 FILE_NAMES = ("study.yaml", "study.yml")
-SEALED = "sealed:"
+SEALED, CUSTODIAN = "sealed:", "custodian:"
 
 
 @dataclass(frozen=True)
@@ -56,9 +56,17 @@ class StudyFile:
 
     def sealed_as(self, target: str) -> str | None:
         """The NAME of a target that is given as `sealed:NAME`."""
+        return self._after(SEALED, target)
+
+    def card_of(self, target: str) -> Path | None:
+        """The FILE of a target that is given as `custodian:FILE`."""
+        written = self._after(CUSTODIAN, target)
+        return None if written is None else Path(fileset.expand(written, self.folder, "target"))
+
+    def _after(self, prefix: str, target: str) -> str | None:
         first, *others = self.settings.targets[target]
-        named = first.startswith(SEALED) and not others
-        return first.removeprefix(SEALED).strip() if named else None
+        named = first.startswith(prefix) and not others
+        return first.removeprefix(prefix).strip() if named else None
 
     def score(self, code: Code) -> Score:
         return self.settings.score or Score.model_validate(self._default("score", code))

@@ -9,6 +9,7 @@ from pydantic import Field
 from oneread.platform.digests import NOTHING, Listing
 from oneread.platform.values import Value, added
 from oneread.protocol.declaration import Cell, Comparison, Declaration, Files
+from oneread.protocol.exchange import Answer, Card, Question
 from oneread.protocol.outcome import Isolation
 from oneread.protocol.score import Round, Row
 
@@ -38,7 +39,7 @@ class Verdict(Value):
     tested: bool = added(True)
     """False where the gate had nothing to test, or only passes on a statement."""
     note: str = added("")
-    """Why it was not tested, where `detail` does not say."""
+    """What was not tested, or why, where `detail` does not say."""
 
 
 class Version(Value):
@@ -105,6 +106,8 @@ class Sealed(Event):
     recipient: str
     root: str = ""
     openers: list[str] = Field(default_factory=list)
+    custodian: Card | None = added(None)
+    """Who keeps the target, if it is not in this workspace's vault."""
 
 
 class Identified(Event):
@@ -250,11 +253,25 @@ class Concluded(Event):
     verdicts: list[Verdict]
 
 
+class Requested(Event):
+    """The Locked models were packed for a custodian."""
+
+    kind = "requested"
+    private = ("declaration",)
+    target: str
+    comparison: str | None
+    question: Question
+    source_test: dict[str, dict[str, float]]
+    """What the rehearsal gave, by model."""
+    declaration: str | None = None
+
+
 class Opened(Event):
-    """In an entry that belongs to no study, the target was unsealed, and no model is named."""
+    """In an entry that belongs to no study, the target was unsealed or, if there is a `question`,
+    read for a stranger's request."""
 
     kind = "opened"
-    private = ("declaration",)
+    private = ("declaration", "custodians_declaration")
     seal: int
     number: int
     """1 for the first that counts: of this target by any study, or of any target by this study."""
@@ -268,6 +285,19 @@ class Opened(Event):
     """The entries, made by others, that the opener was shown and accepted."""
     target: str = added("")
     """Its key among the study's targets."""
+    question: Question | None = added(None)
+    """In a custodian's ledger."""
+    answer: Answer | None = added(None)
+    """In an author's ledger, where the opening itself took place elsewhere."""
+    custodians_declaration: str | None = added(None)
+
+
+class Answered(Event):
+    """In a custodian's ledger: all that left of one opening."""
+
+    kind = "answered"
+    opening: int
+    answer: Answer
 
 
 class Resumed(Event):

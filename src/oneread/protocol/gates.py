@@ -188,7 +188,8 @@ def lines(verdicts: Sequence[Verdict]) -> str:
 def _line(verdict: Verdict) -> str:
     if verdict.passed and not verdict.tested:
         return f"  – {verdict.gate} (not tested): {verdict.note or verdict.detail}"
-    return f"  {'✓' if verdict.passed else '✗'} {verdict.gate}: {verdict.detail}"
+    note = f" ({verdict.note})" if verdict.note else ""
+    return f"  {'✓' if verdict.passed else '✗'} {verdict.gate}: {verdict.detail}{note}"
 
 
 def require_intact(version: Version, copies: dict[str, digests.Listing]) -> None:

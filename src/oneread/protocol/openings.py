@@ -8,6 +8,7 @@ from oneread.platform.words import some
 from oneread.protocol import acceptance, events
 from oneread.protocol.entry import Actor, Entry, in_order
 from oneread.protocol.events import Version
+from oneread.protocol.exchange import Answer
 from oneread.protocol.state import Opening, State
 
 INDEX = "manifests/entries.json"
@@ -55,6 +56,22 @@ class TargetHistory(Value):
         assert isinstance(self.sealed.event, events.Sealed)
         return self.sealed.event
 
+    @property
+    def answers(self) -> list[Answer]:
+        """Those that a custodian gave to this workspace."""
+        opened = (entry.event for entry in self.openings)
+        return [e.answer for e in opened if isinstance(e, events.Opened) and e.answer]
+
+    @property
+    def count(self) -> int:
+        """Of the openings. A custodian also knows of those that this ledger lacks."""
+        return max([len(self.openings), *(answer.opening for answer in self.answers)])
+
+    @property
+    def attempts(self) -> int:
+        further = sum(answer.attempts - 1 for answer in self.answers)
+        return self.count + len(self.resumptions) + further
+
     def looked(self, *how: str) -> list[events.Looked]:
         looks = (entry.event for entry in self.looks)
         return [look for look in looks if isinstance(look, events.Looked) and look.how in how]
@@ -78,7 +95,7 @@ def index_of(entries: list[Entry]) -> bytes:
 
 
 def is_unsealing(entry: Entry) -> bool:
-    return isinstance(entry.event, events.Opened) and not entry.study
+    return isinstance(entry.event, events.Opened) and not (entry.study or entry.event.question)
 
 
 def pending_opening(state: State, comparison: str | None, target: str = FIRST) -> Opening | None:
@@ -115,8 +132,8 @@ def require_lock(state: State) -> events.Locked:
 def admit(state: State, past: TargetHistory, request: Request, actor: Actor) -> list[Version]:
     """The models that may meet the target now."""
     lock = require_lock(state)
-    if request.declaration is not None and not request.declaration.strip():
-        raise InputError("`--declare` needs a text that says why the target is opened again.")
+    require_text(request.declaration)
+    require_in_vault(past.seal)
     require_opener(past, actor)
     pending = pending_opening(state, request.comparison, request.target)
     if pending is None:
@@ -134,6 +151,26 @@ def admit(state: State, past: TargetHistory, request: Request, actor: Actor) -> 
     return [state.version_read(key) for key in pending.event.versions if key not in pending.results]
 
 
+def admit_for_custodian(state: State, request: Request) -> list[Version]:
+    """The models that a request may take. Whether to open the target is for its custodian."""
+    require_text(request.declaration)
+    return _models(state, require_lock(state), request)
+
+
+def require_text(declaration: str | None) -> None:
+    if declaration is not None and not declaration.strip():
+        raise InputError("`--declare` needs a text that says why the target is opened again.")
+
+
+def require_in_vault(seal: events.Sealed) -> None:
+    if seal.custodian:
+        raise Refused(
+            f"The target is not here: only {seal.custodian.title} can open it.\nSend them what "
+            "`oneread evaluate --request request.zip` writes, and record their reply with "
+            "`oneread evaluate --answer answer.json`."
+        )
+
+
 def to_accept(state: State, request: Request, actor: Actor) -> list[Entry]:
     """In a folder, whoever can change the study can read the vault, so there is nothing to ask."""
     if not actor.remote:
@@ -142,8 +179,8 @@ def to_accept(state: State, request: Request, actor: Actor) -> list[Entry]:
 
 
 def is_post_selection(past: TargetHistory, opening: Opening) -> bool:
-    seen = past.before(opening) or past.looked(*READS)
-    return bool(seen or opening.declaration)
+    seen, answer = past.before(opening) or past.looked(*READS), opening.event.answer
+    return bool(seen or opening.declaration or (answer and not answer.is_first_read))
 
 
 def is_opener(past: TargetHistory, actor: Actor) -> bool:
@@ -177,7 +214,10 @@ def require_right_to_note(past: TargetHistory, look: events.Looked, actor: Actor
 def require_declaration(earlier: list[Entry], declaration: str | None) -> None:
     if earlier and not declaration:
         first = earlier[0]
+        assert isinstance(first.event, events.Opened)
         how = "with `oneread unseal`" if is_unsealing(first) else f"for the study `{first.study}`"
+        if first.event.question:
+            how = f"for a request from the study `{first.event.question.study}`"
         raise Refused(
             "This target, one that shares data with it, or one that this study had before, was "
             f"opened by {first.user} on {first.at[:10]} {how}.\nTo open it again, say why with "

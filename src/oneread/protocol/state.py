@@ -65,6 +65,8 @@ class State:
         self.openings: dict[int, Opening] = {}
         self.evaluations: dict[str, Evaluated] = {}
         """By `Version.key_on`."""
+        self.requests: dict[str, events.Requested] = {}
+        """Those for a custodian, by their digests."""
         self.named_at: dict[str, int] = {}
         """By target, the entry since which the study has had it without starting over."""
         self.published: dict[str, events.Published] = {}
@@ -83,6 +85,7 @@ class State:
         self.finalists: list[Version] | None = None
         self.other_seeds: list[Version] = []
         self.lock: events.Locked | None = None
+        self.lock_hash: str | None = None
         self.concluded: dict[str, events.Concluded] = {}
         self.compared_since: set[str] = set()
 
@@ -122,7 +125,7 @@ class State:
                 self.finalists, self.other_seeds = event.versions, event.other_seeds
                 self.versions |= {v.key: v for v in [*event.versions, *event.other_seeds]}
             case events.Locked():
-                self.lock = event
+                self.lock, self.lock_hash = event, entry.hash
             case events.Compared(comparison=comparison):
                 self.comparisons[comparison.name] = comparison
                 self.compared_since.add(comparison.name)
@@ -135,6 +138,8 @@ class State:
             case events.Concluded():
                 self.concluded[event.name] = event
                 self.versions |= {version.key: version for version in event.versions}
+            case events.Requested():
+                self.requests[event.question.request] = event
             case events.Opened():
                 self.openings[entry.seq] = Opening(
                     entry, event, [entry], event.attempt, event.declaration

@@ -227,6 +227,8 @@ class Evaluate:
     note_imports: Path | None = None
     """A file that gets the pins of the packages that Python imports."""
     target_name: str | None = None
+    shows_target_output: bool = False
+    """For a custodian, who holds the target anyway."""
 
     def run(self, task: TaskRunner) -> Outcome:
         stored = json.loads((self.model / "config.json").read_bytes())
@@ -270,6 +272,8 @@ class Evaluate:
 
     def _attempt(self, task: TaskRunner, scratch: Path, seed: int) -> Attempt:
         attempt = Attempt(scratch / "output", seed, on_target=self.target is not None)
+        if self.target and self.shows_target_output:
+            attempt.on_target, attempt.echo = False, True
         if self.target is None:  # a timeout must not waste the read
             attempt.timeout, attempt.echo = task.setup.timeout, task.setup.foreground
         if task.setup.code.is_commands:  # what a script logs counts as its metrics

@@ -46,11 +46,11 @@ class WorkFolder:
             self._place(self._at(name), self._home / source, given)
         placed = [self._at(name) for name in task.place]
         for name, files in usual:
-            _link(self._at(name), files, unless_below=placed)
+            link_files(self._at(name), files, unless_below=placed)
         if isinstance(given, Evaluation) and task.keep:  # where `train` left them
             found = (path for path in given.model.rglob("*") if path.is_file())
             model = FileSet(given.model, [str(path.relative_to(given.model)) for path in found])
-            _link(self.path, model, unless_below=placed)
+            link_files(self.path, model, unless_below=placed)
 
     def _at(self, name: str) -> Path:
         return Path(os.path.normpath(self.path / name))
@@ -61,7 +61,9 @@ class WorkFolder:
         else:
             path.unlink(missing_ok=True)
         if source == given.root:
-            _link(path, FileSet(source, [str(file.relative_to(source)) for file in given.files]))
+            link_files(
+                path, FileSet(source, [str(file.relative_to(source)) for file in given.files])
+            )
         else:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.symlink_to(source)
@@ -95,7 +97,7 @@ class WorkFolder:
         return sorted(path.name for path in present if not (self.path / path.name).exists())
 
 
-def _link(folder: Path, files: FileSet, unless_below: list[Path] | None = None) -> None:
+def link_files(folder: Path, files: FileSet, unless_below: list[Path] | None = None) -> None:
     _link_names(folder, files.root, files.names, unless_below or [], len(files.names) > _MOST_LINKS)
 
 

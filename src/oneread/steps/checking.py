@@ -42,7 +42,8 @@ def check(session: Session, target_units: bool) -> Checked:
         gate = drafting.gate_of(session, hooks, pool)
         audit = pool.run(Check())
         report = audit.report
-        if "resolution" in hooks and draft.targets[FIRST].inventory.files:
+        first = draft.targets[FIRST]
+        if "resolution" in hooks and first.inventory.files and not first.card:
             report += "\n\n" + _resolution(session, draft, pool)
     warnings = [
         *audit.warnings,
@@ -55,6 +56,12 @@ def check(session: Session, target_units: bool) -> Checked:
         warnings.append(
             f"No target is sealed as `{name}` yet: `oneread seal {name} FILES --study .`"
         )
+    warnings += [
+        f"The target is with {target.card.title}, so nothing here can check that the source does "
+        "not overlap it."
+        for target in draft.targets.values()
+        if target.card
+    ]
     if settings.seeds.max == settings.seeds.discovery:
         warnings.append("No round adds seeds, so the leader's stability will not be tested.")
     least, most = settings.cells(len(draft.settings))
@@ -66,7 +73,7 @@ def check(session: Session, target_units: bool) -> Checked:
         candidates=len(draft.settings),
         cells={"least": least, "most": most, "gate": gate.seeds * len(gate.arms) if gate else 0},
         source_files=len(draft.source.files),
-        target_files=sum(len(target.inventory.files) for target in draft.targets.values()),
+        target_files=sum(len(t.inventory.files) for t in draft.targets.values() if not t.card),
         edits=declaring.edits(session, draft) if session.state().committed else [],
         warnings=warnings,
         report=report.strip(),
@@ -93,6 +100,8 @@ def _odd_units(session: Session, draft: Draft, hooks: list[str]) -> list[str]:
 def _odd_units_of(session: Session, target: Target, setup: Setup) -> list[str]:
     registry = session.registry
     plain, seal = target.plain, target.seal
+    if target.card:
+        raise InputError(f"`--target-units` needs the target, which {target.card.title} keeps.")
     if plain:
         inventory = sealing.parsed(target.inventory, plain, setup)
         openers = session.file.settings.openers

@@ -115,7 +115,9 @@ def declare(
 def _seal(session: Session, draft: Draft, key: str, source: Inventory, hooks: list[str]) -> HeldOut:
     target = draft.targets[key]
     seal, plain, inventory = target.seal, target.plain, target.inventory
-    if plain:
+    if target.card:
+        seal = session.registry.requests.keep_card(target.card)
+    elif plain:
         if "fingerprints" in hooks:
             inventory = sealing.parsed(inventory, plain, draft.setup)
         refuse_overlap(source, inventory.marks)

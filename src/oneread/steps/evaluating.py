@@ -42,11 +42,9 @@ def evaluate(session: Session, request: Request, device: str | None) -> None:
             versions = registry.openings.permit(lease, asked)
             seal = registry.targets.history(declaration.targets[asked.target].seal).seal
             reads.append(evaluator.Read(asked, declaration.name_of(asked.target), seal, versions))
-        _require_declared_targets(session)
+        require_declared_targets(session)
         declaring.tell_of_unused_edits(session)
-        for (link, text), held in itertools.product(lost, declaration.targets.values()):
-            look = events.Looked(seal=held.seal, how="lost", text=text, opening=link.hash)
-            registry.targets.note(look)
+        note_lost_openings(session, lost)
         sealing.note_file_prior_reads(session)
         session.write_receipt()  # if this cannot be done, it must fail before the opening
         with Pool(drafting.declared_setup(session), machine.slots(session, 1, device)) as pool:
@@ -60,7 +58,12 @@ def evaluate(session: Session, request: Request, device: str | None) -> None:
 def _unanswered(session: Session, request: Request) -> list[Request]:
     state = session.state()
     each = [request.replace(target=target) for target in state.declaration.targets]
-    return [asked for asked in each if not is_answered(state, asked)]
+    unanswered, cards = (
+        [asked for asked in each if not is_answered(state, asked)],
+        targets.cards(session),
+    )
+    # If only a custodian's are left, the registry's refusal says how those are read.
+    return [asked for asked in unanswered if asked.target not in cards] or unanswered
 
 
 def _declared_where_needed(session: Session, requests: list[Request]) -> list[Request]:
@@ -101,7 +104,13 @@ def lost_openings(session: Session) -> list[tuple[Link, str]]:
     ]
 
 
-def _require_declared_targets(session: Session) -> None:
+def note_lost_openings(session: Session, lost: list[tuple[Link, str]]) -> None:
+    for (link, text), held in itertools.product(lost, session.state().declaration.targets.values()):
+        look = events.Looked(seal=held.seal, how="lost", text=text, opening=link.hash)
+        session.registry.targets.note(look)
+
+
+def require_declared_targets(session: Session) -> None:
     """No read is spent, and no result repeated, while the study file names other data."""
     state, settings = session.state(), session.file.settings
     declared = {key: held.files.digest for key, held in state.declaration.targets.items()}
@@ -129,7 +138,7 @@ def _require_declared_targets(session: Session) -> None:
 
 def _repeat(session: Session) -> None:
     if session.folder:
-        _require_declared_targets(session)
+        require_declared_targets(session)
         declaring.tell_of_unused_edits(session)
     session.progress.say(
         "The target was read before. This is the recorded result; nothing is opened."

@@ -7,6 +7,7 @@ before the opening is recorded.
 import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from oneread.errors import InputError, OnereadError, TaskError, Unreachable, VerificationError
@@ -22,7 +23,7 @@ from oneread.protocol.outcome import Outcome, Slot
 from oneread.registry.api.leases import Lease
 from oneread.registry.api.registry import Registry
 from oneread.registry.api.target_results import HeldResult
-from oneread.registry.target.vault import Splitter
+from oneread.registry.target.vault import Sink, Splitter
 from oneread.runtime.hooks import Fingerprint
 from oneread.runtime.jobs import Evaluate
 from oneread.runtime.pool import Pool
@@ -78,7 +79,7 @@ class Evaluator:
             rehearsals.append(self.pool.run(job))
             for note in rehearsals[-1].notes:
                 self.say(f"Warning, from the rehearsal: {note}")
-        _require_space(self.pool.folder, self._inventory(read))
+        require_space(self.pool.folder, self._inventory(read))
         return rehearsals
 
     def _read(
@@ -86,7 +87,9 @@ class Evaluator:
     ) -> None:
         registry, lease, pool = self.registry, self.lease, self.pool
         inventory, out = self._inventory(read), pool.folder / "out"
-        target = _decrypt(registry, lease, opening, inventory, pool.folder / "target")
+        target = decrypt(
+            partial(registry.openings.stream, lease, opening), inventory, pool.folder / "target"
+        )
         if inventory.sessions is None and (sessions := pool.run(Fingerprint(target))):
             registry.openings.identify(lease, opening, sessions)
         failures: list[OnereadError] = []
@@ -146,7 +149,7 @@ def fetch(registry: Registry, version: Version, temporary: Path) -> Path:
     return folder
 
 
-def _require_space(folder: Path, inventory: Inventory) -> None:
+def require_space(folder: Path, inventory: Inventory) -> None:
     block = 4096
     needed = sum(-(-size // block) * block for size in inventory.sizes.values()) + (1 << 20)
     if needed > (free := shutil.disk_usage(folder).free):
@@ -156,18 +159,16 @@ def _require_space(folder: Path, inventory: Inventory) -> None:
         )
 
 
-def _decrypt(
-    registry: Registry, lease: Lease, opening: int, inventory: Inventory, folder: Path
-) -> FileSet:
+def decrypt(stream: Callable[[Sink], None], inventory: Inventory, folder: Path) -> FileSet:
     splitter = Splitter(inventory, empty_folder(folder))
     try:
-        registry.openings.stream(lease, opening, splitter.write)
+        stream(splitter.write)
         problems = splitter.finish()
     finally:
         splitter.close()
     if problems:
         raise VerificationError(
             f"What came out of the vault is not the sealed target: {some(problems)}.\n"
-            "Run `oneread verify`, and then `oneread evaluate` to resume the opening."
+            "Run `oneread verify`, and then the same command to resume the opening."
         )
     return FileSet(folder, sorted(inventory.files))

@@ -5,7 +5,6 @@ import os
 import secrets
 import shutil
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -20,16 +19,15 @@ from oneread.protocol.entry import Entry
 from oneread.protocol.openings import INDEX, TargetHistory, entries_about, index_of
 from oneread.protocol.state import State
 from oneread.registry.mlflow import runs
-from oneread.reporting.release import bundle, extract, privacy, redaction, signing
+from oneread.reporting.release import bundle, extract, privacy, questions, redaction, signing
 from oneread.reporting.release import gates as release_gates
 from oneread.reporting.release.bundle import Attestation, Manifest
 from oneread.reporting.release.redaction import Redaction
 from oneread.reporting.render.report import render
 from oneread.reporting.views import attachments, identities, planning, results, status
 from oneread.reporting.views.study import StudyView
-from oneread.runtime.jobs import Evaluate
-from oneread.runtime.pool import Pool
 from oneread.steps import (
+    clean_run,
     drafting,
     evaluator,
     reading,
@@ -45,8 +43,11 @@ _README = """# {study}
 
 This folder is the record of one model selection and its held-out result. Start with `report.html`.
 
-    oneread verify .          # ledger, digests, tables and signature; runs none of this code
-    sha256sum -c SHA256SUMS   # the files alone
+    python -I -S check_release.py     # files, ledger, digests and openings; needs no package
+    oneread verify .                  # also the signatures, the selection and the tables
+    oneread reproduce . --source DIR  # installs the environment, and trains the model again
+
+The first two run none of the study's code. `oneread checker` prints oneread's copy of the first.
 
 `manifests/release.json` has the release gates' verdicts, and what the authors did and did not
 attest. It also says whether the selected model was separated from its rivals. The target's data is
@@ -78,9 +79,14 @@ def release(
     attest: Sequence[str],
     key: Path | None,
     redact: Sequence[str],
+    install: bool = False,
+    without: Sequence[str] = (),
 ) -> Manifest:
     names = [name for name in release_gates.ATTESTATIONS if anonymous or name != "anonymity"]
     names = [name for name in names if name != release_gates.MODEL_PATHS or name in attest]
+    names = [name for name in names if name != "install" or not install]
+    if without and not install:
+        raise InputError("`--without` leaves a package out of `--install`, so it needs that.")
     if unknown := set(attest) - release_gates.ATTESTATIONS.keys():
         raise InputError(
             f"There is no attestation {some(unknown)}. {nearest(unknown.pop(), names)}"
@@ -106,9 +112,9 @@ def release(
             name: Attestation(statement=release_gates.ATTESTATIONS[name], attested=name in attest)
             for name in names
         }
-        assembled = assemble(session, folder, anonymous, attested, edited, values)
+        assembled = assemble(session, folder, anonymous, attested, edited, values, install, without)
         verdicts = release_gates.judge(assembled)
-        qualified = release_gates.qualified(verdicts, anonymous)
+        qualified = release_gates.qualified(verdicts, anonymous, install)
         if failed := {verdict.gate for verdict in verdicts if not verdict.passed}:
             remedy = "Mend what is marked."
             faults = [f for v in verdicts if not v.passed for f in v.detail.split("; ")]
@@ -116,8 +122,10 @@ def release(
                 remedy += _MODEL_IS_LOCKED
             if not failed.isdisjoint(release_gates.OF_CODE):
                 remedy += _CODE_IS_LOCKED
+            remedy += _to_paste(session, assembled)
             raise Refused(f"Nothing was released.\n{gates.lines(qualified)}\n{remedy}")
-        manifest = assembled.manifest.replace(gates=qualified)
+        manifest = assembled.manifest.replace(gates=qualified, installed=install)
+        write_files(folder, {bundle.CHECKER: bundle.checker()})  # oneread's own, so not scanned
         write_files(folder, {bundle.MANIFEST: manifest.model_dump_json(indent=2).encode()})
         (folder / extract.FILE).unlink()
         ledger, listing = session.registry.ledger, disk.folder_digests(folder)
@@ -179,6 +187,8 @@ def assemble(
     attested: dict[str, Attestation],
     edited: dict[str, bytes],
     values: Redaction,
+    install: bool = False,
+    without: Sequence[str] = (),
 ) -> release_gates.Assembled:
     """Write all of a release but its ledger and checksums, from entries as they will be shown."""
     registry, settings, whole, past = (
@@ -194,7 +204,7 @@ def assemble(
     state = State(session.name, (by_seq[entry.seq] for entry in whole.entries))
     shown, histories = _as_shown(past, by_seq), past.by_target.values()
     version, declaration = whole.lock.version, state.declaration
-    given = values.apply(settings.identity)
+    given, people = values.apply(settings.identity), _people(session, entries, past)
     with temporary_folder() as temporary:
         model = evaluator.fetch(registry, version, temporary)
         for part in ("code", "model"):
@@ -219,13 +229,13 @@ def assemble(
     texts["configs/comparisons.json"] = json.dumps(
         [c.model_dump() for c in state.comparisons.values()], indent=2
     )
-    texts[bundle.ENVIRONMENT] = registry.ledger.text(whole.result.environment)
+    texts |= _environments(session, whole)
     texts["README.md"] = _README.format(study=session.name, source_test=results.SOURCE_TEST)
     if edited:
         texts["README.md"] += _REDACTED.format(files=", ".join(edited))
     manifest = _manifest(
         state, read, anonymous, {str(k): v for k, v in settings.licences.items()}, attested
-    ).replace(redacted=list(edited))
+    ).replace(redacted=list(edited), places=_places(session, people, values))
     if values.values:
         texts["README.md"] += _VALUES_REDACTED
         manifest = manifest.replace(
@@ -242,10 +252,6 @@ def assemble(
     home = session.file.folder
     # The extract is scanned with the rest, and written again once the release is on the record.
     write_files(folder, {extract.FILE: extract.write(entries, public)})
-    git = [
-        identity.git(home, "config", name) or ""
-        for name in ("user.name", "user.email", "remote.origin.url")
-    ]
     return release_gates.Assembled(
         folder=folder,
         manifest=manifest,
@@ -261,16 +267,21 @@ def assemble(
             identity.host(),
             *(e.host for e in entries),
         ],
-        people=[
-            identity.user(),
-            *git,
-            *(entry.user for entry in entries),
-            *(name for history in histories for name in [*history.seal.openers, *history.openers]),
-            *whole.editors,
-        ],
-        rehearse=partial(_rehearse, session, folder, config),
+        people=people,
+        rehearse=partial(clean_run.rehearse, session, folder, config, install, without),
         redacted=values.pattern,
     )
+
+
+def _people(session: Session, entries: list[Entry], past: TargetHistory) -> list[str]:
+    keys, histories = ("user.name", "user.email", "remote.origin.url"), past.by_target.values()
+    return [
+        identity.user(),
+        *(identity.git(session.file.folder, "config", key) or "" for key in keys),
+        *(entry.user for entry in entries),
+        *(name for history in histories for name in [*history.seal.openers, *history.openers]),
+        *session.state().editors,
+    ]
 
 
 def _as_shown(past: TargetHistory, by_seq: dict[int, Entry]) -> TargetHistory:
@@ -342,22 +353,44 @@ def _manifest(
     )
 
 
-def _rehearse(session: Session, folder: Path, config: bytes) -> str:
-    """`config` is the locked one, since the code may need a value that is redacted."""
-    setup = drafting.declared_setup(session)
-    code = Code.stored(setup.code.entry, folder / "code")
-    with Pool(replace(setup, code=code, folder=Path(os.devnull), local=None, clean=True)) as pool:
-        shutil.copytree(folder / "model", pool.folder / "in/model")
-        (pool.folder / "in/config.json").write_bytes(config)
-        (imports := pool.folder / "imports").touch()
-        pool.run(Evaluate(pool.folder / "in", pool.folder / "out", note_imports=imports))
-        used = set(imports.read_text("utf-8").splitlines())
-    if unpinned := used - set((folder / bundle.ENVIRONMENT).read_text("utf-8").splitlines()):
-        raise Refused(f"`evaluate` uses what the environment lock lacks: {some(sorted(unpinned))}")
-    done = (
-        "the released code and model ran on the source in a new process with an empty folder and "
-        f"environment, using {len(used)} packages, all at their locked versions"
+def _environments(session: Session, state: State) -> dict[str, str]:
+    """A custodian's is not known, so the one that the model was trained in stands for it."""
+    assert state.lock and state.result
+    trained = read = state.results[state.lock.version.cell.key].environment
+    if not state.openings[state.result.opening].event.answer:
+        read = state.result.environment
+    files = {bundle.ENVIRONMENT: read} | (
+        {bundle.TRAINING_ENVIRONMENT: trained} if trained != read else {}
     )
-    if config != (folder / bundle.LOCKED_CONFIG).read_bytes():
-        done += ", and the config as it was before redaction"
-    return done
+    return {name: session.registry.ledger.text(digest) for name, digest in files.items()}
+
+
+def _places(session: Session, people: list[str], values: Redaction) -> dict[str, str]:
+    """For `reproduce`. A path that leads far from the code, or names somebody, is left out."""
+    try:
+        setup = drafting.declared_setup(session)
+    except InputError:  # the clean-environment gate reports it
+        return {}
+    data = {"": setup.source} | {given.name: given.files for given in setup.inputs}
+    home = setup.code_folder or setup.folder
+    found = {name: os.path.relpath(files.root, home) for name, files in data.items() if files}
+    return {
+        name: place
+        for name, place in found.items()
+        if Path(place).parts.count("..") <= 1 and not values.touches([name, place])
+        if not any(person.lower() in place.lower() for person in people if person)
+    }
+
+
+def _to_paste(session: Session, assembled: release_gates.Assembled) -> str:
+    settings, licences = session.file.settings, assembled.manifest.licences
+    blocks = {
+        "identity": (settings.identity, assembled.missing_identity),
+        "licences": (licences, questions.missing_licences(licences)),
+    }
+    if not (text := questions.as_yaml(blocks)):
+        return ""
+    name = session.file.document.path.name
+    return (
+        f"\nFill this in and put it in {name}, in place of any such block. It is no edit.\n\n{text}"
+    )

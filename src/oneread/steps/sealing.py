@@ -12,6 +12,7 @@ from oneread.platform.settings import plain_name
 from oneread.platform.values import Value
 from oneread.platform.words import count, folded, some
 from oneread.protocol import events
+from oneread.protocol.exchange import Card
 from oneread.registry.api.registry import Registry
 from oneread.registry.api.targets import TargetUpload
 from oneread.registry.target import vault
@@ -19,8 +20,8 @@ from oneread.reporting.render.progress import Progress
 from oneread.runtime.hooks import Fingerprint
 from oneread.runtime.pool import Pool
 from oneread.runtime.runner import Setup
-from oneread.steps import machine, snapshots
-from oneread.steps.session import Session
+from oneread.steps import exchange_files, machine, snapshots
+from oneread.steps.session import Session, exists
 
 _NO_LOOK = ("", "-", "--", "0", "false", "n/a", "na", "never", "nil", "no", "none", "nothing")
 
@@ -38,6 +39,7 @@ class Sealing(Value):
     openers: list[str]
     removed: int = 0
     """How many plain files `move` deleted."""
+    card: Card | None = None
 
 
 def seal_named(
@@ -47,12 +49,18 @@ def seal_named(
     prior_reads: Sequence[str],
     openers: Sequence[str],
     move: bool = False,
+    card: Path | None = None,
 ) -> Sealing:
-    """With the parser of the session's study, if it has one. `move` deletes the plain files."""
+    """With the parser of the session's study, if it has one. `move` deletes the plain files.
+    `card` is where to write a custodian's card; for a target that is sealed, it needs no files."""
     try:
         plain_name(name)
     except ValueError as error:
         raise InputError(f"A target's name {error}") from None
+    if card:
+        exchange_files.require_replaceable(card, Card)
+    if card and not patterns and exists(session.place):
+        return _sealing(session, name, session.registry.targets.named(name), card)
     if not patterns:
         raise InputError("Name the files to seal.")
     files = fileset.find([os.fspath(pattern) for pattern in patterns], Path.cwd(), "target")
@@ -71,7 +79,14 @@ def seal_named(
     if move:
         session.registry.targets.read_back(seq)
         removed = _remove(files, inventory, session.progress)
+    return _sealing(session, name, seq, card).replace(removed=removed)
+
+
+def _sealing(session: Session, name: str, seq: int, card: Path | None) -> Sealing:
     past = session.registry.targets.history(seq)
+    written = session.registry.custodian.card(seq) if card else None
+    if card and written:
+        exchange_files.write(written, card)
     return Sealing(
         name=name,
         sha256=past.seal.target.digest,
@@ -80,7 +95,7 @@ def seal_named(
         sessions=past.seal.sessions,
         openings=len(past.openings),
         openers=past.openers,
-        removed=removed,
+        card=written,
     )
 
 

@@ -77,7 +77,8 @@ class Session:
     @property
     def local(self) -> Path:
         """For caches and unfinished cells. None of it is part of the record."""
-        home = self.place if isinstance(self.place, Path) else self.file.folder / ".oneread"
+        beside = (self.folder or Path.cwd()) / ".oneread"
+        home = self.place if isinstance(self.place, Path) else beside
         if not home.exists():
             durable.make_folder(home)
             (home / ".gitignore").write_text("*\n")

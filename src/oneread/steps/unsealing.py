@@ -11,7 +11,7 @@ from oneread.platform import disk, identity
 from oneread.platform.inventory import Inventory
 from oneread.platform.values import Value
 from oneread.platform.words import some
-from oneread.protocol.openings import TargetHistory
+from oneread.protocol.openings import TargetHistory, require_in_vault
 from oneread.registry.target.vault import Splitter
 from oneread.steps.session import Session, exists
 
@@ -31,6 +31,7 @@ def unseal(session: Session, name: str | None, out: Path | None, reason: str | N
     registry = session.registry
     seq = _seal_of(session, name)
     past = registry.targets.history(seq)
+    require_in_vault(past.seal)
     inventory = registry.declarations.inventory(past.seal.target.inventory)
     folder = out.expanduser().absolute() if out else _original_folder(past)
     missing = _missing(folder, inventory)

@@ -1,13 +1,17 @@
 """`verify` for a study: the registry's audit, and what only the client can see."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from oneread.errors import InputError, VerificationError
 from oneread.platform import digests, disk, fileset
 from oneread.platform.values import Value
 from oneread.platform.words import count
+from oneread.protocol.exchange import Card
 from oneread.protocol.outcome import Isolation
-from oneread.steps import receipt
+from oneread.protocol.state import State
+from oneread.reporting.views import vouching
+from oneread.steps import exchange_files, receipt, targets
 from oneread.steps.evaluating import lost_openings
 from oneread.steps.notices import ELSEWHERE
 from oneread.steps.session import Session, exists
@@ -20,9 +24,11 @@ class Verified(Value):
     unchecked: list[str]
     isolation: Isolation | None = None
     """As the results record it. Nothing can check it afterwards."""
+    openings: list[str] = []  # noqa: RUF012
+    """For each target's result, which opening it is from, and on whose word."""
 
 
-def verify(session: Session) -> Verified:
+def verify(session: Session, custodians: Sequence[Path] = ()) -> Verified:
     present = exists(session.place)
     findings = session.registry.ledger.verify(session.name) if present else None
     problems = list(findings.problems) if findings else []
@@ -43,11 +49,13 @@ def verify(session: Session) -> Verified:
     state = session.state()
     declaration = state.declaration
     assert findings is not None
+    cards = targets.cards(session)
+    all_elsewhere = cards.keys() == declaration.targets.keys()
     checked += [
         f"the ledger's chain of {findings.entries:,} entries",
         f"{count(findings.runs, 'run')} and {count(findings.versions, 'model version')}, byte for "
         "byte and against MLflow",
-        "the code snapshot and the sealed target",
+        "the code snapshot" + ("" if all_elsewhere else " and the sealed target"),
     ]
     problems += [text for _, text in lost_openings(session)]
     if kept:
@@ -67,10 +75,10 @@ def verify(session: Session) -> Verified:
         problems += [f"the source: {change}" for change in changes]
         checked.append(count(len(declared.files), "source file"))
     report(problems)
-    return Verified(checked=checked, unchecked=unchecked, isolation=state.isolation)
+    return _with_custodians(state, cards, custodians, checked, unchecked)
 
 
-def verify_release(folder: Path, key: Path | None) -> Verified:
+def verify_release(folder: Path, key: Path | None, custodians: Sequence[Path] = ()) -> Verified:
     """`key` is the authors' public key, if the reviewer has it from elsewhere than the release."""
     from oneread.reporting.release import bundle, signing
 
@@ -90,7 +98,7 @@ def verify_release(folder: Path, key: Path | None) -> Verified:
         if key is None:
             unchecked.append("whose key that is; get it from the authors and pass `--key`")
     report(problems)
-    assert entry is not None
+    assert entry and findings.state
     model = "the locked model's four digests"
     code = [name for name in findings.redacted if name.startswith("code/")]
     others = [name for name in findings.redacted if name not in code]
@@ -109,7 +117,40 @@ def verify_release(folder: Path, key: Path | None) -> Verified:
         model,
         "the rounds and every table, recomputed from the results",
     ]
-    return Verified(checked=checked, unchecked=unchecked, isolation=findings.isolation)
+    return _with_custodians(findings.state, findings.cards, custodians, checked, unchecked)
+
+
+def _with_custodians(
+    state: State,
+    cards: dict[str, Card],
+    given: Sequence[Path],
+    checked: list[str],
+    unchecked: list[str],
+) -> Verified:
+    """The answers fit `cards`, which are the record's. `given` are the reviewer's own copies."""
+    answered = [card for target, card in cards.items() if state.results_on(target)]
+    known = [exchange_files.read(Card, path) for path in given]
+    for path, card in zip(given, known, strict=True):
+        if card not in answered:
+            others = " and ".join(other.title for other in answered) or "no custodian"
+            raise VerificationError(
+                f"No result here is signed by {card.title} for the target {card.target[:12]}, as "
+                f"{path} has it. The record has an answer from {others}.\nCheck that this is the "
+                "right card. If it is, the custodian does not vouch for the result."
+            )
+    for card in answered:
+        checked.append(f"the answer's signature, by {card.title}")
+        if card not in known:
+            unchecked.append(
+                f"that the key {card.key[:16]} is the custodian's; get the card from them and "
+                "pass `--custodian`"
+            )
+    return Verified(
+        checked=checked,
+        unchecked=unchecked,
+        isolation=state.isolation,
+        openings=vouching.for_verify(state, cards),
+    )
 
 
 def report(problems: list[str]) -> None:

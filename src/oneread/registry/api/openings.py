@@ -13,6 +13,7 @@ from oneread.protocol.openings import (
     pending_opening,
     refuse_overlap,
     require_declaration,
+    require_in_vault,
     require_lock,
     to_accept,
 )
@@ -23,7 +24,7 @@ from oneread.registry.api.leases import Lease
 from oneread.registry.api.route import Routes, route
 from oneread.registry.api.target_results import HeldResult
 from oneread.registry.ledger.transaction import Reading, actor
-from oneread.registry.mlflow import projection, runs
+from oneread.registry.mlflow import runs
 from oneread.registry.mlflow.versions import stored
 from oneread.registry.target import history
 from oneread.registry.target.vault import Sink, Vault
@@ -53,6 +54,7 @@ class Openings(Routes):
         """Record the opening, or another attempt at it. It counts from here on, result or not."""
         with self.storage.ledger.reading() as rx:
             seal = history.of_target(rx, leases.require(rx, lease), request.target).seal
+        require_in_vault(seal)
         if problem := Vault(self.storage.folder).problem(seal.cipher, seal.recipient):
             raise VerificationError(f"Nothing was opened: {problem}.\nRestore it from a backup.")
         with self.storage.ledger.writing() as tx:
@@ -71,7 +73,7 @@ class Openings(Routes):
             opened = events.Opened(
                 seal=past.sealed.seq,
                 target=request.target,
-                number=len(past.openings) + 1,
+                number=past.count + 1,
                 comparison=request.comparison,
                 versions={v.key_on(request.target): v.digests for v in versions},
                 attempt=attempt,
@@ -111,17 +113,8 @@ class Openings(Routes):
         """Open the MLflow run that will hold one model's result."""
         with self.storage.ledger.writing() as tx:
             state = leases.require(tx, lease)
-            current = _current(state, lease, opening)
-            cell = _unread(state, current, key).cell
-            slot = Slot(experiment=state.experiment, run_id=state.run_id("target", key))
-            tags = {runs.KIND: "evaluation", "oneread.group": "target", "oneread.version": key}
-            group = "target"
-            if named := state.declaration.name_of(current.event.target):
-                tags["oneread.target"], group = named, f"target {named}"
-            name = f"{group}: {projection.title(cell.group, str(cell))}"
-            runs.start(tx, slot.experiment, slot.run_id, name, tags | projection.labels(state))
-            self.storage.files.remove(slot.location)
-            return slot
+            _unread(state, _current(state, lease, opening), key)
+            return target_results.start(self.storage, tx, state, opening, key)
 
     @route("openings/hold", "write")
     def hold(self, lease: Lease, opening: int, key: str, result: HeldResult) -> None:

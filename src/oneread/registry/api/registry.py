@@ -6,11 +6,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from oneread.registry.api.cells import Cells
+from oneread.registry.api.custodian import Custodian
 from oneread.registry.api.declarations import Declarations
 from oneread.registry.api.entries import Entries
 from oneread.registry.api.files import Files
 from oneread.registry.api.leases import Leases
 from oneread.registry.api.openings import Openings
+from oneread.registry.api.requests import Requests
 from oneread.registry.api.route import Routes
 from oneread.registry.api.stages import Stages
 from oneread.registry.api.targets import Targets
@@ -25,6 +27,8 @@ PARTS: dict[str, type[Routes]] = {
     "targets": Targets,
     "openings": Openings,
     "files": Files,
+    "requests": Requests,
+    "custodian": Custodian,
 }
 """By their names on `Registry`."""
 
@@ -39,6 +43,8 @@ class Registry:
     targets: Targets
     openings: Openings
     files: Files
+    requests: Requests
+    custodian: Custodian
     access: Access
     close: Callable[[], None]
     patience: Callable[[], AbstractContextManager[object]] = nullcontext

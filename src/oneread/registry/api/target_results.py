@@ -7,12 +7,12 @@ from oneread.platform.values import Value
 from oneread.platform.words import some
 from oneread.protocol import events
 from oneread.protocol.openings import is_post_selection
-from oneread.protocol.outcome import Outcome
+from oneread.protocol.outcome import Outcome, Slot
 from oneread.protocol.state import State
 from oneread.registry.api import leases
 from oneread.registry.api.leases import Lease
 from oneread.registry.ledger.transaction import Writing
-from oneread.registry.mlflow import run_content, runs
+from oneread.registry.mlflow import projection, run_content, runs
 from oneread.registry.mlflow.storage import Storage
 from oneread.registry.target import history
 
@@ -21,6 +21,20 @@ class HeldResult(Value):
     outcome: Outcome
     rehearsal: dict[str, float]
     git: Revision
+
+
+def start(storage: Storage, tx: Writing, state: State, seq: int, key: str) -> Slot:
+    """Open the MLflow run for one model's result in the opening `seq`."""
+    cell = state.version_read(key).cell
+    slot = Slot(experiment=state.experiment, run_id=state.run_id("target", key))
+    tags = {runs.KIND: "evaluation", "oneread.group": "target", "oneread.version": key}
+    group = "target"
+    if named := state.declaration.name_of(state.openings[seq].event.target):
+        tags["oneread.target"], group = named, f"target {named}"
+    name = f"{group}: {projection.title(cell.group, str(cell))}"
+    runs.start(tx, slot.experiment, slot.run_id, name, tags | projection.labels(state))
+    storage.files.remove(slot.location)
+    return slot
 
 
 def record(

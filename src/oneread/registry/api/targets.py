@@ -11,7 +11,12 @@ from oneread.platform.values import Value
 from oneread.platform.words import nearest, some
 from oneread.protocol import events
 from oneread.protocol.declaration import Files
-from oneread.protocol.openings import TargetHistory, require_opener, require_right_to_note
+from oneread.protocol.openings import (
+    TargetHistory,
+    require_in_vault,
+    require_opener,
+    require_right_to_note,
+)
 from oneread.protocol.state import State
 from oneread.registry.api.route import Routes, route
 from oneread.registry.ledger import schema
@@ -118,7 +123,7 @@ class Targets(Routes):
                 )
             opened = events.Opened(
                 seal=seal,
-                number=len(past.openings) + 1,
+                number=past.count + 1,
                 comparison=None,
                 versions={},
                 attempt=attempt,
@@ -132,6 +137,7 @@ class Targets(Routes):
     def _intact(self, seal: int) -> events.Sealed:
         with self.storage.ledger.reading() as tx:
             sealed = history.seal(tx, seal)
+        require_in_vault(sealed)
         if problem := Vault(self.storage.folder).problem(sealed.cipher, sealed.recipient):
             raise VerificationError(
                 f"Nothing was opened or deleted: {problem}.\nRestore it from a backup."

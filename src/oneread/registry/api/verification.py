@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from oneread.errors import VerificationError
 from oneread.platform import digests
 from oneread.platform.values import Value
-from oneread.protocol import events, final
+from oneread.protocol import custody, events, final
 from oneread.protocol.state import State
 from oneread.registry.ledger.transaction import Reading
 from oneread.registry.mlflow import projection, run_content, runs, versions, view
@@ -54,10 +54,12 @@ def _declared(tx: Reading, state: State) -> Iterator[str]:
     for location, declaration in snapshots.items():
         for change in digests.differences(declaration.code, tx.files.listing(location)):
             yield f"the snapshot of the code in {location}: {change}"
-    seals = [history.seal(tx, seq) for seq in state.seals]
+    seals, vault = [history.seal(tx, seq) for seq in state.seals], Vault(tx.folder)
     for seal in seals:
-        if problem := Vault(tx.folder).problem(seal.cipher, seal.recipient):
+        if not seal.custodian and (problem := vault.problem(seal.cipher, seal.recipient)):
             yield problem
+    sealings = (entry for entry, _ in history.seals(tx).values())
+    yield from custody.departures(state, custody.cards_of(state, sealings))
     measured = (e.event for e in state.entries if isinstance(e.event, events.Measured))
     blobs = {e.declaration.source.inventory for e in made} | {s.target.inventory for s in seals}
     for digest in blobs | {event.environment for event in measured}:

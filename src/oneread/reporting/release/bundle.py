@@ -4,34 +4,33 @@ import csv
 import io
 import json
 import math
-import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from oneread.errors import OnereadError, VerificationError
-from oneread.platform import digests, disk
+from oneread.platform import digests
 from oneread.platform.disk import inside
 from oneread.platform.values import Value, added
-from oneread.platform.words import some
-from oneread.protocol import events, final
+from oneread.protocol import custody, events, final
 from oneread.protocol.entry import Entry
 from oneread.protocol.events import ReadFile
-from oneread.protocol.openings import INDEX
+from oneread.protocol.exchange import Card
 from oneread.protocol.outcome import Isolation
 from oneread.protocol.state import State
-from oneread.reporting.release import extract
+from oneread.reporting.release import check_release, extract
 from oneread.reporting.table import Table
 from oneread.reporting.views import aggregate, attachments, comparisons, planning, results, target
 
 FORMAT = 1
-NEWER_FORMAT = 2
+NEWER_FORMAT = check_release.NEWEST_FORMAT
 """Of a release that the first oneread would misjudge, as one with redacted config values."""
-MANIFEST, SUMS = "manifests/release.json", "SHA256SUMS"
-SIGNATURE, PUBLIC_KEY = "release.sig", "release.pub"
-LOCKED_CONFIG, ENVIRONMENT = "configs/locked.json", "environment/requirements.txt"
-_LEFT_BY_BROWSING = re.compile(r"(.*/)?(\.DS_Store|Thumbs\.db|desktop\.ini)")
+MANIFEST, SUMS = check_release.MANIFEST, check_release.SUMS
+SIGNATURE, PUBLIC_KEY = check_release.SIGNATURE, check_release.PUBLIC_KEY
+LOCKED_CONFIG, CHECKER = check_release.LOCKED_CONFIG, "check_release.py"
+ENVIRONMENT, TRAINING_ENVIRONMENT = "environment/requirements.txt", "environment/training.txt"
+"""A release has the second only if the locked model was trained in another than it was read in."""
 
 
 class Attestation(Value):
@@ -66,10 +65,14 @@ class Manifest(Value):
     separated: bool
     rivals: list[str]
     verdict: str
+    installed: bool = False
+    """Whether the clean-environment gate installed the environment lock."""
+    places: dict[str, str] = added({})
+    """Where the task had the source, under the empty name, and each input, seen from its code."""
 
     @property
     def edited(self) -> list[str]:
-        return edited_files(self.redacted, self.redacted_files)
+        return [*(f"code/{name}" for name in self.redacted), *self.redacted_files]
 
 
 def selection_of(state: State) -> dict[str, Any]:
@@ -84,11 +87,15 @@ def selection_of(state: State) -> dict[str, Any]:
 def format_of(state: State, read: ReadFile) -> int:
     """The first oneread then asks for an upgrade, where it would report wrong figures."""
     declaration = state.declaration
-    if declaration.final != "best" or declaration.target_name:
+    if declaration.final != "best" or declaration.target_name or state.requests:
         return NEWER_FORMAT
     now, then = (derived(state, read, first_release) for first_release in (False, True))
     same = all(table.csv() == then[name].csv() for name, table in now.items())
     return FORMAT if same else NEWER_FORMAT
+
+
+def checker() -> bytes:
+    return Path(check_release.__file__).read_bytes()
 
 
 def is_release(folder: Path) -> bool:
@@ -191,42 +198,28 @@ class Findings:
     redacted: Sequence[str] = ()
     """The files that were edited for release."""
     unchecked: Sequence[str] = ()
-    isolation: Isolation | None = None
+    state: State | None = None
+    cards: dict[str, Card] = field(default_factory=dict)
+    """Of the targets that custodians keep."""
 
 
 def examine(folder: Path) -> Findings:
-    """Nothing in the release is run."""
-    if links := [path for path in folder.rglob("*") if path.is_symlink()]:
-        return Findings([f"{links[0].relative_to(folder)} is a link"])
-    listing = disk.folder_digests(folder)
-    found = []
+    """What `check_release` checks, and then what needs the protocol. No released code is run."""
+    basic = check_release.examine(folder)
+    found = list(basic.problems)
+    if not basic.entries:
+        return Findings(found)
     try:
-        stored = (folder / SUMS).read_text("utf-8")
-        expected = {line[66:]: line[:64] for line in stored.splitlines()}
-        listing = {
-            k: v for k, v in listing.items() if k in expected or not _LEFT_BY_BROWSING.fullmatch(k)
-        }
-        signed = {k: v for k, v in listing.items() if k not in (SUMS, SIGNATURE)}
-        if stored != digests.sha256sum(signed):
-            found += digests.differences(expected, signed) or [f"{SUMS} changed"]
         manifest = json.loads((folder / MANIFEST).read_bytes())
-        if manifest["format"] > NEWER_FORMAT:
-            newer = f"format {manifest['format']} is from a newer oneread; upgrade"
-            return Findings([*found, newer])
-        pinned = dict(manifest.get("redacted_entries", {}))
-        *_, last = entries = extract.read((folder / extract.FILE).read_bytes(), pinned)
+        entries = extract.read((folder / extract.FILE).read_bytes())
         state = State(manifest["study"], (e for e in entries if e.study == manifest["study"]))
-        # The last entry pins the manifest, which pins the edited ones; so it cannot be edited.
-        made = last.event if str(last.seq) not in pinned else None
-        if not (isinstance(made, events.Released) and state.lock and state.result):
+        if not (state.lock and state.result):
             return Findings([*found, f"{extract.FILE} does not end with the release of a result"])
-        released = {k: v for k, v in signed.items() if k not in (extract.FILE, PUBLIC_KEY)}
-        found += digests.differences(made.files, released)
-        index = (folder / INDEX).read_bytes() if INDEX in made.files else None
-        whole = extract.completeness(entries, state, index)
-        redacted = edited_files(manifest.get("redacted", []), manifest.get("redacted_files", []))
-        found += whole.problems
-        found += _departures(as_recorded(listing, state, redacted), state)
+        found += final.departures(state)
+        if state.rounds != state.selection().rounds:
+            found.append("the recorded rounds are not those that the results give")
+        cards = custody.cards_of(state, entries)
+        found += custody.departures(state, cards)
         first_release = "selection" not in manifest
         if not first_release:
             due = selection_of(state)
@@ -235,31 +228,4 @@ def examine(folder: Path) -> Findings:
         found += stale_tables(folder, state, first_release)
     except (OSError, ValueError, LookupError, TypeError, csv.Error, OnereadError) as error:
         return Findings([*found, f"the release cannot be read: {error!s:.200}"])
-    unchecked = list(whole.unchecked)
-    if pinned:
-        kinds = dict.fromkeys(entry.kind for entry in entries if str(entry.seq) in pinned)
-        unchecked.append(
-            f"ledger entry {some(pinned)} ({some(kinds, 20)}): edited to redact config values, so "
-            "that nothing else in the text changed is the authors' word"
-        )
-    if not state.lock.version.has_checkpoint:
-        unchecked.append("a checkpoint, as `train` saved none and none is locked")
-    return Findings(list(dict.fromkeys(found)), last, redacted, unchecked, state.isolation)
-
-
-def edited_files(code: Sequence[str], others: Sequence[str]) -> list[str]:
-    return list(dict.fromkeys([*(f"code/{name}" for name in code), *others]))
-
-
-def _departures(listing: digests.Listing, state: State) -> Iterator[str]:
-    assert state.lock
-    for part in digests.differences(state.lock.version.digests, model_digests(listing)):
-        yield f"the locked {part}"
-    due = {attachments.path(run, "").removesuffix("/"): run.files for run in with_files(state)}
-    due |= {seed_folder(version): own_files(version) for version in state.lock.other_seeds}
-    for folder, files in due.items():
-        for text in digests.differences(files, digests.below(listing, folder)):
-            yield f"{folder}/{text}"
-    yield from final.departures(state)
-    if state.rounds != state.selection().rounds:
-        yield "the recorded rounds are not those that the results give"
+    return Findings(found, entries[-1], basic.redacted, basic.unchecked, state, cards)

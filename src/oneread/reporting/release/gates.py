@@ -14,9 +14,9 @@ from oneread.platform.words import some
 from oneread.protocol.entry import Entry
 from oneread.protocol.events import Verdict, Version
 from oneread.protocol.state import State
-from oneread.reporting.release import bundle, privacy
+from oneread.reporting.release import bundle, privacy, questions
 from oneread.reporting.release.bundle import Manifest
-from oneread.reporting.views import attachments, identities, planning
+from oneread.reporting.views import attachments, planning
 from oneread.task import Planning
 
 ATTESTATIONS = {
@@ -41,6 +41,7 @@ _CLOSED = re.compile(
 )
 _EVERYONE = {"root", "admin", "user", "ubuntu", "runner", "jovyan", "localhost", "test", "data"}
 _CHUNK = 1 << 22
+_NOT_INSTALLED = "nothing was installed; `release --install` builds the environment afresh"
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,13 @@ class Assembled:
         return disk.folder_digests(self.folder)
 
     @property
+    def missing_identity(self) -> list[str]:
+        rows = _rows(self.folder / "manifests/identities.csv")
+        code = (path.read_bytes() for path in (self.folder / "code").rglob("*") if path.is_file())
+        fields = questions.identity_fields(code)
+        return [name for name in fields if any(row[name] == "--" for row in rows)]
+
+    @property
     def as_recorded(self) -> digests.Listing:
         return bundle.as_recorded(self.listing, self.state, self.manifest.edited)
 
@@ -76,8 +84,7 @@ Inspection = tuple[list[str], str]
 
 
 def objective(release: Assembled) -> Inspection:
-    rows = _rows(release.folder / "manifests/identities.csv")
-    absent = [name for name in identities.DECLARED if any(row[name] == "--" for row in rows)]
+    absent = release.missing_identity
     faults = [f"declare {some(absent, 15)} under `identity:`, or mark each `n/a`"] if absent else []
     declared = release.state.results[_locked(release).cell.key].digests["config"]
     if release.as_recorded.get(bundle.LOCKED_CONFIG) != declared:
@@ -162,7 +169,7 @@ def models_with_paths(faults: Iterable[str]) -> list[str]:
 
 def licences(release: Assembled) -> Inspection:
     declared = release.manifest.licences
-    absent = [k for k in ("code", "model", "source", "target") if not declared.get(k, "").strip()]
+    absent = questions.missing_licences(declared)
     faults = [f"declare {some(absent)} under `licences:`"] if absent else []
     faults += [
         f"the {part} is in the release, and is declared `{declared[part]}`"
@@ -221,10 +228,14 @@ def judge(release: Assembled) -> list[Verdict]:
     return verdicts
 
 
-def qualified(verdicts: list[Verdict], anonymous: bool) -> list[Verdict]:
+def qualified(verdicts: list[Verdict], anonymous: bool, installed: bool) -> list[Verdict]:
     """For a reader: licences are only declared, and a named release has no anonymity to test."""
     untested = {"licences"} if anonymous else {"licences", "anonymity"}
-    return [v.replace(tested=False) if v.passed and v.gate in untested else v for v in verdicts]
+    notes = {} if installed else {"clean environment": _NOT_INSTALLED}
+    return [
+        v.replace(tested=v.gate not in untested, note=notes.get(v.gate, "")) if v.passed else v
+        for v in verdicts
+    ]
 
 
 def _locked(release: Assembled) -> Version:

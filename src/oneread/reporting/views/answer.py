@@ -12,7 +12,7 @@ from oneread.protocol import final
 from oneread.protocol.score import mean_sd
 from oneread.protocol.state import State
 from oneread.reporting.table import Table, show, spread
-from oneread.reporting.views import caveats, failures, isolation, progress, standings
+from oneread.reporting.views import caveats, failures, isolation, progress, standings, vouching
 from oneread.reporting.views.standings import Place
 from oneread.reporting.views.status import Status
 from oneread.reporting.views.study import StudyView
@@ -204,11 +204,13 @@ def _openings(view: StudyView) -> list[str]:
     assert view.past
     found, times = [], {0: "not been opened", 1: "been opened once"}
     for key, past in view.past.by_target.items():
-        opened = times.get(len(past.openings), f"been opened {len(past.openings)} times")
-        if past.resumptions:
-            opened += f", in {len(past.openings) + len(past.resumptions)} attempts"
+        opened = times.get(past.count, f"been opened {past.count} times")
+        if past.attempts > past.count:
+            opened += f", in {past.attempts} attempts"
         which = f"The target {view.state.declaration.name_of(key)}".strip()
         found.append(f"{which} has {opened}.")
+        if past.count or past.seal.custodian:
+            found.append(vouching.sentence(past.seal.custodian, past.answers))
     if view.status.isolation == "python":  # this weakens the count, where the kernel's does not
         found.append(isolation.SENTENCES["python"])
     return found

@@ -7,7 +7,7 @@ from oneread.protocol import events
 from oneread.protocol.entry import Entry
 from oneread.protocol.openings import TargetHistory, is_unsealing
 from oneread.protocol.state import State
-from oneread.reporting.views import results
+from oneread.reporting.views import results, vouching
 
 _LOOKS = {
     "before": "Read before oneread",
@@ -84,6 +84,7 @@ def _of_target(state: State, target: str, past: TargetHistory) -> list[str]:
         found += _of_look(past, entry)
     for entry in past.openings:
         found += _of_opening(state, past, entry)
+    found += _unanswered_requests(state, target)
     found += _equal_scores(state, target)
     read = state.results_on(target)
     if any(result.post_selection for result in read):
@@ -113,6 +114,8 @@ def _of_opening(state: State, past: TargetHistory, entry: Entry) -> list[str]:
         elif not opening:
             text += ", was for another study"
         found.append(f"{text}, declared: {declaration}." if declaration else f"{text}.")
+    if opening and entry.event.answer:
+        found += vouching.caveats(entry.event.answer, entry.event.custodians_declaration)
     resumed = (e.event for e in past.resumptions if isinstance(e.event, events.Resumed))
     attempts = 1 + sum(event.opening == entry.seq for event in resumed)
     if opening and not opening.finished:
@@ -122,6 +125,16 @@ def _of_opening(state: State, past: TargetHistory, entry: Entry) -> list[str]:
     if opening and _target_has_changed(state, entry):
         found.append(f"The study's target was changed after opening {number}, which still counts.")
     return found
+
+
+def _unanswered_requests(state: State, target: str) -> list[str]:
+    """A custodian may have answered them all the same, before or after the recorded answer."""
+    answers = [opening.event.answer for opening in state.openings.values()]
+    answered = {answer.request for answer in answers if answer}
+    asked = [key for key, request in state.requests.items() if request.target == target]
+    if answered.isdisjoint(asked) or not (others := set(asked) - answered):
+        return []
+    return [f"This record has no answer to {count(len(others), 'other request')} to the custodian."]
 
 
 def _target_has_changed(state: State, since: Entry) -> bool:

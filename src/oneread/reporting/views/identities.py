@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from oneread.platform.values import flatten
 from oneread.protocol.events import Accepted, Evaluated
 from oneread.protocol.state import State, arm_of
 from oneread.reporting.table import Table
@@ -12,7 +13,21 @@ DECLARED = (
     *("optimizer", "learning_rate", "batch_size", "precision", "epoch"),
     *("inference_interface", "planner", "evaluation_seed", "episodes"),
 )
-"""What only the task, or else the study file, can know. `n/a` says that one does not apply."""
+"""What the task declares, or else the study file, or else the record has. `n/a` says that one does
+not apply."""
+OF_PLANNING = ("inference_interface", "planner", "evaluation_seed", "episodes")
+_CONFIG_KEYS = {
+    "dataset": ("dataset", "dataset_name"),
+    "objective": ("objective", "loss_function", "loss_fn", "criterion"),
+    "loss_weights": ("loss_weights",),
+    "architecture": ("architecture", "arch", "backbone", "model", "model_name", "estimator"),
+    "optimizer": ("optimizer", "optimiser", "solver"),
+    "learning_rate": ("learning_rate", "lr", "learning_rate_init"),
+    "batch_size": ("batch_size", "batchsize", "train_batch_size"),
+    "precision": ("precision",),
+    "epoch": ("epochs", "max_epochs", "num_epochs", "n_epochs", "num_train_epochs"),
+}
+"""The usual names of those fields in a config."""
 _METRIC = "metric:"
 
 
@@ -22,8 +37,10 @@ def of(
     """Of a cell's validation result or, with `read`, of its result on the target."""
     declaration, cell, result = state.declaration, trained.cell, read or trained
     files = declaration.targets[read.target].files if read else declaration.source
-    declared = {**given, **state.configs[arm_of(cell)].identity}
-    declared |= {"dataset": given["dataset"]} if "dataset" in given else {}
+    arm = state.configs[arm_of(cell)]
+    stated = {name: value for name, value in given.items() if value not in (None, "")}
+    declared = {**_from_record(state, arm.config, trained), **stated, **arm.identity}
+    declared |= {"dataset": stated["dataset"]} if "dataset" in stated else {}
     metrics = trained.metrics | result.metrics
     code = state.version_read(read.version).digests["code"] if read else trained.digests["code"]
     known = {
@@ -41,6 +58,22 @@ def of(
         "environment_digest": result.environment,
     }
     return known | {name: _filled(declared.get(name), metrics) for name in DECLARED}
+
+
+def _from_record(state: State, config: dict[str, Any], trained: Accepted) -> dict[str, Any]:
+    """A value from a config is given with its key, so that a reader sees where it is from."""
+    declaration = state.declaration
+    found: dict[str, Any] = {"split": "the source and the held-out target, by their digests"}
+    if "episodes" not in declaration.hooks and "plan" not in declaration.hooks:
+        found |= dict.fromkeys(OF_PLANNING, "n/a")
+    settings = flatten(declaration.data) | flatten(config)
+    for field, names in _CONFIG_KEYS.items():
+        keys = [key for key in settings if key.rpartition(".")[2].replace("-", "_") in names]
+        if values := [f"{key}: {settings[key]}" for key in keys if settings[key] is not None]:
+            found[field] = ", ".join(values)
+    if "best_epoch" in trained.metrics:
+        found["epoch"] = f"{_METRIC}best_epoch"
+    return found
 
 
 def _filled(value: Any, metrics: dict[str, float]) -> Any:

@@ -47,7 +47,13 @@ def of(state: State, past: TargetHistory, read: ReadFile) -> Iterator[str]:
     if on_hub := [name for name, pin in state.declaration.pins.items() if "://" in pin]:
         yield f"That the task loaded {some(on_hub)} at the pinned commit. No file of it was hashed."
     yield "State of the art. A search among declared candidates cannot establish that."
-    yield (
-        "That the metrics are true, or that nobody saw the target outside this workspace. They are "
-        "what the task reported; the record makes them reproducible."
-    )
+    if past.answers:
+        yield (
+            "That the metrics are true, or that the target was not opened again after the answer. "
+            "They are what the author's code gave at the custodian's, who has today's count."
+        )
+    else:
+        yield (
+            "That the metrics are true, or that nobody saw the target outside this workspace. They "
+            "are what the task reported; the record makes them reproducible."
+        )

@@ -1,6 +1,8 @@
 """What each command is good for, where it is offered as the next one."""
 
-PURPOSES = {
+from collections.abc import Sequence
+
+_PURPOSES = {
     "search": "train what is missing",
     "try": "run one cell in the foreground",
     "run": "search and lock",
@@ -13,7 +15,14 @@ PURPOSES = {
     "check": "validate the study",
     "release": "write a folder for reviewers",
     "status": "see where the study stands",
+    "--request": "pack the Locked model for the custodian",
+    "--answer": "record the custodian's answer, once you have sent the request and they reply",
 }
 WAIT = "Wait for the running command to end."
 NEEDS = {"amend": ("--reason", "TEXT")}
 """The arguments without which a command would be refused."""
+
+
+def purpose(command: str, arguments: Sequence[str]) -> str:
+    flag = arguments[0] if command == "evaluate" and arguments else ""
+    return _PURPOSES.get(flag, _PURPOSES[command])

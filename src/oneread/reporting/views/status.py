@@ -4,11 +4,13 @@ from oneread.platform.values import Value, added
 from oneread.protocol import events, gates
 from oneread.protocol.bootstrap import Interval
 from oneread.protocol.events import ReadFile
+from oneread.protocol.exchange import Card
 from oneread.protocol.openings import Request, TargetHistory, is_answered
 from oneread.protocol.outcome import Failure, Isolation, Running
 from oneread.protocol.rules.rule import objection
 from oneread.protocol.state import State
 from oneread.reporting.views import caveats, results, target
+from oneread.reporting.views.next_step import NEEDS
 from oneread.reporting.views.target import TargetResult
 
 
@@ -63,6 +65,10 @@ class Status(Value):
     """The metrics of each named target. `target` and `openings` are the first one's."""
     target_results: list[TargetResult] = []  # noqa: RUF012
     """All that is known of each target that has been read."""
+    custodian: Card | None = None
+    """Whose word `openings` rests on. None if that is the workspace's owner."""
+    next_arguments: list[str] = []  # noqa: RUF012
+    """Those without which `next` would be refused."""
 
 
 def of(
@@ -81,6 +87,7 @@ def of(
     if version is None and state.finalists and settled:
         version = state.finalists[0]
     sure = state.certainty()
+    command, *arguments = _next(state, past, bool(settled))
     return Status(
         study=state.study,
         stage=state.stage,
@@ -92,8 +99,8 @@ def of(
             RoundSummary(seeds=r.seeds, leader=r.leader, tied=r.leaders[1:], interim=r.interim)
             for r in state.rounds
         ],
-        openings=len(past.openings),
-        attempts=len(past.openings) + len(past.resumptions),
+        openings=past.count,
+        attempts=past.attempts,
         target=result.metrics if result else None,
         source_test=result.source_test if result else None,
         post_selection=result.post_selection if result else None,
@@ -104,7 +111,9 @@ def of(
         running=running,
         tracking_uri=uri,
         isolation=state.isolation,
-        next=_next(state, bool(settled)),
+        next=command,
+        next_arguments=arguments,
+        custodian=past.seal.custodian,
         selection=state.declaration.selection,
         confidence=sure.confidence if sure else None,
         separated=sure.separated if sure else None,
@@ -121,10 +130,17 @@ def of(
     )
 
 
-def _next(state: State, settled: bool) -> str:
+def _next(state: State, past: TargetHistory, settled: bool) -> list[str]:
     if state.lock:
-        requests = [Request(target=key) for key in state.declaration.targets]
-        return "report" if all(is_answered(state, asked) for asked in requests) else "evaluate"
+        unread = [key for key in past.by_target if not is_answered(state, Request(target=key))]
+        if not unread:
+            return ["report"]
+        if not all(past.by_target[key].seal.custodian for key in unread):
+            return ["evaluate"]
+        sent = [(r.target, r.question.lock) for r in state.requests.values()]
+        if (unread[0], state.lock_hash) in sent:
+            return ["evaluate", "--answer", "answer.json"]
+        return ["evaluate", "--request", "request.zip"]
     if state.finalists is None:
-        return "search"
-    return "lock" if settled else "amend"
+        return ["search"]
+    return ["lock"] if settled else ["amend", *NEEDS["amend"]]

@@ -32,6 +32,8 @@ def table(ledger: Iterable[Entry]) -> Table:
 
 def say(entry: Entry) -> str:
     match event := entry.event:
+        case events.Sealed(custodian=card) if card:
+            return f"kept by {card.title}, sha256 {card.target[:12]}"
         case events.Sealed():
             name = f" as {event.name}" if event.name else ""
             return f"{count(event.target.count, 'file')}{name}, sha256 {event.target.digest[:12]}"
@@ -74,10 +76,19 @@ def say(entry: Entry) -> str:
         case events.Concluded():
             models = count(len(event.versions), "model")
             return f"{event.name}: validation verdict fixed, {models} locked"
+        case events.Requested(question=asked):
+            return f"request {asked.request[:12]}, for {count(len(asked.models), 'model')}"
+        case events.Answered(answer=answer):
+            numbers = count(sum(len(model.metrics) for model in answer.models.values()), "number")
+            return f"request {answer.request[:12]}: {numbers} signed as opening {answer.opening}"
         case events.Opened():
             declared = f", declared: {event.declaration}" if event.declaration else ""
             if is_unsealing(entry):
                 return f"opening {event.number}: unsealed{declared}"
+            if event.question:
+                declared = f" of the study {event.question.study}, by request{declared}"
+            if event.answer:
+                declared = f", at {event.answer.card.title}{declared}"
             if event.accepted:
                 declared += f", accepting the changes in entry {some(event.accepted, 20)}"
             opening = f"opening {event.number}" + (f" of {event.target}" if event.target else "")

@@ -39,6 +39,7 @@ class TaskModule:
         self._entry, self._home = settings["entry"], settings["home"]
         self._module: Any = None
         self._warnings: dict[str, None] = {}
+        self._last: tuple[int | None, int] = None, 0
         os.chdir(settings["folder"])
         sys.path.insert(0, self._home)
         startup.install_guard(settings["guard"])
@@ -111,6 +112,9 @@ class TaskModule:
                 "so such points share one. Count batches instead of parts of an epoch."
             ] = None
         now = int(time.time() * 1000)
+        if int(number) == self._last[0]:  # within a step, only their times keep points in order
+            now = max(now, self._last[1] + 1)
+        self._last = int(number), now
         points = [(name, value, now, int(number)) for name, value in metrics.items()]
         os.write(curves, json.dumps(points).encode() + b"\n")
 

@@ -1,0 +1,1 @@
+"""Running a stranger's code: no network, no files but those that it is given, and limits."""

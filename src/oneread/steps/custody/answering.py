@@ -1,0 +1,203 @@
+"""The custodian's side: `answer`. Whatever can fail is tried before the target is opened."""
+
+import contextlib
+import secrets
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+from oneread.errors import InputError, Refused, TaskError
+from oneread.platform import disk, fileset
+from oneread.platform.values import Value
+from oneread.protocol import custody
+from oneread.protocol.exchange import Answer, RequestManifest
+from oneread.protocol.openings import require_declaration, require_text
+from oneread.registry.api.custodian import Standing
+from oneread.runtime import interpreter
+from oneread.runtime.confined.sandbox import Limits, Sandbox, removed_even_if_killed
+from oneread.runtime.confined.scoring import Scoring
+from oneread.steps import evaluator, exchange_files
+from oneread.steps.custody import archive, confining, preview
+from oneread.steps.session import Session, exists
+
+MOST_NUMBERS = 100
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What the custodian allows."""
+
+    python: str | None = None
+    limits: Limits = field(default_factory=Limits)
+    most_numbers: int = MOST_NUMBERS
+    most_bytes: int = archive.MOST_BYTES
+
+
+class Answering(Value):
+    preview: str
+    opened: bool = False
+    """Whether the target left the vault this time."""
+    answer: Answer | None = None
+    sample: dict[str, dict[str, float]] | None = None
+    """By model, the numbers that would have left if the sample were the target."""
+
+
+def answer(
+    session: Session,
+    request: Path,
+    out: Path | None,
+    terms: Terms,
+    declaration: str | None,
+    sample: Sequence[str],
+    confirm: Callable[[], bool],
+) -> Answering:
+    """With a `sample`, try the request on that. Without one or `out`, only show the request."""
+    require_text(declaration)
+    if out:
+        exchange_files.require_replaceable(out, Answer)
+    with disk.temporary_folder() as temporary, removed_even_if_killed(temporary):
+        folder = disk.empty_folder(temporary / "request")
+        manifest = archive.unpack_request(request, folder, terms.most_bytes)
+        standing = _standing(session, manifest, required=bool(out))
+        python = interpreter.find(terms.python, Path.cwd()) if terms.python else None
+        sandbox = Sandbox(terms.limits, python)
+        shown = Answering(preview=preview.of(manifest, folder, sandbox, python, standing))
+        session.progress.say(shown.preview)
+        if standing and standing.answer and out:
+            session.progress.say("It has been answered before. This is the same answer.")
+            exchange_files.write(standing.answer, out)
+            return shown.replace(answer=standing.answer)
+        if not (out or sample):
+            return shown
+        _require_confinement(session, sandbox, standing)
+        job = Scoring(
+            request=folder,
+            models=len(manifest.models),
+            inputs=manifest.inputs,
+            target_name=manifest.target_name,
+            python=python,
+        )
+        if sample:
+            data = _sample(session, sample, standing, temporary / "sample")
+            ran = confining.run(sandbox, job.replace(data=data))
+            session.progress.say(ran.output.rstrip())
+            return shown.replace(sample=_numbers(manifest, ran, "Nothing was opened."))
+        assert out and standing
+        _require_allowed(session, manifest, standing, terms, declaration)
+        if not confirm():
+            raise Refused("Nothing was run or opened.")
+        if error := confining.run(sandbox, job.replace(models=1)).scored[0].error:
+            raise TaskError(
+                f"Nothing was opened, as the code does not load. {error}\nBuild an environment "
+                f"from the request's {archive.REQUIREMENTS}, and name it with `--python`."
+            )
+        signed = _read(session, manifest, standing, declaration, sandbox, job)
+        exchange_files.write(signed, out)
+        return shown.replace(opened=True, answer=signed)
+
+
+def _standing(session: Session, manifest: RequestManifest, required: bool) -> Standing | None:
+    """None where someone who is not its custodian tries the request, as its author may."""
+    if exists(session.place):
+        with contextlib.suppress(*([] if required else [Refused])):
+            return session.registry.custodian.standing(manifest.card, manifest.summary)
+    elif required:
+        raise InputError(
+            f"There is no workspace at {session.place}.\n"
+            "Name the one that has the sealed target with `--workspace`."
+        )
+    return None
+
+
+def _require_confinement(session: Session, sandbox: Sandbox, standing: Standing | None) -> None:
+    if why := sandbox.why_not():
+        raise Refused(
+            f"Nothing was run or opened, as the kernel cannot confine the code here: {why}.\n"
+            "Answer on Linux 5.14 or later, with util-linux and unprivileged user namespaces."
+        )
+    private = [session.place] if isinstance(session.place, Path) else []
+    if standing:
+        private.append(Path(session.registry.targets.history(standing.seal).seal.root))
+    for path in private:
+        if path.exists() and (folder := sandbox.folder_showing(path)):
+            raise Refused(
+                f"Nothing was run or opened: the code needs {folder} to run, and would see {path} "
+                "in it.\nKeep the workspace and the target outside the interpreter's folder."
+            )
+
+
+def _require_allowed(
+    session: Session,
+    manifest: RequestManifest,
+    standing: Standing,
+    terms: Terms,
+    declaration: str | None,
+) -> None:
+    if (numbers := manifest.summary.numbers) > terms.most_numbers:
+        raise Refused(
+            f"Nothing was opened: the request asks for {numbers:,} numbers, and the limit is "
+            f"{terms.most_numbers:,}.\nAsk its author for one with fewer, or raise `--max-numbers`."
+        )
+    if standing.needs_declaration:
+        require_declaration(session.registry.targets.history(standing.seal).openings, declaration)
+
+
+def _sample(
+    session: Session, patterns: Sequence[str], standing: Standing | None, folder: Path
+) -> Path:
+    sample = fileset.find(patterns, Path.cwd(), "sample")
+    if standing:
+        sealed = session.registry.targets.history(standing.seal).seal.target
+        target = session.registry.declarations.inventory(sealed.inventory)
+        if not target.marks.isdisjoint(sample.inventory().marks):
+            raise Refused(
+                "The sample has a file of the target, so this would be a read that nobody counts."
+                "\nUse other files of the same form."
+            )
+    return confining.gather(sample, folder)
+
+
+def _read(
+    session: Session,
+    manifest: RequestManifest,
+    standing: Standing,
+    declaration: str | None,
+    sandbox: Sandbox,
+    job: Scoring,
+) -> Answer:
+    registry, card, question = session.registry, manifest.card, manifest.summary
+    sealed = registry.targets.history(standing.seal).seal.target
+    inventory, folder = registry.declarations.inventory(sealed.inventory), job.request.parent
+    evaluator.require_space(folder, inventory)
+    log = session.local / "answers" / f"{question.request[:12]}.log"
+    disk.write_atomically(log, "")
+    log.chmod(0o600)
+    stream = partial(registry.custodian.open, card, question, declaration, secrets.token_hex(16))
+    target = evaluator.decrypt(stream, inventory, folder / "target")
+    session.progress.say(f"Opening {standing.opening} is on the record. Reading the target.")
+    ran = confining.run(sandbox, job.replace(data=target.root))
+    errors = [one.error for one in ran.scored if one.error]
+    log.write_text("\n".join([ran.output, *errors]), "utf-8")
+    session.progress.say(f"What the code printed stays here, in {log}. It may quote the target.")
+    remedy = (
+        "The opening counts, and the same command resumes it, also with another `--python` or "
+        "other limits. This message may quote the target: do not pass it on to the author."
+    )
+    numbers = _numbers(manifest, ran, remedy)
+    with registry.patience():
+        return registry.custodian.sign(card, question, numbers)
+
+
+def _numbers(
+    manifest: RequestManifest, ran: confining.Run, remedy: str
+) -> dict[str, dict[str, float]]:
+    """A failure of any model but the first costs only its own numbers."""
+    question = manifest.summary
+    numbers = [custody.permitted(question, one.metrics) for one in ran.scored]
+    if ran.exceeded:
+        raise TaskError(f"The code was ended at its limit of {ran.exceeded}.\n{remedy}")
+    if not numbers[0]:
+        cause = ran.scored[0].error or "It gave no finite number under a declared name."
+        raise TaskError(f"The code gave no result. {cause}\n{remedy}")
+    return dict(zip(manifest.models, numbers, strict=True))
