@@ -6,6 +6,8 @@ import stat
 import zipfile
 from types import SimpleNamespace
 
+import numpy as np
+import pandas as pd
 import pytest
 
 import oneread
@@ -172,7 +174,7 @@ def link():
     return member
 
 
-def with_manifest(files, **changes):
+def with_manifest(files, /, **changes):
     return {"request.json": json.dumps(json.loads(files["request.json"]) | changes)}
 
 
@@ -277,3 +279,31 @@ def test_a_card_is_not_taken_for_the_target_or_read_as_a_source(lab, tmp_path):
     shutil.copy(only, lab.folder / "source")
     with pytest.raises(Refused, match="source overlaps the target"):
         lab.edit(target="custodian:card.json").study.check()
+
+
+def test_the_forecaster_goes_through(lab, tmp_path):
+    generator = np.random.default_rng(0)
+    for side, sessions in [("source", 6), ("target", 2)]:  # simulated noise
+        shutil.rmtree(lab.folder / side)
+        (lab.folder / side).mkdir()
+        for n in range(sessions):
+            table = pd.DataFrame(generator.normal(size=(120, 3)), columns=["a", "b", "u"])
+            table.to_csv(lab.folder / side / f"{n}.csv", index=False)
+    shutil.copytree(lab.folder / ".oneread", tmp_path / "plant/workspace")
+    custodian = Custodian(tmp_path / "plant", lab.folder / "target")
+    request = custodian.take_on(
+        lab,
+        task="forecast",
+        source="source",
+        data={"sensors": ["a", "b"], "actions": ["u"], "simulated": True},
+        candidates={"A": {"pretrain_steps": 2, "finetune_steps": 2}},
+        score={"weights": {"clean_rmse": 1}},
+        gate_seeds=0,
+    )
+    custodian.answer(request)
+    target = lab.study.evaluate(answer=custodian.folder / "answer.json").target
+    assert 0.8 < target["rmse"] < 2
+    lab.study.release(release := tmp_path / "release")
+    assert "opening 1" in verify_release(release, None, [custodian.card]).openings[0]
+    rows = [file.read_bytes().splitlines()[5] for file in custodian.target.iterdir()]
+    assert leaks([value for row in rows for value in row.split(b",")], lab.folder, release) == []

@@ -66,6 +66,11 @@ def build(lock: str, folder: Path, base: str | None, without: Collection[str]) -
             "The environment lock does not install. Leave out a package that the task does not "
             "need with `--without NAME`, or tell pip where it is, as with PIP_EXTRA_INDEX_URL.",
         )
+        # `venv` brings these along, and the authors' environment may have had neither.
+        if extra := sorted(
+            {"pip", "setuptools"} - {_canonical(pin.split("==")[0]) for pin in pins}
+        ):
+            _run([python, "-I", "-m", "pip", "uninstall", "--yes", *extra], "Run it again.")
     header = interpreter.packages(python).splitlines()[0]
     differences = [f"left out: {some(left_out)}"] if left_out else []
     if header != locked[0]:
