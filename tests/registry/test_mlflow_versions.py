@@ -15,15 +15,14 @@ from oneread.registry.mlflow import formats, triggers
 from oneread.registry.mlflow.storage import Storage
 from tests.support.services import Stack
 
-# Dies in the last statement of MLflow's migrations, when every table has been changed.
+# Dies in the last statement of a migration, when its tables have been changed.
 CRASH = """
 import os, pathlib, sys, sqlalchemy as sa
-from oneread.registry.mlflow import formats
 from oneread.registry.mlflow.storage import Storage
 
 @sa.event.listens_for(sa.Engine, "before_cursor_execute")
 def crash(connection, cursor, statement, *_):
-    if statement.startswith("UPDATE alembic_version") and formats.installed().mlflow in statement:
+    if statement.startswith("UPDATE alembic_version"):
         os._exit(9)
 
 Storage(pathlib.Path(sys.argv[1]))

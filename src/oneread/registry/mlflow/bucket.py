@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import io
+import mimetypes
 import os
 import posixpath
 from collections.abc import Iterable, Iterator, Mapping
@@ -82,7 +83,11 @@ class BucketFiles:
 
     def _upload_arguments(self, name: str) -> dict[str, Any]:
         """As for MLflow's own uploads: the content's type, and MLFLOW_S3_UPLOAD_EXTRA_ARGS."""
-        return dict(self.repository._get_upload_extra_args(name))
+        return {
+            "ContentType": mimetypes.guess_type(name)[0] or "application/octet-stream",
+            **self.repository._bucket_owner_params,
+            **(self.repository.get_s3_file_upload_extra_args() or {}),
+        }
 
     def names(self, location: str) -> list[str]:
         start = f"{self._prefix}{location}/"

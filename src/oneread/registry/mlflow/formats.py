@@ -103,7 +103,7 @@ def _create_sqlite(path: Path) -> None:
 
 def _upgrade_sqlite(url: sa.URL) -> None:
     engine = engines.connect(url, "synchronous = FULL")
-    # Python's driver would commit each change to a table by itself, and a crash leave half of them.
+    # Python's driver would commit each change to a table alone, and a crash leave half a migration.
     sa.event.listen(engine, "begin", lambda connection: connection.exec_driver_sql("BEGIN"))
     try:
         _upgrade(engine)
