@@ -4,10 +4,15 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --e
 EXTRAS := forecast,server,dask,sign,dev
 FLOORS ?= .venv/floors
 
-.PHONY: demo test quick floors slurm lint bench up down constraints
+.PHONY: demo full-demo test quick floors slurm lint bench up down constraints
 
-demo: .venv/.forecast
-	$(BIN)/oneread demo demo
+demo: .venv/.core
+	$(BIN)/oneread demo --quick
+	@echo "For the full demo, 20 forecasters (M00 to M19) on two simulated CNC machines, run: make full-demo"
+	@echo "That installs torch, and takes a few minutes. To use oneread yourself: . .venv/bin/activate"
+
+full-demo: .venv/.forecast
+	$(BIN)/oneread demo
 
 test: .venv/.all
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
@@ -60,13 +65,17 @@ $(BIN)/python:
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "oneread needs Python 3.11 or later. Try: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
 
+.venv/.core: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) .
+	touch $@
+
 .venv/.forecast: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) '.[forecast]'
-	touch $@
+	touch $@ .venv/.core
 
 .venv/.all: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) '.[$(EXTRAS)]'
-	touch $@ .venv/.forecast
+	touch $@ .venv/.forecast .venv/.core
 
 $(FLOORS)/.installed: pyproject.toml | $(BIN)/python
 	$(PYTHON) -m venv $(FLOORS)

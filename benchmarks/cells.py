@@ -49,7 +49,7 @@ def median_seconds(call):
     return statistics.median(seconds[2:])
 
 
-def cell_seconds(folder, task, isolation):
+def cell_seconds(folder, task, isolation, config=None):
     os.environ["ONEREAD_ISOLATION"] = isolation
     source = FileSet(folder, ["source.txt"])
     setup = Setup(
@@ -65,7 +65,7 @@ def cell_seconds(folder, task, isolation):
         def train(seed):
             cell = Cell(group="search", candidate="c", seed=seed, inputs="")
             slot = Slot(experiment=0, run_id=str(seed))
-            outcome = pool.run(Train(cell, json.dumps({"config": {}}), None, slot, None))
+            outcome = pool.run(Train(cell, json.dumps({"config": config or {}}), None, slot, None))
             if (outcome.isolation == "kernel") == (isolation == "python"):
                 sys.exit(f"This kernel cannot isolate by {isolation}.")
 

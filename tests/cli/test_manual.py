@@ -12,6 +12,7 @@ import nbclient
 import nbformat
 import pytest
 import typer
+import yaml
 
 from oneread import Study
 from oneread.cli import app
@@ -38,21 +39,36 @@ def shell(script, folder):
     return done.stdout
 
 
+def write_scripts(page, folder):
+    for code in blocks(page, "python"):
+        (folder / code.splitlines()[0].removeprefix("# ")).write_text(code)
+
+
 @pytest.mark.slow
 def test_the_tutorial(tmp_path):
-    printed = shell("".join(blocks("docs/tutorial.md", "sh")), tmp_path)
-    status = Study.open(tmp_path / "digits").status()
-    assert (status.stage, status.winner, status.openings) == ("TargetEvaluated", "deep", 1)
+    """Its commands in order, with each block of YAML put into the study as a reader would."""
+    write_scripts("docs/tutorial.md", tmp_path)
+    page, printed, file = (ROOT / "docs/tutorial.md").read_text(), "", tmp_path / "study.yaml"
+    for language, text in re.findall(r"```(sh|yaml|text)\n(.*?)```", page, re.DOTALL):
+        if language == "sh":
+            printed = shell(text, tmp_path)
+        elif language == "text":
+            assert text in printed
+        elif text.startswith("task:"):
+            assert text in file.read_text()
+        else:
+            settings = yaml.safe_load(file.read_text()) | yaml.safe_load(text)
+            file.write_text(yaml.safe_dump(settings, sort_keys=False))
+    assert "Checked: the files" in printed
     assert "✓ the signature" in printed
 
 
 @pytest.mark.slow
 def test_the_recipes_for_starting(tmp_path):
-    for code in blocks("docs/starting.md", "python"):
-        (tmp_path / code.splitlines()[0].removeprefix("# ")).write_text(code)
-    printed = shell("".join(blocks("docs/starting.md", "sh")), tmp_path)
-    (shown,) = blocks("docs/starting.md", "yaml")
-    assert shown in (tmp_path / "study.yaml").read_text()
+    write_scripts("docs/tutorial.md", tmp_path)
+    write_scripts("docs/starting.md", tmp_path)
+    commands = [blocks("docs/tutorial.md", "sh")[0], *blocks("docs/starting.md", "sh")]
+    printed = shell("".join(commands), tmp_path)
     status = Study.open(tmp_path / "tuned").status()
     assert (status.stage, status.explored) == ("TargetEvaluated", 12)
     assert status.target["accuracy"] > 0.8
@@ -61,8 +77,18 @@ def test_the_recipes_for_starting(tmp_path):
 
 
 @pytest.mark.slow
+def test_the_quick_demo_gives_a_whole_result(tmp_path):
+    done = cli(tmp_path, "demo", "--quick")
+    assert "deep is locked, and was read on the target" in done.stdout
+    assert list(tmp_path.glob("quick-demo/*-report/report.html"))
+    cli(tmp_path, "predict", "quick-demo", "quick-demo/data/source.csv", "--out", "out")
+    assert len((tmp_path / "out/prediction.csv").read_text().splitlines()) == 1401
+
+
+@pytest.mark.slow
 def test_the_python_page_in_a_notebook(tmp_path):
     cli(tmp_path, "init", "digits", "--template", "custom")
+    assert "holds a real study" in cli(tmp_path, "demo", "digits", "--quick", code=2).stderr
     cells = [nbformat.v4.new_code_cell(code) for code in blocks("docs/python-api.md", "python")]
     notebook = nbformat.v4.new_notebook(cells=cells)
     os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
@@ -101,6 +127,12 @@ def test_every_command_flag_key_and_link_in_the_docs_exists():
             assert set(re.findall(r"--[a-z-]+", rest)) <= flags | {"--help"}, (page, name)
         for link in re.findall(r"\]\((?!https?:)([^)#]+)", text):
             assert (page.parent / link).exists(), (page, link)
+        for link, anchor in re.findall(r"\]\(([\w./-]*)#([\w-]+)\)", text):
+            headings = re.findall(
+                r"(?m)^#+ (.*)", (page.parent / link if link else page).read_text()
+            )
+            anchors = [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+            assert anchor in anchors, (page, link, anchor)
     assert [
         n for n in commands if f"`oneread {n}" not in (ROOT / "docs/commands.md").read_text()
     ] == []

@@ -11,20 +11,31 @@ from oneread.errors import InputError
 
 
 def demo(
-    folder: Annotated[Path, Argument(metavar="[DIR]")] = Path("demo"),
+    folder: Annotated[
+        Path | None, Argument(metavar="[DIR]", help="Default: demo, or quick-demo.")
+    ] = None,
     workers: Workers = None,
     device: Device = None,
     workspace: Workspace = None,
     as_json: Json = False,
+    quick: Annotated[
+        bool, Option("--quick", help="Three forests on handwritten digits instead. Needs no torch.")
+    ] = False,
 ) -> None:
     """Run the whole protocol on a simulated pair of machines."""
     from oneread.cli import templates
     from oneread.platform.study_file import StudyFile
 
+    name = "quick-demo" if quick else "demo"
+    folder = folder or Path(name)
     if not (folder / "study.yaml").exists():
-        output.note(f"Simulating a source machine and a target machine in {folder}.")
-        templates.write(folder, "forecast", "demo")
-    elif StudyFile.read(folder).settings.data.get("simulated") is not True:
+        what = "Writing a study of handwritten digits"
+        if not quick:
+            what = "Simulating a source machine and a target machine"
+        output.note(f"{what} in {folder}.")
+        templates.write(folder, "custom" if quick else "forecast", name)
+    settings = StudyFile.read(folder).settings
+    if not (settings.name == name if quick else settings.data.get("simulated") is True):
         raise InputError(
             f"{folder} holds a real study, whose target the demo would spend. Name another folder."
         )

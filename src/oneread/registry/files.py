@@ -40,6 +40,8 @@ class FileStore(Protocol):
 class FolderFiles:
     def __init__(self, root: Path) -> None:
         self._root = root
+        self._named: set[str] = set()
+        """The experiments whose folders' names are on disk. No such folder is ever removed."""
 
     def listing(self, location: str) -> digests.Listing:
         return disk.folder_digests(inside(self._root, location))
@@ -77,9 +79,11 @@ class FolderFiles:
             return
         for path in folder.rglob("*"):
             (durable.sync_folder if path.is_dir() else durable.sync_file)(path)
-        for path in (folder, *folder.parents):
-            if path.is_relative_to(self._root):
-                durable.sync_folder(path)
+        for path in [folder, *folder.parents][: len(folder.parts) - len(self._root.parts)]:
+            durable.sync_folder(path)
+        if (experiment := location.partition("/")[0]) not in self._named:
+            durable.sync_folder(self._root)
+            self._named.add(experiment)
 
     def copy(self, source: str, destination: str) -> None:
         if (folder := inside(self._root, source)).is_dir():

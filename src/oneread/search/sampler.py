@@ -3,10 +3,11 @@
 The Optuna study lives in memory and is rebuilt from the ledger, which is the only record.
 """
 
+import copy
 import os
 from collections import deque
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, Self
 
 import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, IntDistribution
@@ -55,6 +56,19 @@ class CellSampler(optuna.samplers.BaseSampler):
         return self._current[param_name]
 
 
+class _Candidates(CategoricalDistribution):
+    """Optuna compares and copies a distribution's choices for every trial, which is slow where
+    there are thousands. These never change."""
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or super().__eq__(other)
+
+    __hash__ = CategoricalDistribution.__hash__
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+
 class Trials:
     """An Optuna study whose objectives are the score's weighted metrics.
 
@@ -66,7 +80,7 @@ class Trials:
     ) -> None:
         self._score = score
         self._space: dict[str, BaseDistribution] = {
-            "candidate": CategoricalDistribution(candidates),
+            "candidate": _Candidates(candidates),
             "seed": IntDistribution(0, seeds - 1),
         }
         self.sampler = CellSampler()
@@ -75,9 +89,9 @@ class Trials:
             StudyDirection.MAXIMIZE if weight < 0 else StudyDirection.MINIMIZE
             for weight in score.weights.values()
         ]
-        self._storage = optuna.storages.InMemoryStorage()
+        self._candidates = candidates
         self.study = optuna.create_study(
-            study_name=name, storage=self._storage, sampler=self.sampler, directions=directions
+            study_name=name, sampler=self.sampler, directions=directions
         )
         for row in done:
             self.sampler.queue.append((row.candidate, row.seed))
@@ -103,10 +117,15 @@ class Trials:
             storage = storage if "://" in storage else f"sqlite:///{storage}"
         if isinstance(storage, str) and storage.endswith("oneread.db"):
             raise InputError("Optuna and MLflow cannot share a database. Name another file.")
-        self.study.set_user_attr("objectives", list(self._score.weights))
-        storage = storage or optuna.storages.InMemoryStorage()
+        space = self._space | {"candidate": CategoricalDistribution(self._candidates)}
+        trials = list(map(copy.copy, self.study.get_trials(deepcopy=False)))
+        for trial in trials:
+            trial.distributions = space
         try:
-            optuna.copy_study(from_study_name=name, from_storage=self._storage, to_storage=storage)
+            directions = self.study.directions
+            exported = optuna.create_study(study_name=name, storage=storage, directions=directions)
+            exported.set_user_attr("objectives", list(self._score.weights))
+            exported.add_trials(trials)
         except optuna.exceptions.DuplicatedStudyError:
             raise InputError(
                 f"That storage already has a study `{name}`. Delete it there, or name another."
@@ -116,4 +135,4 @@ class Trials:
                 f"Optuna cannot use that storage: {str(error).splitlines()[0]}\n"
                 "Give a database's URL, or a file in a folder that exists."
             ) from None
-        return optuna.load_study(study_name=name, storage=storage)
+        return exported

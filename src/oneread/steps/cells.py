@@ -3,6 +3,7 @@
 import contextlib
 import shutil
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from oneread.errors import TaskError, Unreachable
@@ -62,15 +63,25 @@ def train(
     code = digests.of_listing(state.declaration.code)
     # A comparison's arms may be other kinds of model, so each group is rehearsed for itself.
     rehearsed = any(result.digests["code"] == code for result in state.valid(cells[0].group))
-    with session.progress.bar(title, len(cells), "cells") as advance:
-        recorder = _RegistryRecorder(session, lease, advance, rehearsed)
+    with (
+        session.progress.bar(title, len(cells), "cells") as advance,
+        ThreadPoolExecutor(1, "oneread-cleaner") as cleaner,
+    ):
+        recorder = _RegistryRecorder(session, lease, advance, rehearsed, cleaner)
         coordinator.train(cells, trials, workers, recorder)
 
 
 class _RegistryRecorder:
     def __init__(
-        self, session: Session, lease: Lease, advance: Callable[[int], None], rehearsed: bool
+        self,
+        session: Session,
+        lease: Lease,
+        advance: Callable[[int], None],
+        rehearsed: bool,
+        cleaner: ThreadPoolExecutor,
     ) -> None:
+        """`cleaner` removes finished cells' folders, which can wait long for the disk."""
+        self._cleaner = cleaner
         self._session, self._lease, self._advance = session, lease, advance
         self._state, self._git = session.state(), Revision.of(session.file.folder)
         self._store = WorkspaceStore(session.place, lease, session.registry)
@@ -90,7 +101,8 @@ class _RegistryRecorder:
     def accept(self, job: Train, outcome: Outcome) -> None:
         self._session.registry.cells.accept(self._lease, job.cell, job.slot, outcome, self._git)
         self.committed = self.committed or job.cell.group != GATE
-        shutil.rmtree(cell_folder(self._session.local, job.slot.run_id), ignore_errors=True)
+        folder = cell_folder(self._session.local, job.slot.run_id)
+        self._cleaner.submit(shutil.rmtree, folder, ignore_errors=True)
         for note in outcome.notes:
             if note not in self._said and len(self._said) < _MOST_WARNINGS:
                 self._said.add(note)

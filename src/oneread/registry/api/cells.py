@@ -35,7 +35,8 @@ class Cells(Routes):
                 names.PARENT: state.run_id(*arm_of(cell)),
             }
             name = projection.title(cell.group, str(cell))
-            runs.start(tx, slot.experiment, slot.run_id, name, tags)
+            if not runs.start(tx, slot.experiment, slot.run_id, name, tags):
+                return slot  # a new run has no earlier attempt's files
         with self.storage.file_lock(slot.run_id):
             with self.storage.ledger.reading() as rx:
                 is_open = not rx.is_frozen("run", slot.run_id)

@@ -140,8 +140,9 @@ def _renew(leases: Leases, lease: Lease, done: threading.Event) -> None:
 
 
 def _row(tx: Reading, study: str) -> sa.Row[tuple[str, str, str, float]] | None:
-    query = sa.select(schema.leases).where(schema.leases.c.study == study)
-    return tx.connection.execute(query).first()
+    return tx.sql(
+        "SELECT study, token, holder, expires FROM oneread_leases WHERE study = ?", study
+    ).first()
 
 
 def _clear(tx: Writing, study: str) -> None:

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from pathlib import Path
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -38,6 +39,19 @@ class Reading:
         self.folder = ledger.folder
         self.files = ledger.files
 
+    def sql(self, statement: str, *values: object) -> sa.CursorResult[Any]:
+        """With a `?` for each value. What every cell runs is written out like this, since building
+        a statement takes SQLAlchemy several times as long as the database takes to run it."""
+        return self.connection.exec_driver_sql(self._for_driver(statement), values)
+
+    def sql_each(self, statement: str, rows: list[tuple[Any, ...]]) -> None:
+        if rows:
+            self.connection.exec_driver_sql(self._for_driver(statement), rows)
+
+    def _for_driver(self, statement: str) -> str:
+        is_sqlite = self.connection.dialect.name == "sqlite"
+        return statement if is_sqlite else statement.replace("?", "%s")
+
     def entries(self, *conditions: sa.ColumnElement[bool]) -> list[Entry]:
         query = sa.select(*_COLUMNS).where(*conditions).order_by(schema.ledger.c.seq)
         return [Entry.model_validate(dict(r)) for r in self.connection.execute(query).mappings()]
@@ -46,7 +60,7 @@ class Reading:
         return State(study, self.entries(schema.ledger.c.study == study))
 
     def head(self) -> Link:
-        row = self.connection.execute(sa.select(schema.head)).first()
+        row = self.sql("SELECT seq, hash FROM oneread_head").first()
         if row is None:
             raise VerificationError("The ledger's head was removed. Restore the workspace.")
         return Link(seq=row.seq, hash=row.hash)
@@ -73,8 +87,8 @@ class Reading:
         return Inventory.model_validate_json(self.blob(digest))
 
     def is_frozen(self, kind: str, name: object) -> bool:
-        match = (schema.frozen.c.kind == kind) & (schema.frozen.c.id == str(name))
-        return self.connection.execute(sa.select(schema.frozen).where(match)).first() is not None
+        query = "SELECT 1 FROM oneread_frozen WHERE kind = ? AND id = ?"
+        return self.sql(query, kind, str(name)).first() is not None
 
 
 class Writing(Reading):
@@ -89,6 +103,8 @@ class Writing(Reading):
         """Current, also after `append`."""
         state = self._states.get(study)
         if state and state.entries:
+            if self.head().hash == state.entries[-1].hash:
+                return state
             column = schema.ledger.c
             tail = self.entries(column.study == study, column.seq >= state.seq)
             if tail and tail[0].hash == state.entries[-1].hash:
@@ -107,8 +123,12 @@ class Writing(Reading):
             editors.require_editor(self.state(study), actor())
         entry = chain.entry_after(self.head(), study, event, actor())
         key = once and f"{study}/{event.kind}/{once}"
-        self.connection.execute(schema.ledger.insert(), entry.model_dump() | {"key": key})
-        self.connection.execute(schema.head.update().values(seq=entry.seq, hash=entry.hash))
+        self.sql(
+            "INSERT INTO oneread_ledger (seq, study, kind, key, text, private, hash)"
+            " VALUES (?, ?, ?, ?, ?, ?, ?)",
+            *(entry.seq, study, entry.kind, key, entry.text, entry.private, entry.hash),
+        )
+        self.sql("UPDATE oneread_head SET seq = ?, hash = ?", entry.seq, entry.hash)
         if study in self._states:
             self._states[study].extend([entry])
         _log.debug("Ledger entry %d: %s %s", entry.seq, event.kind, study)
@@ -118,13 +138,13 @@ class Writing(Reading):
     def keep(self, content: str) -> str:
         """Store a text under its digest."""
         digest = digests.of_bytes(content)
-        if not self.connection.scalar(sa.select(1).where(schema.blobs.c.id == digest)):
+        if not self.sql("SELECT 1 FROM oneread_blobs WHERE id = ?", digest).first():
             self.connection.execute(schema.blobs.insert(), {"id": digest, "content": content})
         return digest
 
     def freeze(self, kind: str, name: object) -> None:
-        if not self.is_frozen(kind, name):
-            self.connection.execute(schema.frozen.insert(), {"kind": kind, "id": str(name)})
+        insert = "INSERT INTO oneread_frozen (kind, id) VALUES (?, ?) ON CONFLICT DO NOTHING"
+        self.sql(insert, kind, str(name))
 
 
 class Ledger:
@@ -163,7 +183,7 @@ class Ledger:
                 for study, events in tx.appended.items():
                     if study:
                         self._update_view(tx, self.states.get(study) or tx.state(study), events)
-                connection.execute(schema.head.update().values(writing=0))
+                tx.sql("UPDATE oneread_head SET writing = 0")
                 connection.commit()
             except BaseException:
                 self.states.clear()  # they may hold entries that are now rolled back
@@ -184,7 +204,7 @@ class Ledger:
         started = time.monotonic()
         while True:
             try:
-                connection.execute(schema.head.update().values(writing=1))
+                connection.exec_driver_sql("UPDATE oneread_head SET writing = 1")
             except Unreachable as error:
                 waited = time.monotonic() - started
                 if self._engine.name != "sqlite" or waited > outages.wait_seconds():

@@ -4,8 +4,6 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-import sqlalchemy as sa
-
 from oneread.platform import digests
 from oneread.registry.ledger.transaction import Reading
 from oneread.registry.mlflow import names
@@ -17,10 +15,8 @@ _SELECTS = {
     "metrics": "SELECT key, value, CAST(is_nan AS INTEGER) FROM latest_metrics",
     "curves": "SELECT key, step, timestamp, value, CAST(is_nan AS INTEGER) FROM metrics",
 }
-_QUERIES = {name: sa.text(f"{sql} WHERE run_uuid = :id") for name, sql in _SELECTS.items()}
-_LOGGED_MODELS = sa.text(
-    "SELECT model_id, lifecycle_stage, artifact_location FROM logged_models"
-    " WHERE source_run_id = :id"
+_LOGGED_MODELS = (
+    "SELECT model_id, lifecycle_stage, artifact_location FROM logged_models WHERE source_run_id = ?"
 )
 
 
@@ -81,14 +77,15 @@ def changes(tx: Reading, run_id: str, recorded: dict[str, str]) -> list[str]:
     if "info" not in recorded:
         return digests.differences(recorded, freeze_digests(tx, run_id))
     # Entries of format 0001 hold digests of the rows themselves.
-    parts = _rows(tx, run_id) | {"logged models": _logged_models(tx, run_id)}
+    parts = {name: sorted(rows, key=repr) for name, rows in _rows(tx, run_id).items()}
+    parts |= {"logged models": _logged_models(tx, run_id)}
     return digests.differences(recorded, {k: digests.of_json(rows) for k, rows in parts.items()})
 
 
 def _rows(tx: Reading, run_id: str) -> dict[str, list[Any]]:
     found = {
-        name: sorted(map(tuple, tx.connection.execute(query, {"id": run_id})), key=repr)
-        for name, query in _QUERIES.items()
+        name: list(map(tuple, tx.sql(f"{select} WHERE run_uuid = ?", run_id).all()))
+        for name, select in _SELECTS.items()
     }
     found["tags"] = [row for row in found["tags"] if names.is_frozen_on_run(row[0])]
     return found
@@ -97,5 +94,5 @@ def _rows(tx: Reading, run_id: str) -> dict[str, list[Any]]:
 def _logged_models(tx: Reading, run_id: str) -> list[tuple[str, str, digests.Listing]]:
     return [
         (model, stage, tx.files.listing(uri.removeprefix(f"{names.ARTIFACTS}/")))
-        for model, stage, uri in sorted(tx.connection.execute(_LOGGED_MODELS, {"id": run_id}))
+        for model, stage, uri in sorted(tx.sql(_LOGGED_MODELS, run_id))
     ]

@@ -6,6 +6,7 @@ import re
 import sys
 import time
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from operator import itemgetter
 from typing import Any
 
@@ -26,9 +27,13 @@ _REAL_NAME = "oneread.metric."
 _FAILURE, _FAILURES = "oneread.last_failure", "oneread.failed_attempts"
 _MAX_KEY, _MAX_PARAM, _MAX_TAG = 250, 6000, 5000
 # A crash can leave it open whether a point was sent, so it may come twice.
-_INSERT_POINTS = sa.text(
-    "INSERT INTO metrics (run_uuid, key, value, timestamp, step, is_nan)"
-    " VALUES (:run_uuid, :key, :value, :timestamp, :step, :is_nan) ON CONFLICT DO NOTHING"
+_POINT = "(run_uuid, key, value, timestamp, step, is_nan) VALUES (?, ?, ?, ?, ?, ?)"
+_INSERT_POINT = f"INSERT INTO metrics {_POINT} ON CONFLICT DO NOTHING"
+_KEEP_LATEST = (
+    f"INSERT INTO latest_metrics {_POINT} ON CONFLICT (key, run_uuid) DO UPDATE"
+    " SET value = excluded.value, timestamp = excluded.timestamp, step = excluded.step,"
+    " is_nan = excluded.is_nan WHERE (excluded.step, excluded.timestamp, excluded.value)"
+    " > (latest_metrics.step, latest_metrics.timestamp, latest_metrics.value)"
 )
 
 
@@ -40,27 +45,34 @@ def now() -> int:
     return int(time.time() * 1000)
 
 
-def start(tx: Writing, experiment: int, run_id: str, name: str, tags: Mapping[str, str]) -> None:
-    """Create the run, or revive it for another attempt. Only its curves carry over."""
-    state = {
-        "name": name[:_MAX_KEY],
-        "status": "RUNNING",
-        "start_time": now(),
-        "end_time": None,
-        "deleted_time": None,
-        "lifecycle_stage": "active",
-    }
-    if not tx.connection.execute(_update(run_id).values(state)).rowcount:
-        fixed = dict.fromkeys(["source_name", "entry_point_name", "source_version"], "") | {
-            "run_uuid": run_id,
-            "source_type": "UNKNOWN",
-            "user_id": actor().user,
-            "artifact_uri": f"{names.ARTIFACTS}/{location(experiment, run_id)}",
-        }
-        tx.connection.execute(tables.runs.insert(), state | fixed | {"experiment_id": experiment})
-    else:
+def start(
+    tx: Writing,
+    experiment: int,
+    run_id: str,
+    name: str,
+    tags: Mapping[str, str],
+    keep_params: bool = False,
+) -> bool:
+    """Create the run, or revive it for another attempt, and then return True. Of its values only
+    the curves carry over."""
+    name = name[:_MAX_KEY]
+    revived = tx.sql(
+        "UPDATE runs SET name = ?, status = 'RUNNING', start_time = ?, end_time = NULL,"
+        " deleted_time = NULL, lifecycle_stage = 'active' WHERE run_uuid = ?",
+        *(name, now(), run_id),
+    ).rowcount
+    if revived and not keep_params:
         _delete(tx, tables.params, run_id)
-    set_tags(tx, run_id, {"mlflow.runName": name[:_MAX_KEY], **tags})
+    if not revived:
+        uri = f"{names.ARTIFACTS}/{location(experiment, run_id)}"
+        tx.sql(
+            "INSERT INTO runs (run_uuid, name, start_time, user_id, artifact_uri, experiment_id,"
+            " status, lifecycle_stage, source_type, source_name, entry_point_name, source_version)"
+            " VALUES (?, ?, ?, ?, ?, ?, 'RUNNING', 'active', 'UNKNOWN', '', '', '')",
+            *(run_id, name, now(), actor().user, uri, experiment),
+        )
+    set_tags(tx, run_id, {"mlflow.runName": name, **tags})
+    return bool(revived)
 
 
 def set_tags(tx: Writing, run_id: str, tags: Mapping[str, str]) -> None:
@@ -68,7 +80,7 @@ def set_tags(tx: Writing, run_id: str, tags: Mapping[str, str]) -> None:
 
 
 def remove_tag(tx: Writing, run_id: str, key: str) -> None:
-    _delete(tx, tables.tags, run_id, tables.tags.c.key == key)
+    tx.sql("DELETE FROM tags WHERE run_uuid = ? AND key = ?", run_id, key)
 
 
 def as_tag(text: str) -> str:
@@ -77,12 +89,20 @@ def as_tag(text: str) -> str:
 
 def as_params(config: dict[str, Any]) -> dict[str, str]:
     """Within MLflow's limits; `config.json` has the exact values."""
-    return {
-        re.sub(r"[^\w./ -]", "_", key)[:_MAX_KEY]: _cut(
-            value.replace("\0", "") if isinstance(value, str) else json.dumps(value), _MAX_PARAM
-        )
-        for key, value in flatten(config).items()
-    }
+    return {_param_key(key): _param_text(value) for key, value in flatten(config).items()}
+
+
+@lru_cache(maxsize=4096)
+def _param_key(key: str) -> str:
+    return re.sub(r"[^\w./ -]", "_", key)[:_MAX_KEY]
+
+
+def _param_text(value: object) -> str:
+    if type(value) is float and math.isfinite(value):
+        return repr(value)  # as JSON has it
+    return _cut(
+        value.replace("\0", "") if isinstance(value, str) else json.dumps(value), _MAX_PARAM
+    )
 
 
 def finish(
@@ -90,39 +110,36 @@ def finish(
 ) -> None:
     """Write the final values, and freeze the run."""
     _put(tx, tables.params, run_id, params)
-    _drop_replaced_points(tx, run_id)
-    last = tables.latest_metrics.c
-    query = sa.select(last.key, last.step).where(last.run_uuid == run_id)
-    steps = {key: step + 1 for key, step in tx.connection.execute(query)}
+    latest = tx.sql("SELECT key, step FROM latest_metrics WHERE run_uuid = ?", run_id)
+    if steps := {key: step + 1 for key, step in latest}:
+        _drop_replaced_points(tx, run_id)
+    at = now()
     add_points(
-        tx, run_id, [(k, v, now(), steps.get(names.metric_key(k), 0)) for k, v in metrics.items()]
+        tx, run_id, [(k, v, at, steps.get(names.metric_key(k), 0)) for k, v in metrics.items()]
     )
-    ended = {"status": "FINISHED", "end_time": now(), "lifecycle_stage": "active"}
-    tx.connection.execute(_update(run_id).values(ended))
+    tx.sql(
+        "UPDATE runs SET status = 'FINISHED', end_time = ?, lifecycle_stage = 'active'"
+        " WHERE run_uuid = ?",
+        *(at, run_id),
+    )
     tx.freeze("run", run_id)
 
 
 def add_points(tx: Writing, run_id: str, points: Sequence[Point]) -> None:
-    """As MLflow's `log_batch` would, but in one statement."""
-    if not points:
-        return
-    real_names = {names.metric_key(name): name for name in {point[0] for point in points}}
-    set_tags(tx, run_id, {_REAL_NAME + k: name for k, name in real_names.items() if k != name})
+    """As MLflow's `log_batch` would, but in one statement for each table."""
+    keys = {name: names.metric_key(name) for name in {point[0] for point in points}}
+    set_tags(tx, run_id, {_REAL_NAME + k: name for name, k in keys.items() if k != name})
     rows = [
-        {"run_uuid": run_id, "key": names.metric_key(key), "timestamp": time_, "step": step}
-        | {"value": storable(value), "is_nan": math.isnan(value)}
-        for key, value, time_, step in points
+        (run_id, keys[name], storable(value), time_, step, math.isnan(value))
+        for name, value, time_, step in points
     ]
-    tx.connection.execute(_INSERT_POINTS, rows)
-    query = sa.select(tables.latest_metrics).where(tables.latest_metrics.c.run_uuid == run_id)
-    rows += map(dict, tx.connection.execute(query).mappings())
-    latest = {row["key"]: row for row in sorted(rows, key=itemgetter("step", "timestamp", "value"))}
-    _delete(tx, tables.latest_metrics, run_id)
-    tx.connection.execute(tables.latest_metrics.insert(), list(latest.values()))
+    tx.sql_each(_INSERT_POINT, rows)
+    by_step_time_and_value = sorted(rows, key=itemgetter(4, 3, 2))
+    tx.sql_each(_KEEP_LATEST, list({row[1]: row for row in by_step_time_and_value}.values()))
 
 
 def clear(tx: Writing, run_id: str, tag_keys: list[str]) -> None:
-    _delete(tx, tables.tags, run_id, tables.tags.c.key.in_(tag_keys))
+    tx.sql_each("DELETE FROM tags WHERE run_uuid = ? AND key = ?", [(run_id, k) for k in tag_keys])
     _delete(tx, tables.metrics, run_id)
     _delete(tx, tables.latest_metrics, run_id)
 
@@ -168,13 +185,11 @@ def tag_of(tx: Reading, run_id: str, key: str) -> str | None:
 
 
 def study_of(tx: Reading, slot: Slot) -> str | None:
-    run, experiment = tables.runs.c, tables.experiments.c
-    query = sa.select(experiment.name).where(
-        run.run_uuid == slot.run_id,
-        run.experiment_id == slot.experiment,
-        experiment.experiment_id == run.experiment_id,
-    )
-    name: str | None = tx.connection.scalar(query)
+    name: str | None = tx.sql(
+        "SELECT e.name FROM runs r JOIN experiments e ON e.experiment_id = r.experiment_id"
+        " WHERE r.run_uuid = ? AND r.experiment_id = ?",
+        *(slot.run_id, slot.experiment),
+    ).scalar()
     return name
 
 
@@ -232,15 +247,16 @@ def _update(run_id: str) -> sa.Update:
     return tables.runs.update().where(tables.runs.c.run_uuid == run_id)
 
 
-def _delete(tx: Writing, table: sa.TableClause, run_id: str, *also: sa.ColumnElement[bool]) -> None:
-    tx.connection.execute(table.delete().where(table.c.run_uuid == run_id, *also))
+def _delete(tx: Writing, table: sa.TableClause, run_id: str) -> None:
+    tx.sql(f"DELETE FROM {table.name} WHERE run_uuid = ?", run_id)
 
 
 def _put(tx: Writing, table: sa.TableClause, run_id: str, values: Mapping[str, str]) -> None:
-    if values := {key.replace("\0", ""): value for key, value in values.items()}:
-        _delete(tx, table, run_id, table.c.key.in_(values))
-        rows = [{"run_uuid": run_id, "key": key, "value": value} for key, value in values.items()]
-        tx.connection.execute(table.insert(), rows)
+    tx.sql_each(
+        f"INSERT INTO {table.name} (run_uuid, key, value) VALUES (?, ?, ?)"
+        " ON CONFLICT (key, run_uuid) DO UPDATE SET value = excluded.value",
+        [(run_id, key.replace("\0", ""), value) for key, value in values.items()],
+    )
 
 
 def storable(value: float) -> float:

@@ -24,6 +24,9 @@ DATABASE = "oneread.db"
 MARKER = "workspace.lock"
 SCHEME = "oneread+"
 ARTIFACT_SCHEME = "oneread+artifacts"
+# MLflow's keys start with a param's or a metric's name, so one run is spread over many pages.
+# A 64 MB cache holds them, and a 40 MB log writes each back less often. Every commit is synced.
+_SQLITE_TUNING = ("cache_size = -64000", "wal_autocheckpoint = 10000")
 
 
 class Access(Value):
@@ -65,7 +68,7 @@ class Storage:
             engines.copy_sqlite(file, copy := Path(self._copy.name, DATABASE))
             self.url = engines.sqlite_url(copy)
         # A build of SQLite may default to a mode in which a power cut undoes the last commits.
-        self.engine = engines.connect(self.url, "synchronous = FULL")
+        self.engine = engines.connect(self.url, "synchronous = FULL", *_SQLITE_TUNING)
         self.ledger = Ledger(folder, self.engine, self.files, view.update, say)
         try:
             self._bring_up_to_date()

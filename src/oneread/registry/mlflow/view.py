@@ -123,9 +123,11 @@ def _write_parents(tx: Writing, state: State, parents: dict[str, Parent]) -> Non
     for run_id, parent in parents.items():
         content = run_content.read(tx, run_id)
         if _departures(content, parent):
-            runs.clear(tx, run_id, list(content.tags) if content else [])
-            runs.start(tx, state.experiment, run_id, parent.name, parent.tags)
-            runs.finish(tx, run_id, parent.params, parent.metrics)
+            if content:
+                runs.clear(tx, run_id, list(content.tags))
+            same = content is not None and content.params == parent.params
+            runs.start(tx, state.experiment, run_id, parent.name, parent.tags, keep_params=same)
+            runs.finish(tx, run_id, {} if same else parent.params, parent.metrics)
             parent_status.settle(tx, state, parent.arm)
 
 
