@@ -17,10 +17,11 @@ def test_the_environment_asks_an_index_only_for_what_it_has(tmp_path):
     *pins, wheel = files["requirements.txt"].decode().splitlines()[1:]
     assert pins == ["numpy==2.0.1", "torch==2.13.0"]
     assert "oneread/registry/pyfunc.py" in zipfile.ZipFile(io.BytesIO(files[wheel])).namelist()
-    named = json.loads(files["MLmodel"])["flavors"]["python_function"]["env"]["virtualenv"]
-    (tmp_path / named).write_bytes(files[named])
-    read = _PythonEnv.from_yaml(tmp_path / named)
-    assert (read.python, read.dependencies) == ("3.11.7", ["-r requirements.txt"])
+    named = json.loads(files["MLmodel"])["flavors"]["python_function"]["env"]
+    for kind, load in [("virtualenv", _PythonEnv.from_yaml), ("conda", _PythonEnv.from_conda_yaml)]:
+        (tmp_path / named[kind]).write_bytes(files[named[kind]])
+        read = load(tmp_path / named[kind])
+        assert (read.python, read.dependencies) == ("3.11.7", ["-r requirements.txt"])
 
 
 @pytest.mark.slow

@@ -80,7 +80,6 @@ def test_the_newer_takes_a_study_over_even_after_a_crash_and_the_older_then_refu
 def test_the_newer_takes_over_a_servers_postgresql(lab):
     with Stack() as stack:
         own = stack.environment
-        os.environ.update({k: v for k, v in own.items() if k.startswith(("AWS_", "MLFLOW_S3"))})
         os.environ["MLFLOW_TRACKING_USERNAME"] = "admin"
         os.environ["MLFLOW_TRACKING_PASSWORD"] = own["ONEREAD_ADMIN_PASSWORD"]
         lab.workspace = stack.url
@@ -92,4 +91,4 @@ def test_the_newer_takes_over_a_servers_postgresql(lab):
         assert len(lab.mlflow_runs()) == 6
         lab.study.verify()
         with pytest.raises(InputError, match="tables of a newer MLflow"):
-            Storage(stack.folder, own["ONEREAD_DATABASE"], own["ONEREAD_ARTIFACTS"])
+            Storage(stack.folder, own["ONEREAD_DATABASE"])

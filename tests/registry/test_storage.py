@@ -7,6 +7,9 @@ import subprocess
 import tarfile
 
 import pytest
+import sqlalchemy as sa
+from mlflow import MlflowClient
+from mlflow.exceptions import MlflowException
 
 from oneread import InputError, OnereadError, Refused, Study
 from oneread.platform import disk
@@ -61,8 +64,12 @@ def test_a_copy_opens_and_verifies_and_never_writes_to_the_original(lab, tmp_pat
     before = stored(original)
     lab.folder = shutil.copytree(lab.folder, tmp_path / "copy #2?")
     lab.study.run(evaluate=True)
-    client = lab.mlflow()
-    client.log_text(client.create_run(str(lab.state.experiment)).info.run_id, "x", "x.txt")
+    if sa.__version__.startswith("2.0."):
+        with pytest.raises(MlflowException, match="Rename the folder"):
+            lab.mlflow()
+    else:
+        client = lab.mlflow()
+        client.log_text(client.create_run(str(lab.state.experiment)).info.run_id, "x", "x.txt")
     assert stored(original) == before
     shutil.rmtree(original.parent)
     lab.study.verify()
@@ -89,6 +96,10 @@ def assert_readable(study, out):
     assert "A" in study.report(out).read_text()
     with pytest.raises(Refused, match="is read-only"):
         study.lock()
+    client = MlflowClient(study.status().tracking_uri)
+    assert client.get_experiment_by_name(study.name)
+    with pytest.raises(MlflowException, match="readonly"):
+        client.create_experiment("lost with the copy")
 
 
 @pytest.mark.parametrize("left", [[], ["-wal"], ["-wal", "-shm"]])

@@ -11,6 +11,7 @@ from werkzeug.security import generate_password_hash
 
 from oneread import InputError, Refused, TaskError
 from oneread.registry.api.registry import PARTS
+from oneread.registry.ledger import engines
 from oneread.tracking_server import wire
 from tests.support.lab import Lab, cli
 
@@ -21,13 +22,14 @@ from pathlib import Path
 from oneread.registry.mlflow.storage import Storage
 from oneread.tracking_server.app import create_app
 app = create_app(Storage(Path(sys.argv[1])), True)._app
-from fastapi.routing import iter_route_contexts
+import fastapi.routing
+flatten = getattr(fastapi.routing, 'iter_route_contexts', list)  # an older FastAPI's are flat
 from mlflow.server import app as flask
 routes = [(r.rule, sorted(r.methods)) for r in flask.url_map.iter_rules()]
-routes += [(r.path, sorted(r.methods or [])) for r in iter_route_contexts(app.routes)]
+routes += [(r.path, sorted(getattr(r, 'methods', None) or [])) for r in flatten(app.routes)]
 print(json.dumps([(p, m) for p, methods in routes for m in set(methods) - {"HEAD", "OPTIONS"}]))
 """
-OPEN = r"/health|/favicon.ico|/static-files/.*|.*/server-info"
+OPEN = r"/health|/ready|/favicon.ico|/static-files/.*|.*/server-info"
 READING = r".*/(search|search-datasets|get-latest-versions|graphql|update-password)"
 
 
@@ -52,7 +54,7 @@ def team(stack):
     # Hashed in one round: a wrong password is tried on every route, and each try hashes it anew.
     cheap = {"hash": generate_password_hash(PASSWORD, "pbkdf2:sha256:1")}
     url = sqlalchemy.make_url(stack.environment["ONEREAD_DATABASE"])
-    engine = sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool)
+    engine = sqlalchemy.create_engine(engines.postgresql_url(url), poolclass=sqlalchemy.NullPool)
     with engine.begin() as database:
         update = sqlalchemy.text("UPDATE users SET password_hash = :hash WHERE username = 'cy'")
         assert database.execute(update, cheap).rowcount == 1

@@ -86,3 +86,13 @@ def copy_sqlite(source: Path, destination: Path) -> None:
     for suffix in ("", "-wal"):
         if Path(f"{source}{suffix}").exists():
             shutil.copyfile(f"{source}{suffix}", f"{destination}{suffix}")
+
+
+def make_read_only(engine: sa.Engine) -> None:
+    """By SQLite's file format, a "write version" above 2 does that, for root as well."""
+    with engine.connect() as connection:
+        connection.exec_driver_sql("PRAGMA journal_mode = DELETE")
+    engine.dispose()
+    with Path(str(engine.url.database)).open("r+b") as file:
+        file.seek(18)
+        file.write(b"\x03")

@@ -23,9 +23,11 @@ def files(run_id: str, environment: str, signature: bytes | None) -> dict[str, b
     pyfunc: dict[str, object] = {"loader_module": "oneread.registry.pyfunc"}
     texts = {"requirements.txt": requirements(environment, wheel)}
     if python := re.match(r"# Python (\d+\.\d+\.\d+)", environment):
-        pyfunc["env"] = {"virtualenv": "python_env.yaml"}
-        described = {"python": python[1], "build_dependencies": ["pip"]}
-        texts["python_env.yaml"] = json.dumps(described | {"dependencies": ["-r requirements.txt"]})
+        pyfunc["env"] = {"virtualenv": "python_env.yaml", "conda": "conda.yaml"}
+        pins = ["-r requirements.txt"]
+        virtual = {"python": python[1], "build_dependencies": ["pip"], "dependencies": pins}
+        conda = {"name": "oneread", "dependencies": [f"python={python[1]}", "pip", {"pip": pins}]}
+        texts |= {"python_env.yaml": json.dumps(virtual), "conda.yaml": json.dumps(conda)}
     model: dict[str, object] = {"flavors": {"python_function": pyfunc}, "run_id": run_id}
     if signature and (given := _as_signature(signature)):
         model["signature"] = given

@@ -15,6 +15,11 @@ served: list[Storage] = []
 
 
 def by_database(uri: str, by_server: bool = False) -> Storage:
+    if uri.startswith(f"{SCHEME}sqlite") and "?" in uri and uri.endswith(f"/{DATABASE}"):
+        raise refusal(
+            "With SQLAlchemy 2.0, MLflow cannot open a workspace whose path has a `?`. Rename the "
+            "folder, or install SQLAlchemy 2.1."
+        )
     for storage in served:
         if uri == storage.access.tracking_uri:
             return storage

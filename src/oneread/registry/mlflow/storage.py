@@ -77,7 +77,7 @@ class Storage:
             raise
         if self._copy:
             self.ledger.read_only = True
-            self.url = self.url.set(database=f"file:{copy}", query={"mode": "ro", "uri": "true"})
+            engines.make_read_only(self.engine)  # for MLflow's own connections too
         elif not artifacts.is_dir():
             durable.make_folder(artifacts)
 
