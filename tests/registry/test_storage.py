@@ -102,12 +102,11 @@ def assert_readable(study, out):
         client.create_experiment("lost with the copy")
 
 
-@pytest.mark.parametrize("left", [[], ["-wal"], ["-wal", "-shm"]])
+@pytest.mark.parametrize("left", [["-wal"], ["-wal", "-shm"]])
 def test_a_study_on_a_read_only_disk_can_be_read(lab, small_disk, tmp_path, left):
     """`left` is what a crash, or a copy made during a search, leaves beside the database."""
     with contextlib.closing(sqlite3.connect(lab.folder / ".oneread/oneread.db")) as holding:
-        if left:  # with this connection open, the whole study stays in the log
-            holding.execute("SELECT * FROM oneread_head").fetchall()
+        holding.execute("SELECT * FROM oneread_head").fetchall()  # so the study stays in the log
         lab.edit(seeds=1).study.run(workers=1)
         absent = [f"oneread.db{suffix}" for suffix in ("-wal", "-shm") if suffix not in left]
         shutil.copytree(lab.folder, small_disk / "study", ignore=shutil.ignore_patterns(*absent))

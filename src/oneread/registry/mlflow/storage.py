@@ -76,8 +76,7 @@ class Storage:
             self.close()
             raise
         if self._copy:
-            self.ledger.read_only = True
-            engines.make_read_only(self.engine)  # for MLflow's own connections too
+            self._refuse_writes()
         elif not artifacts.is_dir():
             durable.make_folder(artifacts)
 
@@ -107,6 +106,16 @@ class Storage:
         if not installed:
             with self.ledger.writing() as tx:
                 triggers.install(tx.connection)
+
+    def _refuse_writes(self) -> None:
+        """MLflow's too, which would be lost with the copy."""
+        with self.ledger.writing() as tx:  # MLflow's store would add it when it starts
+            tx.sql(
+                "INSERT INTO experiments (experiment_id, name, lifecycle_stage)"
+                " VALUES (0, 'Default', 'active') ON CONFLICT DO NOTHING"
+            )
+        self.ledger.read_only = True
+        engines.make_read_only(self.engine)
 
     def _claim(self) -> Path:
         """Make the folder, and mark it as a workspace."""
