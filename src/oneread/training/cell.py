@@ -149,8 +149,10 @@ def _baseline(cell: Cell) -> tuple[Network, Metrics]:
 def _official(cell: Cell) -> tuple[Network, Metrics]:
     model = Official(cell.config, cell.spec, cell.trial.out)
     model.fit(cell.train, cell.val, cell.trial.seed)
-    batch = cell.val.take(cell.val.spread(None))
-    errors = Errors.of(batch.truth, forecast(model, batch)[0])
+    # Training was given all of val, so a command that starts anew for each batch gets just one.
+    val = cell.val
+    batches = model.batches(val) if model.long_lived else [val.take(val.spread(None))]
+    errors = sum((Errors.of(b.truth, forecast(model, b)[0]) for b in batches), Errors.none())
     model.fit_variance(errors)
     return model, {
         "clean_rmse": errors.rmse,

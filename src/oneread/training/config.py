@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import Field, field_validator, model_validator
 
+from .baselines.adapters import ADAPTERS, AdapterName, Option
 from .masks import MaskKind
 from .settings import Settings, parse
 
@@ -60,9 +61,14 @@ class Config(Settings):
     """Also report what the gate judges."""
 
     checkout: str | None = None
-    """With `commit` and `command`, what `model: official` runs."""
+    """What `model: official` runs: with `adapter` and `python`, or `commit` and `command`."""
+    adapter: AdapterName | None = None
+    python: str | None = None
+    options: dict[str, Option | dict[str, Option]] | None = None
     commit: str | None = None
     command: tuple[str, ...] | None = None
+    long_lived: bool | None = None
+    """Whether one process of `command` makes all predictions, as an adapter's does."""
 
     width: Count = 32
     heads: Count = 2
@@ -143,15 +149,25 @@ class Config(Settings):
     def _settings_suit_the_model(self) -> Self:
         if self.revin and self.model in (*FIXED, "official"):
             raise ValueError(f"RevIN is not an option of {self.model}. Set `revin: false` for it.")
-        outside = (self.checkout, self.commit, self.command)
+        return self
+
+    @model_validator(mode="after")
+    def _official_code_is_named(self) -> Self:
+        shipped, own = ("adapter", "python", "options"), ("command", "long_lived")
+        given = [key for key in ("checkout", "commit", *shipped, *own) if getattr(self, key)]
         if self.model != "official":
-            if any(outside):
-                raise ValueError("checkout, commit and command need `model: official`. Add it.")
-        elif not all(outside):
+            if given:
+                raise ValueError(f"{', '.join(given)}: such keys need `model: official`. Add it.")
+            return self
+        needed, barred = (shipped[:2], own) if self.adapter else (("commit", "command"), shipped)
+        if not {"checkout", *needed} <= set(given) or set(barred) & set(given):
             raise ValueError(
-                "`model: official` needs checkout, commit and command. Give all three."
+                "`model: official` needs checkout, commit and command, or else checkout, adapter "
+                f"and python. It has {', '.join(given) or 'none of them'}."
             )
-        elif not re.fullmatch("[0-9a-f]{7,64}", str(self.commit)):
+        if self.adapter:
+            ADAPTERS[self.adapter].check(self.options or {})
+        if not re.fullmatch("[0-9a-f]{7,64}", self.official_commit):
             raise ValueError(
                 f"commit is {self.commit!r}. Give at least 7 digits of its hash, in quotes: a "
                 "branch or a tag can move."
@@ -166,6 +182,10 @@ class Config(Settings):
                 f"heads ({self.heads}). Change one of the three."
             )
         return self
+
+    @property
+    def official_commit(self) -> str:
+        return self.commit or (ADAPTERS[self.adapter].commit if self.adapter else "")
 
     @property
     def refits_actions(self) -> bool:

@@ -75,7 +75,7 @@ def evaluate(evaluation: Evaluation) -> dict[str, float]:
 
     metrics = total.metrics()
     if isinstance(model, Official):
-        metrics["official"] = 1  # checked again before every call
+        metrics["official"] = 1  # checked again whenever the command starts
     else:
         metrics["action_sensitivity"] = shuffled.rmse - total.model.rmse
     metrics |= {f"few_shot/rmse_{row['support_percent']}": row["rmse"] for row in curve}

@@ -68,9 +68,12 @@ def _split(spec: DataSpec) -> str:
 
 def _official(config: Config) -> dict[str, Any]:
     keys = ("objective", "parameter_sharing", *_TRAINING)
+    commit, how = config.official_commit, f"run as {list(config.command or ())}"
+    if config.adapter:
+        how = f"run by oneread's {config.adapter} adapter with options {config.options or {}}"
     return {
-        **dict.fromkeys(keys, f"set by the command at commit {config.commit}"),
-        "architecture": f"official: commit {config.commit}, run as {list(config.command or ())}",
+        **dict.fromkeys(keys, f"set by the command at commit {commit}"),
+        "architecture": f"official: commit {commit}, {how}",
     }
 
 

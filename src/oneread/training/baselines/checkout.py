@@ -1,10 +1,10 @@
-"""An outside git checkout: whether it is what the study declares, and running a command in it."""
+"""An outside git checkout: whether it is what the study declares, and a copy of it to work in."""
 
 import os
 import re
 import shutil
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -54,35 +54,15 @@ class Checkout:
                 "official. Undo the changes, and keep your adapter outside the checkout."
             )
 
-    def run(self, command: Sequence[str], folder: Path, *, secret: bool) -> None:
-        """In a copy of the tracked files under `folder`, so that what it writes goes with that."""
+    def copy_to(self, copy: Path) -> Path:
+        """The tracked files, once verified, so that what a command writes stays out of here."""
         self.verify()
-        source, copy, temporary = self.folder, folder / "checkout", folder / "tmp"
+        source = self.folder
         copy.mkdir()
-        temporary.mkdir()
         for name in self._git("ls-files", "-z", "--recurse-submodules").split("\0")[:-1]:
             (copy / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(source / name, copy / name, follow_symlinks=False)
-        try:
-            done = subprocess.run(
-                command,
-                cwd=copy,
-                env={**os.environ, "TMPDIR": str(temporary), "PWD": str(copy)},
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-            )
-        except OSError as error:
-            raise InputError(
-                f"Cannot start {command[0]!r}: {error.strerror}. Check the first item of `command`."
-            ) from None
-        if done.returncode:
-            output = done.stdout.decode(errors="replace")[-2000:].strip()
-            withheld = "Its output is withheld, since it may quote the target."
-            raise InputError(
-                f"The command of {self.path} ended with status {done.returncode}. Mend `command` "
-                f"or its environment.\n{withheld if secret else output}"
-            )
+        return copy
 
     def _git(self, *arguments: str) -> str:
         # A git hook that calls oneread would otherwise point these commands at its own repository.
