@@ -14,6 +14,7 @@ import runpy
 import sys
 from argparse import Namespace
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -59,6 +60,11 @@ def named(path: str) -> Any:
     return getattr(importlib.import_module(module), name)
 
 
+def _unused_reader(name: str) -> None:
+    if name.startswith("__"):
+        raise AttributeError(name)
+
+
 def train(adapter: dict[str, Any], data: Path, model: Path, seed: int) -> None:
     experiments = []
 
@@ -67,6 +73,11 @@ def train(adapter: dict[str, Any], data: Path, model: Path, seed: int) -> None:
         # The scripts print a test loss and decide nothing by it. One batch of val stands in.
         most = experiments[-1].args.batch_size if flag == "test" else None
         return Split(file, size[0], size[2], most)
+
+    # Their readers of data sets go unused, and SimMTM's import a name that sktime has removed.
+    readers = ModuleType("data_provider.data_loader")
+    vars(readers)["__getattr__"] = _unused_reader
+    sys.modules[readers.__name__] = readers
 
     experiment = named(adapter["experiment"])
     construct = experiment.__init__
