@@ -1,9 +1,11 @@
 import csv
+import io
 import json
 import os
 import subprocess
 import sys
 
+import pandas as pd
 import pytest
 
 from oneread import InputError
@@ -11,6 +13,7 @@ from oneread.reporting.table import Table
 from oneread.reporting.views.aggregate import Recipe, aggregate, readable
 from oneread.steps import results_file
 from tests.support.lab import cli, shared_data
+from tests.support.r_tables import R_FORMS, as_r_writes
 
 RECIPE = Recipe("score", ["model"], "seed", "eval", "task")
 CLEAN = """\
@@ -72,6 +75,7 @@ def test_seeds_are_averaged_in_order_and_a_missing_cell_is_not_zero(tmp_path):
         ("Results, final\n\n" + CLEAN.replace("\n", ",,\r") + ",,,,,,\r").encode("utf-8-sig"),
         CLEAN.replace("model,task", " Model , TASK").replace(",1,0,", ",1.0,0,"),
         CLEAN + "m,x,1,1,n/a\n",
+        *(as_r_writes(pd.read_csv(io.StringIO(CLEAN + "m,x,1,1,")), form) for form in R_FORMS),
         CLEAN + "ne\u0301,x,2,0,n/a\n",
     ],
 )

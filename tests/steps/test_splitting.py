@@ -1,4 +1,8 @@
+import csv
+import io
 import json
+import random
+from collections import Counter
 
 import pandas as pd
 import pytest
@@ -6,6 +10,7 @@ import pytest
 from oneread import InputError
 from oneread.steps.splitting import Rule, split
 from tests.support.lab import cli
+from tests.support.r_tables import R_FORMS, as_r_writes
 
 TABLE = "site,day,y\n" + "".join(f"S{n % 5},2024-01-{n + 1:02},{n}77\n" for n in range(20))
 
@@ -147,6 +152,9 @@ def test_a_file_without_a_header_needs_names_and_has_each_row_on_one_side(tmp_pa
         ("0,1,2", "10{0},200,300", 30),
         ("text,label", "word{0}s,yes", 30),
         ("file", "img{0}.png", 30),
+        ("id,1st_run,2nd_run", "{0},0.5,0.7", 4),
+        ("id,400.5,401.5", "{0},0.5,0.7", 4),
+        ("id,1,2,3", "{0},0.5,0.7,0.9", 4),
     ],
 )
 def test_a_header_that_is_unlike_the_data_needs_no_option(tmp_path, header, row, rows):
@@ -165,6 +173,10 @@ def test_a_header_that_is_unlike_the_data_needs_no_option(tmp_path, header, row,
         ["ada,2019,2020", "lin,2001,2015", "kim,1999,2003"],
         [f"{n},{n + 1},{n + 2}" for n in range(30)],
         ["0,1", "0.1,0.995", "0.2,0.98"],
+        ["Inf,#DIV/0!", "2,2", "3,3"],
+        ["overload,1.5", "2,2.5", "3,3.5"],
+        ["0,warmup", "0.1,2.5", "0.2,3.5"],
+        ["2024-01-01,warmup", "2024-01-02,2.5", "2024-01-03,3.5"],
     ],
 )
 def test_a_first_row_that_could_be_data_is_refused(tmp_path, lines):
@@ -210,6 +222,8 @@ def test_groups_are_found_between_spaces_or_under_a_title(tmp_path, title, separ
         ["13/05/2024", "13/06/2024", "14/06/2024"],
         ["05/13/2024", "06/13/2024", "06/01/2024"],
         ["01.05.2024", "01.06.2024", "02.06.2024"],
+        ["31/05/2024 23.59.59", "13/06/2024 0.00", "14/06/2024 18h30"],
+        ["2024-05-31_23-59-59", "2024-06-01 000000", "2024-06-02 18.00.00"],
         ["20240531", "20240601T000000", "2024-W23-1"],
     ],
 )
@@ -247,3 +261,125 @@ def test_text_that_does_not_decode_names_the_option(tmp_path):
 def test_an_accent_far_down_decides_the_encoding(tmp_path):
     content = ("site,y\n" + f"a,{'1' * 999}\n" * 400 + "Zürich,2\n").encode("cp1252")
     assert parts(tmp_path, content, Rule(column="y", values=["2"]))[1] == ["site,y", "Zürich,2"]
+
+
+CELLS = [
+    lambda rng, n: str(n),
+    lambda rng, n: str(rng.randint(-3, 3)),
+    lambda rng, n: str(rng.randint(1990, 2030)),
+    lambda rng, n: f"{rng.gauss(0, 1) * 10 ** rng.randint(-2, 4):.4g}",
+    lambda rng, n: f"2024-03-{rng.randint(1, 28):02}",
+    lambda rng, n: rng.choice(["cat", "dog", "emu"]),
+    lambda rng, n: "".join(rng.choices("abcdefgh", k=5)),
+    lambda rng, n: f"img{rng.randint(0, 99)}.png",
+]
+
+
+def random_table(rng):
+    """Rows whose first cell is never a gap. Some rows occur twice."""
+    kinds = rng.choices(CELLS, k=rng.randint(2, 4))
+    rows = []
+    for n in range(rng.choice([3, 6, 12, 40])):
+        gaps = [at and rng.random() < 0.1 for at in range(len(kinds))]
+        marks = ["NA", "n/a", "Inf", "#DIV/0!", "ERR"]
+        cells = zip(kinds, gaps, strict=True)
+        rows.append(tuple(rng.choice(marks) if gap else kind(rng, n) for kind, gap in cells))
+    return rows + rng.choices(rows[1:], k=2)
+
+
+def test_no_row_is_ever_on_both_sides_or_lost(tmp_path):
+    """Whatever is said of the file, and whether it has a header, a short one or none."""
+    outcomes = Counter()
+    for seed in range(500):
+        rng = random.Random(seed)
+        rows = random_table(rng)
+        names = list("pqrs"[: len(rows[0])])
+        layout = rng.choice(["header", "no header", "no header", "row names"])
+        lines = {
+            "header": [names, *rows],
+            "no header": rows,
+            "row names": [names, *([str(n), *row] for n, row in enumerate(rows, 1))],
+        }[layout]
+        text, separator = io.StringIO(), rng.choice(",;\t ")
+        quoting = rng.choice([csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
+        csv.writer(text, delimiter=separator, quoting=quoting).writerows(lines)
+        options = {"names": names} if layout == "no header" else {"has_header": True}
+        options = rng.choice([options, {}])
+        # Without names, people try a column's number.
+        column = "1" if layout == "no header" and not options else "p"
+        rule = rng.choice(
+            [
+                Rule(share=0.4, seed=seed),
+                Rule(share=0.4, seed=seed, group=column),
+                Rule(column=column, values=[rows[-1][0]]),
+            ]
+        )
+        (folder := tmp_path / str(seed)).mkdir()
+        try:
+            sides = parts(folder, text.getvalue(), rule, **options)
+        except InputError:
+            assert [path.name for path in folder.iterdir()] == ["t.csv"], seed
+            outcomes[layout, "refused"] += 1
+            continue
+        source, target = (
+            [
+                tuple(row[-len(names) :])
+                for row in csv.reader(side, delimiter=separator.strip(" ") or ",")
+            ]
+            for side in sides
+        )
+        if len(source[0]) == 1:  # words between spaces are one column of sentences
+            source, target = (
+                [tuple(next(csv.reader(row, delimiter=" "))[-len(names) :]) for row in side]
+                for side in (source, target)
+            )
+        assert source[0] == target[0] == tuple(names), seed
+        assert not set(source[1:]) & set(target[1:]), seed
+        assert sorted(source[1:] + target[1:]) == sorted(rows), seed
+        outcomes[layout, "split"] += 1
+    assert len(outcomes) == 6
+    assert min(count for (_, outcome), count in outcomes.items() if outcome == "split") > 50
+
+
+@pytest.mark.parametrize(
+    ("text", "group"), [("a,1\nb,2\na,3\nc,4\n", "a"), ("a,1\nb,2\nc,3\nd,4\n", "b")]
+)
+def test_a_value_given_as_a_column_makes_no_row_the_header(tmp_path, text, group):
+    with pytest.raises(InputError, match="copied to both sides"):
+        parts(tmp_path, text, Rule(share=0.5, group=group))
+
+
+def test_spellings_of_one_number_are_one_group(tmp_path):
+    sides = parts(tmp_path, "g;y\n7;1\n7,0;2\n7.00;3\n8;4\n", Rule(share=0.5, group="g"))
+    assert sorted(map(len, sides)) == [2, 4]
+
+
+@pytest.mark.parametrize("form", R_FORMS)
+@pytest.mark.parametrize("group", [None, "seed"])
+def test_a_table_from_r_is_cut_with_its_columns_in_place(tmp_path, form, group):
+    frame = pd.DataFrame(
+        {"model": ["a b", 'c "d" e'] * 2, "seed": [0, 0, 1, 1], "y": [1.5, None, 2, 3]}
+    )
+    (tmp_path / "t.txt").write_text(as_r_writes(frame, form))
+    note = split(tmp_path / "t.txt", Rule(share=0.5, group=group), tmp_path)
+    options = {"sep": R_FORMS[form].separator.strip(" ") or ",", "decimal": R_FORMS[form].decimal}
+    sides = [pd.read_csv(tmp_path / note[side]["file"], **options) for side in ("source", "target")]
+    together = pd.concat(sides)[list(frame)].sort_values(["seed", "model"], ignore_index=True)
+    pd.testing.assert_frame_equal(together, frame)
+    assert list(map(len, sides)) == [2, 2]
+
+
+@pytest.mark.parametrize(
+    ("top", "units_rows"),
+    [("# logger 3, v2\nt,x", None), ("t,x\ns,mm", 1), ("TOA5,Hall,CR1000\nt,x\nTS,mm\nSmp,Avg", 2)],
+)
+def test_a_loggers_comments_and_units_are_no_rows(tmp_path, top, units_rows):
+    sides = parts(tmp_path, top + "\n1,2\n3,4\n", Rule(share=0.5))
+    assert sorted(sides) == [["t,x", "1,2"], ["t,x", "3,4"]]
+    note = json.loads((tmp_path / "t.split.json").read_text())
+    assert note["input"].get("units_rows") == units_rows
+
+
+def test_a_first_record_with_remarks_for_numbers_is_no_row_of_units(tmp_path):
+    sides = parts(tmp_path, "m,x,y\na,OOM,slow\nb,1,2\n", Rule(column="m", values=["a"]))
+    assert sides[1] == ["m,x,y", "a,OOM,slow"]

@@ -6,6 +6,7 @@ import pytest
 from oneread import training
 from oneread.task import Dataset, InputError
 from oneread.training import audit
+from oneread.training.data.markers import likely_markers
 from oneread.training.data.normalizer import Normalizer
 from oneread.training.data.spec import parse_spec
 from oneread.training.data.splits import Splits
@@ -58,6 +59,40 @@ def test_doubtful_channels_and_losses_are_warned_of(tmp_path, tables):
         "22 rows",
     ):
         assert expected in warnings
+
+
+def test_a_likely_marker_is_named_even_where_the_grid_averages_it_away(tmp_path):
+    tables = [logs.recording(n, rows=200) for n in range(5)]
+    for table in tables:
+        table.loc[table["time"] % 50 < 9, "current"] = -200
+    data = {**DATA, "time": "time", "rate": 0.25}
+    folder = logs.write(tmp_path / "logs", tables)
+    for _ in ("parsed", "cached"):
+        found = training.check(Dataset(**logs.files(folder, data), cache=tmp_path / "cache"))
+        assert "'current' (180 of 1,000 rows)" in found.warnings[0]
+        assert "`missing: [-200]`" in found.warnings[0]
+    mended = logs.check(folder, {**data, "missing": [-200]})
+    assert not any("`missing" in warning for warning in mended.warnings)
+    assert mended.facts["channels"]["current"]["mean"] == pytest.approx(5, abs=0.3)
+
+
+@pytest.mark.parametrize(
+    ("usual", "odd", "expected"),
+    [
+        (np.linspace(2, 1479, 50), [-200] * 9, {"-200": 9}),
+        (np.linspace(-20, 30, 50), [-99.9] * 3 + [6553.5] * 4, {"6553.5": 4}),
+        (np.linspace(-20, 30, 50), [-99.9] * 3, {"-99.9": 3}),
+        (np.linspace(0, 50_000, 50), [-999], {"-999": 1}),
+        (np.linspace(0, 5, 50), [9999, np.nan], {"9999": 1}),
+        (np.linspace(0, 5, 50), [731.2], {}),  # a spike
+        (np.linspace(1490, 1510, 50), [0] * 20, {}),  # at rest
+        (np.linspace(0, 98, 50), [99] * 20, {}),  # at its limit
+        ([0, 10, 20] * 20, [-200] * 20, {}),  # levels
+        ([], [np.nan], {}),
+    ],
+)
+def test_only_a_value_that_stands_apart_is_a_likely_marker(usual, odd, expected):
+    assert likely_markers(np.array([*usual, *odd], np.float32)) == expected
 
 
 @pytest.mark.parametrize("rows", [slice(None), slice(5, 70)])

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import torch
 import yaml
-from oneread.reporting.identities import DECLARED
+from oneread.reporting.views.identities import DECLARED
 
 from oneread import training
 from oneread.task import Dataset, Prediction

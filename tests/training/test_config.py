@@ -11,6 +11,8 @@ from oneread.task import InputError
 from oneread.training.config import Config, parse_config
 from tests.training.logs import CANDIDATES, DATA, REPOSITORY
 
+ADAPTED = {"model": "official", "adapter": "patchtst", "checkout": "a", "python": "b"}
+
 
 def test_the_candidates_are_m00_to_m19_and_all_differ():
     assert list(CANDIDATES) == [f"M{n:02}" for n in range(20)]
@@ -46,6 +48,11 @@ def test_the_paper_profile_has_the_published_sizes(name, size):
         ({"model": "SimMTM"}, {}, "approximation.*Write 'simmtm-style'"),
         ({"model": "ridge", "revin": True}, {}, "not an option of ridge"),
         ({"model": "official"}, {}, "needs checkout, commit and command"),
+        ({"model": "official", "adapter": "simmtm", "checkout": "a"}, {}, "adapter and python"),
+        ({**ADAPTED, "command": ["a"]}, {}, "It has checkout, adapter, python, command"),
+        ({**ADAPTED, "options": {"seq_len": 96}}, {}, "seq_len follows from the study"),
+        ({**ADAPTED, "options": {"--lradj": 1}}, {}, "without dashes"),
+        ({**ADAPTED, "options": {"pretrain": {"lm": 1}}}, {}, "PatchTST is not pretrained"),
         ({"commit": "204c21ef"}, {}, "need `model: official`"),
         ({"model": "official", "checkout": "a", "commit": "main", "command": ["a"]}, {}, "hash"),
         ({"model": "official", "command": "python run.py"}, {}, "config.command: .*list"),

@@ -5,6 +5,7 @@ import yaml
 
 from oneread import training
 from oneread.task import InputError
+from tests.support.r_tables import R_FORMS, as_r_writes
 from tests.training import logs
 
 LOG = logs.recording(rows=800)
@@ -83,19 +84,57 @@ def test_dates_and_clock_times_in_two_columns_are_one_time(tmp_path, form):
     assert sum(part["sessions"] for part in facts["splits"].values()) == 5
 
 
-@pytest.mark.parametrize("columns", [["timestamp", "T"], ["T", "timestamp"]])
-def test_a_column_named_t_that_goes_up_and_down_is_a_sensor(tmp_path, columns):
-    table = LOG.assign(timestamp=STAMPS, T=LOG["temp"])[[*columns, "current", "feed"]]
-    data, _ = drafted(tmp_path, table)
-    assert (data["time"], data["sensors"]) == ("timestamp", ["T", "current"])
+@pytest.mark.parametrize(
+    ("name", "readings"),
+    [("T", LOG["temp"]), ("T", np.sqrt(LOG["time"])), ("cycle_time", LOG["temp"])],
+)
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_sensor_with_a_name_like_a_times_is_a_sensor(tmp_path, name, readings, order):
+    columns = [*["timestamp", name][::order], "current", "feed"]
+    data, _ = drafted(tmp_path, LOG.assign(timestamp=STAMPS, **{name: readings})[columns])
+    assert (data["time"], data["sensors"]) == ("timestamp", [name, "current"])
 
 
-def test_clock_times_with_dots_go_with_their_dates(tmp_path):
-    stamps = pd.date_range("2024-03-13 18:00", periods=800, freq="h")
-    parts = {"Date": stamps.strftime("%d/%m/%Y"), "Time": stamps.strftime("%H.%M.%S")}
-    data, facts = drafted(tmp_path, LOG.drop(columns="time").assign(**parts), sep=";")
+def test_each_column_that_is_left_out_has_its_own_reason(tmp_path):
+    table = LOG.assign(t=np.arange(800) / 3, n=np.arange(800), limit=5, state="ok")
+    text = training.draft(logs.write(tmp_path, {"log.csv": table}) / "log.csv")
+    for line in ("t: a clock", "n: a counter", "limit: constant", "state: text"):
+        assert f"#   {line}" in text
+
+
+HOURS = pd.date_range("2024-03-13 18:00", periods=800, freq="h")
+DATED = LOG.drop(columns="time").assign(Date=HOURS.strftime("%d/%m/%Y"))
+
+
+@pytest.mark.parametrize("form", ["%H.%M.%S", "%H.%M", "%H-%M-%S", "%H%M%S", "%Hh%M"])
+def test_clock_times_without_colons_go_with_their_dates(tmp_path, form):
+    data, facts = drafted(tmp_path, DATED.assign(Time=HOURS.strftime(form)), sep=";")
     assert (data["date"], data["time"], data["rate"]) == ("Date", "Time", pytest.approx(1 / 3600))
     assert "averaged_rows" not in facts["reading"]
+
+
+@pytest.mark.parametrize("clock", [{}, {"Time": HOURS.hour}, {"load": HOURS.strftime("%H.%M")}])
+def test_a_date_without_a_clear_clock_never_averages_a_day(tmp_path, clock):
+    data, facts = drafted(tmp_path, DATED.assign(**clock))
+    assert "time" not in data
+    assert sum(part["rows"] for part in facts["splits"].values()) == 792
+
+
+@pytest.mark.parametrize("form", R_FORMS)
+def test_a_log_from_r_is_drafted_as_the_clean_one(tmp_path, form):
+    # R writes midnight as the date alone.
+    table = LOG.assign(time=HOURS.astype(str).str.removesuffix(" 00:00:00"))
+    table.loc[5, "temp"] = np.nan
+    data, facts = drafted(tmp_path, as_r_writes(table, form))
+    assert (data["time"], data["sensors"]) == ("time", ["current", "torque", "temp"])
+    assert (facts["reading"]["rows_read"], facts["reading"]["word_cells"]) == (800, 1)
+
+
+@pytest.mark.parametrize("separator", ",; ")
+def test_a_log_without_a_header_gets_names_and_keeps_its_first_row(tmp_path, separator):
+    data, facts = drafted(tmp_path, LOG, header=False, sep=separator)
+    assert data["columns"] == [f"column_{n}" for n in range(1, 6)]
+    assert facts["reading"]["rows_read"] == 800
 
 
 def test_a_named_encoding_goes_into_the_draft(tmp_path):

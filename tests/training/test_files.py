@@ -12,6 +12,7 @@ from oneread.task import InputError
 from oneread.training.data import rows
 from oneread.training.tabular import chunks
 from oneread.training.tabular import text as text_file
+from tests.support.r_tables import R_FORMS, as_r_writes
 from tests.training import logs
 from tests.training.logs import DATA
 
@@ -89,6 +90,20 @@ VARIANTS = {
     "comment and footer": joined(HEADER, *LINES[:9], "# 2nd pass", *LINES[9:], "End of export"),
     "total": joined(HEADER, *LINES, "Total,1,2,3"),
     "other columns and order": CLEAN.iloc[:, ::-1].assign(note='a, "b"\nc').to_csv(),
+    **{form: as_r_writes(CLEAN, form) for form in R_FORMS},
+    "short header above a time": as_r_writes(
+        logs.recording(rows=40), "write.table(sep=tab, quote=FALSE)"
+    ),
+    "short header above names": joined(
+        HEADER, *(f"r{n},{line}" for n, line in enumerate(LINES))
+    ).replace(",", "\t"),
+    "short header and an empty last column": as_r_writes(
+        CLEAN.assign(note=""), "write.table(sep=',')"
+    ),
+    "all quoted, with a trailing separator": joined(
+        HEADER, *('"' + line.replace(",", '","') + '",' for line in LINES)
+    ),
+    "numpy.savetxt": "# run 7\n# " + TEXT.replace(",", " "),
     "gzip": gzip.compress(TEXT.encode()),
     "parquet": parquet(CLEAN),
     "parquet of text": parquet(CLEAN.astype(str)),
@@ -185,11 +200,17 @@ FAULTS = {
     "open quote": (with_cell('"5.1'), "line 5: .*quote is never closed"),
     "open quote near the end": (with_cell('"5.1', 39), "line 39"),
     "extra cell": (with_cell("5,1"), "line 5: 5 cells under a header of 4"),
+    "a last cell without a heading": (
+        joined(f"sample,{HEADER}", *(f"{n},{line},OK" for n, line in enumerate(LINES, 1))).replace(
+            ",", "\t"
+        ),
+        "line 2: 6 cells under a header of 5.*row names",
+    ),
     "unit in a cell": (with_cell("5.1 A"), "line 5, column 'current': '5.1 A' is not a number"),
     "two decimal marks": (with_cell('"5,1"'), "line 5, column 'current': .*`decimal`"),
     "bad cell in a sheet": (workbook(Log=[[], [], *SHEET, ["1x", 1, 1, 1]]), "line 44, column"),
     "misspelt": (TEXT.replace("torque", "torqeu"), "no column 'torque'. Did you mean 'torqeu'"),
-    "no header": (joined(*LINES), "no column 'current', 'torque', 'temp', 'feed'"),
+    "no header": (joined(*LINES), "no column 'current', 'torque', 'temp', 'feed'.*`columns`"),
     "name twice": (CLEAN.assign(x=1).to_csv().replace("x", "temp"), "columns 4 and 6 share"),
     "two sheets": (workbook(A=SHEET, B=SHEET), "'A' and 'B' .*`sheet`"),
     "stray cell": (workbook(Log=[*SHEET, *[[]] * 3000, {"XFD": 1}]), "limit of 30,000,000 cells"),
@@ -204,6 +225,12 @@ def test_a_fault_is_named_with_its_file(tmp_path, fault):
     content, message = FAULTS[fault]
     with pytest.raises(InputError, match=f"^log.dat.*{message}"):
         read(tmp_path, content)
+
+
+@pytest.mark.parametrize("separator", ",; ")
+def test_a_file_without_a_header_is_read_under_the_given_names(tmp_path, separator):
+    log = read(tmp_path, joined(*LINES).replace(",", separator), columns=list(CLEAN))
+    assert (log.sessions[0].sensors == CLEAN[DATA["sensors"]].to_numpy(np.float32)).all()
 
 
 def test_a_sheet_can_be_chosen(tmp_path):

@@ -125,6 +125,8 @@ def split(
     )
     if as_json:
         return output.show_json(note)
+    if units := note["input"].get("units_rows"):
+        output.note(f"Rows of units under the header, left out of both parts: {units}.")
     for side in ("source", "target"):
         output.show(f"{side}: {folder / note[side]['file']}  # {note[side]['rows']:,} rows")
     return output.note(

@@ -1,6 +1,7 @@
 """Cutting one table into a source and a target, by a rule that is written down beside them."""
 
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -14,10 +15,13 @@ from oneread.platform import digests, disk
 from oneread.platform.disk import write_atomically
 from oneread.platform.words import folded
 from oneread.training.tabular.dates import parse_stamps
-from oneread.training.tabular.first_row import is_surely_header
+from oneread.training.tabular.first_row import is_column_name, is_surely_header
 from oneread.training.tabular.header import Wanted
 from oneread.training.tabular.origin import Origin
 from oneread.training.tabular.table import Table, read_table
+
+_ROW_NAMES = ("", "Unnamed: 0")
+_NO_FRACTION = re.compile(r"(?<=\d)[.,]00?$")
 
 
 @dataclass(frozen=True)
@@ -69,12 +73,8 @@ def split(
     table = replace(table, origin=replace(table.origin, secret=True))
     if names and table.parquet is not None:
         raise table.origin.error("Parquet has its own column names. Leave out `--names`.")
-    is_settled = column or names or has_header or table.parquet is not None
-    if not (is_settled or is_surely_header(table.header, table.records)):
-        raise table.origin.error(
-            "it may have no header, and its first row would be copied to both sides. Pass "
-            "`--header` if that row names the columns, or name them with `--names A,B,C`."
-        )
+    if not names and table.parquet is None:
+        _check_header(table, column, has_header)
     held = (
         _by_value(table, rule)
         if rule.column
@@ -90,6 +90,8 @@ def split(
         "rule": {key: value for key, value in asdict(rule).items() if value not in (None, [])},
         "input": {"file": path.name, "sha256": disk.file_digest(path), "rows": len(held)},
     }
+    if table.units_rows:
+        note["input"]["units_rows"] = table.units_rows
     if rule.share:
         note["rule"]["seed"] = rule.seed or 0
     files = {}
@@ -108,6 +110,25 @@ def split(
     for name, content in files.items():
         write_atomically(folder / name, content)
     return note
+
+
+def _check_header(table: Table, column: str | None, has_header: bool) -> None:
+    """The header goes to both sides, so it must not be a row of data."""
+    is_named = column and is_column_name(table.header[table.position(column)], table.texts(column))
+    if (has_header or is_named) and not table.has_rows_above:
+        return
+    if is_surely_header(table.header, table.records):
+        return
+    if table.has_rows_above:
+        raise table.origin.error(
+            "it is not clear which row is the header, and a row of data might be copied to both "
+            "sides. Make it the first row, with a heading for every column (row names too), or "
+            "if there is no header, name the columns with `--names A,B,C`."
+        )
+    raise table.origin.error(
+        "it may have no header, and its first row would be copied to both sides. Pass "
+        "`--header` if that row names the columns, or name them with `--names A,B,C`."
+    )
 
 
 def _by_value(table: Table, rule: Rule) -> list[bool]:
@@ -164,16 +185,27 @@ def _by_share(table: Table, rule: Rule) -> list[bool]:
     """Groups are ordered by a seeded hash, so the order of the rows and the Python do not matter.
     Without a group column, equal rows go together."""
     assert rule.share
-    names = table.texts(rule.group) if rule.group else ["\t".join(row) for row in table.rows()]
+    if rule.group:
+        names = table.texts(rule.group)
+        keys = list(map(_label, names))
+    else:
+        # R and pandas number the rows in a column without a heading. That makes no row another.
+        start = 1 if table.header[0] in _ROW_NAMES and len(table.header) > 1 else 0
+        names = ["\t".join(row) for row in table.rows()]
+        keys = ["\t".join(map(_label, row[start:])) for row in table.rows()]
     if "" in names:
         line = table.lines[names.index("")]
         raise table.origin.error(f"`{rule.group}` is empty. Give it a group.", line)
-    labels = list(map(_label, names))
-    groups = sorted(set(labels), key=lambda label: digests.of_bytes(f"{rule.seed or 0}/{label}"))
+    # A recorded rule must give the same split again, so what is hashed stays as it is.
+    hashed: dict[str, str] = {}
+    for key, name in zip(keys, names, strict=True):
+        spelling = folded(name).removesuffix(".0")
+        hashed[key] = min(hashed.get(key, spelling), spelling)
+    groups = sorted(hashed, key=lambda key: digests.of_bytes(f"{rule.seed or 0}/{hashed[key]}"))
     held = set(groups[: max(1, round(rule.share * len(groups)))])
-    return [label in held for label in labels]
+    return [key in held for key in keys]
 
 
 def _label(text: str) -> str:
-    """`Site A` and `site a`, or `7` and `7.0`, must not end up on different sides."""
-    return folded(text).removesuffix(".0")
+    """`Site A` and `site a`, or `7`, `7.0` and `7,00`, must not end up on different sides."""
+    return _NO_FRACTION.sub("", folded(text))

@@ -9,7 +9,7 @@ import numpy as np
 from oneread.task import Audit, Dataset, InputError
 
 from .audit_report import render
-from .data.log import read_log
+from .data.log import Log, read_log
 from .data.normalizer import Normalizer
 from .data.sessions import Session
 from .data.spec import DataSpec, parse_spec
@@ -51,9 +51,8 @@ def check(dataset: Dataset) -> Audit:
         "channels": _channels(windows, normalizer, errors, spec),
         "reading": log.counts,
     }
-    return Audit(
-        facts=facts, report=render(facts, spec), warnings=overlaps + _warnings(facts, spec)
-    )
+    warnings = _marker_warnings(log) + overlaps + _warnings(facts, spec)
+    return Audit(facts=facts, report=render(facts, spec), warnings=warnings)
 
 
 def audit_windows(name: str, windows: Windows, spec: DataSpec) -> None:
@@ -150,6 +149,19 @@ def _channels(
             }
         channels[channel.name] = facts
     return channels
+
+
+def _marker_warnings(log: Log) -> list[str]:
+    warnings = []
+    for marker, channels in log.markers.items():
+        rows = log.counts[Tally.rows_read.name]
+        where = [f"{name!r} ({count:,} of {rows:,} rows)" for name, count in channels.items()]
+        warnings.append(
+            f"{marker} stands apart from the other readings of {', '.join(where[:5])}"
+            f"{' and more' if where[5:] else ''}. If it means that there is no reading, set "
+            f"`missing: [{marker}]`."
+        )
+    return warnings
 
 
 def _warnings(facts: dict[str, Any], spec: DataSpec) -> list[str]:

@@ -145,7 +145,7 @@ def _lenient(reading: Reading, plain: bool) -> Reading:
     if isinstance(reading.layout.session, EveryRows):
         changes["session"] = None
     if plain:
-        changes |= dict.fromkeys(("encoding", "separator", "decimal"))
+        changes |= dict.fromkeys(("encoding", "separator", "decimal")) | {"columns": ()}
     layout: Layout = reading.layout.model_copy(update=changes)
     return reading.model_copy(update={"layout": layout})
 

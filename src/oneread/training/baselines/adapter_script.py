@@ -66,7 +66,7 @@ def _unused_reader(name: str) -> None:
 
 
 def train(adapter: dict[str, Any], data: Path, model: Path, seed: int) -> None:
-    experiments = []
+    experiments: list[Any] = []
 
     def dataset(flag: str, size: list[int], **unused: Any) -> Split:
         file = data / ("train.npz" if flag == "train" else "val.npz")

@@ -16,19 +16,26 @@ from oneread.task import InputError
 
 from ..arrays import Floats
 from ..tabular.chunks import Chunk, read_chunks
-from ..tabular.header import Wanted
+from ..tabular.files import explain_failures, is_parquet, open_body
+from ..tabular.first_row import is_surely_header
+from ..tabular.header import HEADER_ROWS, Wanted, is_text, width
 from ..tabular.names import fold
 from ..tabular.numbers import Numbers, as_text
 from ..tabular.origin import Origin
 from .rows import Labels, read_rows, wanted_columns
 from .sessions import cut_sessions
-from .spec import Layout, parse_spec
-from .times import Times, half_of_stamp, with_date
+from .spec import parse_spec
+from .time_column import find_time, is_second_clock
+from .times import half_of_stamp
 
 SAMPLE_CHUNKS = 30
 MAX_SENSORS = 64
 
-_TIME = re.compile(r"(.*_)?(time|datetime|zeit)_?(stamp|stempel)?(_?(utc|s|sec|ms))?|ts?(_m?s)?")
+_WHY = {
+    "day_first": "  # a guess: the dates fit either order",
+    "duplicates": "  # many rows share a time",
+    "time_unit": "  # from its name",
+}
 _ACTION = re.compile(
     r"command|cmd|set_?point|action|soll|override|feed(?!back)|^[au](_|\d|$)|_(sp|ref)$"
 )
@@ -57,30 +64,32 @@ def _preset_lines(origin: Origin, encoding: str | None) -> list[str]:
 
 
 def _lines(origin: Origin, encoding: str | None) -> Iterator[str]:
-    sample, complete = _sample(origin, encoding)
-    date = _join_date(sample)
-    time, seconds, notes = _time(origin, sample)
-    notes += [f"date: {_text(date)}"] if date else []
+    columns = _stand_in_names(origin, encoding)
+    sample, complete = _sample(origin, Wanted(others=True, header=columns, encoding=encoding))
+    session = next((name for name in sample.columns if _SESSION.fullmatch(fold(name))), None)
+    time, seconds, settings = find_time(origin, sample, session)
+    notes = [f"{key}: {_yaml(value)}{_WHY.get(key, '')}" for key, value in settings.items()]
+    if columns:
+        notes.append("# The file has no header. Give its columns better names, here and above.")
+        notes.append(f"columns: [{', '.join(columns)}]")
     numbers = Numbers(origin, None)
     try:
         numbers.settle(sample, sample.columns)
     except InputError:
         numbers.decimal = "," if sample.separator == ";" else "."
         notes.append(f'decimal: "{numbers.decimal}"  # a guess: the numbers fit either mark')
-    session = next((name for name in sample.columns if _SESSION.fullmatch(fold(name))), None)
-    channels, skipped = {}, []
+    channels, skipped = {}, {}
     for name, column in sample.columns.items():
         values = numbers.attempt(column)
         if name not in (time, session):
-            named_as_time = _TIME.fullmatch(fold(name)) or fold(name) == "date"
-            if _is_signal(values) and not (named_as_time and _runs_one_way(values)):
-                channels[name] = values
+            if reason := _why_no_channel(name, column, values):
+                skipped[name] = reason
             else:
-                skipped.append(name)
+                channels[name] = values
     if len(channels) < 2:
         raise origin.error(
-            "it needs two columns of numbers that vary, a sensor and an action, under a row of "
-            "names. Choose another file, or write `data:` by hand."
+            "it needs two columns of numbers that vary, a sensor and an action. "
+            "Choose another file, or write `data:` by hand."
         )
     actions = [name for name in channels if _ACTION.search(fold(name))]
     why = "guessed from their names"
@@ -98,8 +107,8 @@ def _lines(origin: Origin, encoding: str | None) -> Iterator[str]:
     yield f"actions:  # the commands, known ahead of time; {why}"
     yield from (f"  - {_text(name)}" for name in actions)
     if skipped:
-        yield "# Left out as text, constant, a counter or mostly empty:"
-        yield from (f"#   {_text(name)}" for name in skipped)
+        yield "# Left out:"
+        yield from (f"#   {_text(name)}: {reason}" for name, reason in skipped.items())
     yield "# shared: [...]  # the sensors that the target has too; by default all"
     if time and seconds is not None:
         data |= {"time": time, "rate": _rate(seconds)}
@@ -120,31 +129,34 @@ def _lines(origin: Origin, encoding: str | None) -> Iterator[str]:
 def clock_column(origin: Origin, encoding: str | None) -> str | None:
     """The column that a draft would take for the time."""
     with suppress(InputError):
-        sample, _ = _sample(origin, encoding)
-        _join_date(sample)
-        return _time(origin, sample)[0]
+        sample, _ = _sample(origin, Wanted(others=True, encoding=encoding))
+        return find_time(origin, sample, None)[0]
     return None
 
 
-def _sample(origin: Origin, encoding: str | None) -> tuple[Chunk, bool]:
+def _stand_in_names(origin: Origin, encoding: str | None) -> list[str]:
+    """Names for the columns of a file that starts with a row of readings; for any other, none."""
+    with explain_failures(origin):
+        if is_parquet(origin):
+            return []
+        body = open_body(Origin(origin.path, origin.name), Wanted(encoding=encoding))
+        first = [cell.strip() for cell in body.header[: width(body.header)]]
+        below = [cells for _, cells in islice(body.rows, HEADER_ROWS) if len(cells) >= len(first)]
+    values = sum(not is_text([cell]) for cell in first)
+    if values <= len(first) / 2 or is_surely_header(first, below):
+        return []
+    return [f"column_{at + 1}" for at in range(len(first))]
+
+
+def _sample(origin: Origin, wanted: Wanted) -> tuple[Chunk, bool]:
     """The top of the file, and whether that is all of it."""
-    with closing(read_chunks(origin, Wanted(others=True, encoding=encoding))) as stream:
+    with closing(read_chunks(origin, wanted)) as stream:
         chunks = list(islice(stream, SAMPLE_CHUNKS))
     if not chunks:
         raise origin.error("there is a header but no rows. Choose another file.")
     columns = {n: pa.concat_arrays([c.columns[n] for c in chunks]) for n in chunks[0].columns}
     lines = np.concatenate([chunk.lines for chunk in chunks])
     return Chunk(lines, columns, chunks[0].separator), len(chunks) < SAMPLE_CHUNKS
-
-
-def _join_date(sample: Chunk) -> str | None:
-    """Move a column of dates into one of clock times, if there are both, and give its name."""
-    kinds = {name: half_of_stamp(column) for name, column in sample.columns.items()}
-    date, clock = (next((n for n in kinds if kinds[n] == k), None) for k in ("date", "clock"))
-    if not (date and clock):
-        return None
-    sample.columns[clock] = with_date(sample.columns.pop(date), sample.columns[clock])
-    return date
 
 
 def _rate(seconds: Floats) -> float:
@@ -161,41 +173,17 @@ def _rate(seconds: Floats) -> float:
     return 1 / step
 
 
-def _time(origin: Origin, sample: Chunk) -> tuple[str | None, Floats | None, list[str]]:
-    """The first column that reads as a clock, by its content or its name; and settings it needs."""
-    for name, column in sample.columns.items():
-        plain = re.sub(r"[^\w]+", "_", fold(name)).strip("_").replace("__", "_")
-        for day_first in (None, True):
-            numbers = Numbers(origin, None)
-            unit = 0.001 if plain.endswith("_ms") else None
-            times = Times(origin, Layout(day_first=day_first, time_unit=unit), name, numbers)
-            with suppress(InputError, pa.ArrowException):
-                if times.is_counter(column):
-                    if not _TIME.fullmatch(plain):
-                        break
-                    numbers.settle(sample, sample.columns)
-                times.add(sample)
-                seconds = times.finish(sample.lines)
-                if fold(name) == "t" and not _runs_one_way(seconds):
-                    break  # a temperature
-                if len(np.unique(seconds[np.isfinite(seconds)])) <= max(1, len(seconds) / 2000):
-                    break
-                notes = ["day_first: true  # a guess: the dates fit either order"] * bool(day_first)
-                if np.mean(np.diff(seconds) == 0) > 0.1:
-                    notes.append("duplicates: average  # many rows share a time")
-                return name, seconds, notes + ["time_unit: 0.001  # from its name"] * bool(unit)
-    return None, None, []
-
-
-def _runs_one_way(values: Floats) -> bool:
-    """As a clock does, which may restart now and then."""
-    steps = np.diff(values[np.isfinite(values)])
-    return bool(min((steps > 0).sum(), (steps < 0).sum()) <= np.count_nonzero(steps) / 20)
-
-
-def _is_signal(values: Floats) -> bool:
+def _why_no_channel(name: str, column: Any, values: Floats) -> str | None:
     known = values[np.isfinite(values)]
-    return len(known) > len(values) / 10 and len(np.unique(np.diff(known))) > 1
+    if half_of_stamp(column) == "date":
+        return "dates, without a time of day"
+    if len(known) <= len(values) / 10:
+        return "text, or mostly empty"
+    if not np.ptp(known):
+        return "constant"
+    if len(np.unique(np.diff(known))) == 1:
+        return "a counter"
+    return "a clock" if is_second_clock(name, known) else None
 
 
 def _sessions(
@@ -222,6 +210,10 @@ def _sessions(
     yield "# Cut so that one file gives train, val and test. With three or more files, delete this:"
     yield "# whole files are a stricter split."
     yield f"session: {{rows: {max(64, rows // 12)}}}"
+
+
+def _yaml(value: str | float) -> str:
+    return _text(value) if isinstance(value, str) else json.dumps(value)
 
 
 def _text(name: str) -> str:

@@ -4,7 +4,7 @@ import hashlib
 import json
 import uuid
 import zipfile
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
@@ -17,6 +17,7 @@ from filelock import FileLock
 from oneread.task import InputError
 
 from ..tabular.origin import Origin, Tally, in_words
+from .markers import likely_markers
 from .rows import read_rows
 from .sessions import Session, cut_sessions
 from .spec import Reading
@@ -30,6 +31,8 @@ class Log:
     sessions: list[Session]
     counts: dict[str, int]
     """By the names of `Tally`."""
+    markers: dict[str, dict[str, int]]
+    """Numbers that may mean no reading, with how often each channel has them."""
 
 
 def read_log(files: Sequence[Path], root: Path, reading: Reading, folder: Path | None) -> Log:
@@ -73,18 +76,24 @@ def _parse(origins: list[Origin], ignored: int, reading: Reading) -> Log:
     stems = Counter(_stem(origin.name) for origin in origins)
     counts = Counter({Tally.ignored_files.name: ignored})
     sessions: list[Session] = []
+    markers: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for origin in origins:
         stem = _stem(origin.name)
         if stems[stem] > 1:
             stem = (Path(origin.name).parent / stem).as_posix()
-        sessions += cut_sessions(read_rows(origin, reading), origin, stem, reading)
+        rows = read_rows(origin, reading)
+        for name, readings in () if reading.secret else rows.channels.items():
+            for marker, count in likely_markers(readings).items():
+                markers[marker][name] += count
+        sessions += cut_sessions(rows, origin, stem, reading)
+        del rows  # so that two files are never in memory together
         counts += origin.counts
     tallies = {what.name: counts[what.name] for what in Tally if counts[what.name]}
     if not sessions:
         raise InputError(_why_nothing(origins, tallies, reading))
     uses = Counter(session.name for session in sessions)
     sessions = [replace(s, name=f"{s.stem}:{s.name}") if uses[s.name] > 1 else s for s in sessions]
-    return Log(sessions, tallies)
+    return Log(sessions, tallies, {marker: dict(found) for marker, found in markers.items()})
 
 
 def _why_nothing(origins: list[Origin], counts: dict[str, int], reading: Reading) -> str:
@@ -124,7 +133,9 @@ def _save(log: Log, path: Path) -> None:
         with draft.open("wb") as file:
             np.savez(
                 file,
-                index=np.frombuffer(json.dumps([index, log.counts]).encode(), np.uint8),
+                index=np.frombuffer(
+                    json.dumps([index, log.counts, log.markers]).encode(), np.uint8
+                ),
                 sensors=np.concatenate([session.sensors for session in log.sessions]),
                 actions=np.concatenate([session.actions for session in log.sessions]),
             )
@@ -137,7 +148,7 @@ def _load(path: Path) -> Log | None:
     """None for an entry that is absent or fails the archive's checksums."""
     try:
         with path.open("rb") as file, np.load(file, allow_pickle=False) as stored:
-            index, counts = json.loads(stored["index"].tobytes())
+            index, counts, markers = json.loads(stored["index"].tobytes())
             sensors, actions = stored["sensors"], stored["actions"]
     except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
         return None
@@ -146,4 +157,4 @@ def _load(path: Path) -> Log | None:
         rows = slice(start, start + length)
         sessions.append(Session(name, group, stem, sensors[rows], actions[rows], tuple(digests)))
         start += length
-    return Log(sessions, counts)
+    return Log(sessions, counts, markers)

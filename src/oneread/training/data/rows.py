@@ -72,6 +72,7 @@ def wanted_columns(reading: Reading) -> Wanted:
         optional=[name for name in names if name in layout.optional],
         rename=layout.rename,
         others=reading.sketch_others,
+        header=layout.columns,
         encoding=layout.encoding,
         separator=layout.separator,
         sheet=layout.sheet,

@@ -75,6 +75,7 @@ class Layout(Settings):
     max_gap: Positive | UsualSteps | None = None
     duplicates: Literal["first", "average"] | None = None
     backwards: Literal["sort", "break"] = "sort"
+    columns: Names = ()
     rename: dict[str, str] = Field(default_factory=dict)
     scale: dict[str, float] = Field(default_factory=dict)
     keep: dict[str, Names] = Field(default_factory=dict)

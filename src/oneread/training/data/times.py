@@ -177,7 +177,7 @@ def half_of_stamp(column: Any) -> Literal["date", "clock"] | None:
     cells = pc.replace_substring_regex(as_text(column[:100]), _MIDNIGHT, "")
     any_day = pa.repeat("1/1/2000", len(cells))
     alone, joined = parse_stamps(cells), parse_stamps(with_date(any_day, cells))
-    dates = np.isfinite(np.fmax(*alone.seconds.values())) & ~matches(cells, r":|\dT\d")
+    dates = (np.fmax(*alone.seconds.values()) % DAY == 0) & ~matches(cells, r":|\dT\d")
     if dates.sum() > len(cells) / 2:
         return "date"
     return "clock" if np.isfinite(joined.seconds[True]).sum() > len(cells) / 2 else None
@@ -186,8 +186,7 @@ def half_of_stamp(column: Any) -> Literal["date", "clock"] | None:
 def with_date(dates: Any, clock: Any) -> Any:
     """One column of stamps from two. A row that lacks either part has no time."""
     days = pc.replace_substring_regex(as_text(dates), _MIDNIGHT, "")
-    # Only beside a date is 18.00.00 known to be a clock time.
-    clock = pc.replace_substring_regex(as_text(clock), r"^(\d\d?)\.(\d\d)\.(\d\d)", r"\1:\2:\3")
+    clock = as_text(clock)
     whole = pc.and_(*(pc.match_substring_regex(part, r"\d") for part in (days, clock)))
     return pc.if_else(whole, pc.binary_join_element_wise(days, clock, " "), "")
 

@@ -89,7 +89,8 @@ def _data_rows(body: Body, origin: Origin) -> Iterator[Row]:
         elif any(cell.strip() for cell in cells[len(header) :]):
             raise origin.error(
                 f"{len(cells)} cells under a header of {len(header)}. Quote cells that hold the "
-                "separator, such as numbers with a decimal comma, or set `separator`.",
+                "separator, such as numbers with a decimal comma, give every column a heading "
+                "(row names too), or set `separator`.",
                 line,
             )
         else:

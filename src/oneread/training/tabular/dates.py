@@ -24,6 +24,13 @@ _STAMP = (
     r" ?(?P<half>[ap]m)?)?"
     r" ?(?P<utc>z|utc|gmt)? ?(?:(?P<sign>[+-])(?P<zone_hour>\d\d):?(?P<zone_minute>\d\d)?)?$"
 )
+# Only after a date are 18.00.00, 18-00-00, 180000, 18.00 and 18h00 known to be clock times.
+_DATE_THEN = r"^(.{5,}\d[ T_])"
+_OTHER_CLOCKS = {
+    _DATE_THEN + r"(\d\d?)[.-](\d\d)[.-](\d\d)": r"\1\2:\3:\4",
+    _DATE_THEN + r"(\d\d)(\d\d)(\d\d)$": r"\1\2:\3:\4",
+    _DATE_THEN + r"(\d\d?)[.h](\d\d)$": r"\1\2:\3",
+}
 _EITHER_ORDER = (
     "%Y %m %d",
     "%Y %b %d",
@@ -48,6 +55,9 @@ class Stamps:
 def parse_stamps(cells: Any, day_first: bool | None = None) -> Stamps:
     """In the given order of day and month. With None in both, but 01.02.2024 is in February."""
     cells = pc.utf8_trim(pc.replace_substring_regex(cells, "[\\s\u00a0\u202f]+", " "), " '")
+    if not matches(cells, r"\d:\d\d:|^$").all():
+        for clock_form, with_colons in _OTHER_CLOCKS.items():
+            cells = pc.replace_substring_regex(cells, clock_form, with_colons)
     iso = parse_format(pc.if_else(matches(cells, _ISO_DATE), cells, None), "ISO8601")
     is_iso = ~np.isnan(iso)
     parts = pc.extract_regex(pc.utf8_lower(pc.if_else(is_iso, None, cells)), _STAMP)

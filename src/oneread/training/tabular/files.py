@@ -30,6 +30,8 @@ class Body:
     """All that follow the header."""
     text: TextFile | None
     """None for a workbook."""
+    above: list[Row]
+    """The rows above the header."""
 
 
 @contextmanager
@@ -84,4 +86,5 @@ def open_body(origin: Origin, wanted: Wanted) -> Body:
     at = 0 if wanted.header else wanted.find_header(top).at
     line, header = top[at]
     origin.count(Tally.text_rows, at)
-    return Body(header, wanted.locate(header, origin, line), chain(top[at + 1 :], rows), text)
+    positions = wanted.locate(header, origin, line)
+    return Body(header, positions, chain(top[at + 1 :], rows), text, top[:at])

@@ -1,34 +1,52 @@
-"""Whether a table's first row can be told from its data, when no column's name is known."""
+"""Whether a table's first row can be told from its data."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 
 from .header import is_text
-from .table import MISSING
+from .table import MISSING, NO_READING
 
 _ENOUGH_CELLS = 20
 """Among fewer, a cell may be the only one of its kind by chance."""
+_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
 
 
 def is_surely_header(first: Sequence[str], records: Sequence[Sequence[str]]) -> bool:
-    def below(at: int) -> list[str]:
-        cells = (record[at].strip() for record in records)
-        return [cell for cell in cells if cell.lower() not in MISSING]
-
-    if any(_is_word_unlike(name, below(at)) for at, name in enumerate(first) if is_text([name])):
+    """Some cell is unlike its column, and none could pass for one of its column's values."""
+    columns = [(cell, _below(at, records)) for at, cell in enumerate(first) if cell]
+    words = [(cell, below) for cell, below in columns if is_text([cell])]
+    others = [(cell, below) for cell, below in columns if not is_text([cell])]
+    if any(word in below for word, below in words):
+        return False
+    named = any(_is_word_unlike(word, below) for word, below in words)
+    if named and all(_is_value_unlike(cell, below) for cell, below in others):
         return True
-    numbers = {at: int(name) for at, name in enumerate(first) if name.isdecimal() and len(name) < 9}
-    values = list(numbers.values())
+    if not all(cell.isdecimal() and len(cell) < 9 for cell, _ in others):
+        return False
+    values = [int(cell) for cell, _ in others]
     are_years = values == sorted(set(values)) and all(1800 <= year < 2200 for year in values)
     # pandas numbers the columns that have no name. `0,1` is too likely a first row of data.
-    are_positions = values == list(range(len(values))) and len(values) == sum(map(bool, first)) > 2
-    unlike = sum(_is_number_unlike(number, below(at)) for at, number in numbers.items())
+    first_number = values[0] if named else 0
+    are_positions = values == list(range(first_number, first_number + len(values)))
+    are_positions &= len(values) > 2 and (named or not words)
+    unlike = sum(_is_value_unlike(cell, below) or _are_fractions(below) for cell, below in others)
     return (are_years or are_positions) and unlike > len(values) / 2
+
+
+def is_column_name(name: str, cells: Sequence[str]) -> bool:
+    """Whether a cell that the user gave as a column's name is not rather one of its values."""
+    return is_text([name]) and name not in cells
+
+
+def _below(at: int, records: Sequence[Sequence[str]]) -> list[str]:
+    cells = (record[at].strip() for record in records)
+    return [cell for cell in cells if cell.lower() not in MISSING]
 
 
 def _is_word_unlike(word: str, cells: list[str]) -> bool:
     """It stands above numbers, above names such as `img7.png`, or above labels that all recur."""
-    if not cells or word.lower() in (*MISSING, "?") or word in cells:
+    if not cells or NO_READING.fullmatch(word):
         return False
     if not any(is_text([cell]) for cell in cells):
         return True
@@ -36,15 +54,29 @@ def _is_word_unlike(word: str, cells: list[str]) -> bool:
     return len(cells) >= _ENOUGH_CELLS and (are_numbered or min(Counter(cells).values()) > 1)
 
 
-def _is_number_unlike(number: int, cells: list[str]) -> bool:
-    """It stands above no whole number, or far from all of them."""
-    whole = [float(cell) for cell in cells if cell.removeprefix("-").isdecimal()]
-    if not whole:
+def _is_value_unlike(value: str, cells: list[str]) -> bool:
+    """It starts with a digit, and stands above cells of another form, or far from all of them."""
+    if not _NUMBER.fullmatch(value):
+        return _form(value) not in set(map(_form, cells))  # `1st_run` above numbers
+    number = float(value.replace(",", "."))
+    numbers = [cell for cell in cells if _NUMBER.fullmatch(cell)]
+    if not numbers:
         return bool(cells)
+    others = [float(cell.replace(",", ".")) for cell in numbers]
     if len(cells) < _ENOUGH_CELLS:
-        return number > 10 * max(whole) + 100
-    margin = (max(whole) - min(whole)) / 4 + 1
-    return not min(whole) - margin <= number <= max(whole) + margin
+        return number > 10 * max(map(abs, others)) + 100
+    margin = (max(others) - min(others)) / 4 + 1
+    is_small = 1000 < 10 * number < min(others)
+    return is_small or not min(others) - margin <= number <= max(others) + margin
+
+
+def _are_fractions(cells: list[str]) -> bool:
+    return bool(cells) and not any(cell.removeprefix("-").isdecimal() for cell in cells)
+
+
+def _form(cell: str) -> str:
+    """Whether it has letters, and colons: enough to tell a name from a date or an amount."""
+    return "".join(sorted(set(re.sub(r"[^\W\d]", "a", cell)) & set("a:")))
 
 
 def _has_digit(text: str) -> bool:

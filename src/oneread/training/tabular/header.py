@@ -34,6 +34,10 @@ def width(cells: Sequence[str]) -> int:
     return next((at for at in range(len(cells), 1, -1) if cells[at - 1].strip()), 1)
 
 
+def _next_cells(top: Sequence[Row], at: int) -> list[str]:
+    return next((cells for _, cells in top[at + 1 :] if not is_blank(cells)), [])
+
+
 class Fit(NamedTuple):
     """How much a row looks like the header. Greater is better."""
 
@@ -91,6 +95,8 @@ class Wanted:
             elif self.is_log:
                 words = {cell for cell in cells if cell.strip()[:1].isalpha()}
                 fit = Fit(shape=len(words) if is_text(cells) else 0)
+            elif cells[0].startswith("# ") and is_text(_next_cells(top, at)):
+                fit = Fit()  # a comment above the header
             else:
                 named = width(cells)
                 fitting = sum(width(row) <= named <= len(row) for _, row in top[at:])
@@ -159,7 +165,9 @@ class Wanted:
         listing = ", ".join(map(repr, spelt[:6])) + (" and more" if len(spelt) > 6 else "")
         # Without one known name, the row may be data, which a hint must not show for the target.
         hint = nearest(spelt[0], header, 0.75) if line or not origin.secret else ""
-        if self.is_log:
+        if self.is_log and line is None and not is_text(header):
+            hint += " If the file has no header, list its columns in `columns` under `data:`."
+        elif self.is_log:
             hint += (
                 " Correct the name under `data:`, map the file's name to it with "
                 "`rename: {name in the file: name in the study}`, or leave the file out."

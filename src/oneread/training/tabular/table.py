@@ -4,8 +4,8 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from itertools import compress
+from dataclasses import dataclass, replace
+from itertools import compress, takewhile
 from typing import Any
 
 import numpy as np
@@ -13,12 +13,19 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from .files import Body, explain_failures, is_parquet, open_body, open_seekable
-from .header import Wanted, is_blank, width
+from .header import HEADER_ROWS, Wanted, is_blank, is_text, width
 from .names import fold
 from .numbers import parse_numbers
 from .origin import Origin
 
-MISSING = ("", "--", "-", "na", "n/a", "nan", "null", "none", "#n/a")
+MISSING = ("", "--", "-", "na", "n/a", "nan", "null", "none", "#n/a", "<na>")
+NO_READING = re.compile(
+    rf"{'|'.join(MISSING)}|\?|#[A-Z/]+[!?0]+|[+-]?inf(inity)?|true|false|err(or)?|missing"
+    r"|unknown|unavailable",
+    re.IGNORECASE,
+)
+"""Words that programs write in a column of numbers."""
+_MOST_UNITS_ROWS = 3
 
 
 @dataclass(frozen=True)
@@ -32,12 +39,19 @@ class Table:
     """The one to write it with."""
     parquet: Any = None
     """In place of `records`, an Arrow table, which keeps the file's types."""
+    has_rows_above: bool = False
+    """Whether a row of several cells was passed over on the way to the header."""
+    units_rows: int = 0
+    """How many rows of units under the header were skipped."""
 
     def has(self, name: str) -> bool:
         return fold(name) in map(fold, self.header)
 
+    def position(self, name: str) -> int:
+        return Wanted([name], is_log=False).locate(self.header, self.origin, None)[name]
+
     def texts(self, name: str) -> list[str]:
-        at = Wanted([name], is_log=False).locate(self.header, self.origin, None)[name]
+        at = self.position(name)
         if self.parquet is None:
             return [record[at].strip() for record in self.records]
         return [cell.strip() for cell in _texts(self.parquet.column(at))]
@@ -96,6 +110,8 @@ def read_table(origin: Origin, wanted: Wanted) -> Table:
             table = Table(origin, cells.column_names, range(1, len(cells) + 1), parquet=cells)
         else:
             table = _records(open_body(origin, wanted), origin)
+            if not wanted.header:
+                table = _without_units(table)
     if not table.lines:
         raise origin.error("there is a header but no rows. Export it again.")
     return table
@@ -111,14 +127,39 @@ def _records(body: Body, origin: Origin) -> Table:
         if len(record) < len(header) or not is_blank(cells[len(header) :]):
             raise origin.error(
                 f"{len(cells)} cells under a header of {len(header)}. Complete or remove the line, "
-                "and quote text that holds the separator.",
+                "quote text that holds the separator, and give every column a heading "
+                "(row names too).",
                 line,
             )
         records.append(record)
         lines.append(line)
     # An empty cell between spaces could not be read back.
     separator = body.text.separator if body.text and body.text.separator != " " else ","
-    return Table(origin, header, lines, records, separator)
+    has_rows_above = any(width(cells) > 1 for _, cells in body.above)
+    return Table(origin, header, lines, records, separator, has_rows_above=has_rows_above)
+
+
+def _without_units(table: Table) -> Table:
+    """Loggers write rows of units, or of `Avg` and `Max`, above their columns of numbers."""
+    top = list(takewhile(is_text, table.records[:_MOST_UNITS_ROWS]))
+    below = table.records[len(top) : HEADER_ROWS]
+    if not (top and below and is_text(table.header)):
+        return table
+    numeric = [
+        at for at in range(len(table.header)) if not any(is_text([row[at]]) for row in below)
+    ]
+
+    def has_units(record: Sequence[str]) -> bool:
+        words = [record[at].strip() for at in numeric]
+        units = [word for word in words if not NO_READING.fullmatch(word)]
+        # A record that has remarks in place of its numbers still has its name.
+        others = {cell.strip() for at, cell in enumerate(record) if at not in numeric}
+        return len(units) > 1 and others <= {"", *units}
+
+    count = len(list(takewhile(has_units, top)))
+    return replace(
+        table, lines=table.lines[count:], records=table.records[count:], units_rows=count
+    )
 
 
 def _texts(column: Any) -> list[str]:

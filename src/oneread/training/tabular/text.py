@@ -6,11 +6,13 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
-from typing import Any
+
+from oneread.task import InputError
 
 from .encoding import FOR_LOGS, FOR_TABLES, detect, standard_name
-from .header import HEADER_ROWS, Fit, Row, Wanted
+from .header import HEADER_ROWS, Fit, Row, Wanted, is_blank, is_text, width
 from .origin import NAME_THE_ENCODING, Origin
+from .short_header import align_header
 
 MAX_LINE = 1_000_000
 MAX_CELL_LINES = 20
@@ -22,17 +24,33 @@ _CONTROL = re.compile(r"[\x00-\x08\x0e-\x19]")
 class TextFile:
     def __init__(self, origin: Origin, wanted: Wanted) -> None:
         self.origin, self.is_log = origin, wanted.is_log
+        self.has_header = not wanted.header
         self.ends_cleanly = True
         """Whether the latest line had a line end."""
         self.encoding = self._encoding(wanted.encoding)
-        top = list(islice(self._lines(), HEADER_ROWS))
-        text = "".join(top)
+        self.top = list(islice(self._lines(), HEADER_ROWS))
+        text = "".join(self.top)
         if len(_CONTROL.findall(text.rstrip("\x00"))) > len(text) / 50:
             raise self._not_text()
-        self.separator = wanted.separator or self._separator(top, wanted)
+        self.separator = wanted.separator or self._separator(wanted)
 
     def rows(self) -> Iterator[Row]:
-        reader = self._reader(self._lines(), self.separator)
+        # The last of the top lines may end inside a cell, so its row comes from the whole file.
+        aligned = dict(self._top_rows(self.separator)[:-1])
+        for line, cells in self._rows(self._lines(), self.separator):
+            yield line, aligned.get(line, cells)
+
+    def _top_rows(self, separator: str) -> list[Row]:
+        rows: list[Row] = []
+        with suppress(InputError):
+            rows.extend(self._rows(self.top, separator))
+        return align_header(rows, self.top, separator) if self.has_header else rows
+
+    def _rows(self, lines: Iterable[str], separator: str) -> Iterator[Row]:
+        # `split` copies cells, and between tabs a leading space is part of one.
+        trim = self.is_log or separator != "\t"
+        lines = (_double_quotes(line, separator) if '\\"' in line else line for line in lines)
+        reader = csv.reader(lines, delimiter=separator, skipinitialspace=trim)
         line = 1
         try:
             for cells in reader:
@@ -82,31 +100,51 @@ class TextFile:
                 ) from None
         self.ends_cleanly = last.endswith(("\n", "\r"))
 
-    def _separator(self, top: list[str], wanted: Wanted) -> str:
+    def _separator(self, wanted: Wanted) -> str:
         """The one under which the header fits best. Spaces come last: titles have them too."""
-
-        def fit(separator: str) -> Fit:
-            rows: list[Row] = []
-            with suppress(csv.Error):
-                rows.extend(enumerate(self._reader(top, separator)))
-            return wanted.find_header(rows).fit
-
-        fits = {mark: fit(mark) for mark in "\t;|," if any(mark in line for line in top)}
+        marks = [mark for mark in "\t;|" if any(mark in line for line in self.top)] + [","]
+        rows = {mark: self._top_rows(mark) for mark in marks}
+        fits = {mark: wanted.find_header(rows[mark]).fit for mark in marks}
         best = max(fits.values(), default=Fit())
-        # With no names to go by, a column of sentences must stay one column.
-        may_be_spaced = wanted.names or wanted.header or self.is_log
-        settled = best.complete if wanted.names else any(best)
-        if may_be_spaced and not settled and fit(" ") > best:
-            return " "
-        return max(fits, key=fits.__getitem__) if any(best) else ","
-
-    def _reader(self, lines: Iterable[str], separator: str) -> Any:
-        # `split` copies cells, and between tabs a leading space is part of one.
-        trim = self.is_log or separator != "\t"
-        return csv.reader(lines, delimiter=separator, skipinitialspace=trim)
+        if not best.complete:
+            rows[" "] = self._top_rows(" ")
+            if wanted.names:
+                may_be_spaced = True
+            elif wanted.header or self.is_log:
+                may_be_spaced = not any(best)
+            else:
+                # With no names to go by, a column of sentences must stay one column.
+                may_be_spaced = _is_grid(rows[" "])
+            if may_be_spaced and wanted.find_header(rows[" "]).fit > best:
+                return " "
+        if any(best):
+            return max(fits, key=fits.__getitem__)
+        # No row is a header, so the numbers alone must show it.
+        return next((mark for mark in rows if self.is_log and _is_grid(rows[mark][-9:])), ",")
 
     def _not_text(self) -> Exception:
         return self.origin.error(
             "this is a binary file, or text in another encoding than UTF-8, Windows-1252 or UTF-16 "
             f"with a byte-order mark. Save it as CSV in UTF-8, or {NAME_THE_ENCODING}"
         )
+
+
+def _is_grid(rows: list[Row]) -> bool:
+    """Whether the rows have one number of cells, over one, and there are numbers among them."""
+    filled = [cells for _, cells in rows if not is_blank(cells)]
+    widths = set(map(width, filled))
+    return len(widths) == 1 and min(widths) > 1 and not all(map(is_text, filled))
+
+
+def _double_quotes(line: str, separator: str) -> str:
+    """R's `write.table` puts a backslash before a quote in a cell, where CSV doubles it."""
+
+    def is_csv(text: str) -> bool:
+        try:
+            next(csv.reader([text], delimiter=separator, skipinitialspace=True, strict=True))
+        except csv.Error:
+            return False
+        return True
+
+    doubled = line.replace('\\"', '""')
+    return doubled if is_csv(doubled) and not is_csv(line) else line
