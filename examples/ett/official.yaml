@@ -9,12 +9,13 @@ arms:
     adapter: patchtst
     checkout: ${PATCHTST}
     python: ${THEIR_PYTHON}
-    options: {train_epochs: 20, learning_rate: 0.001}
+    options: {train_epochs: 15, learning_rate: 0.001}
   itransformer:
     model: official
     adapter: itransformer
     checkout: ${ITRANSFORMER}
     python: ${THEIR_PYTHON}
+    options: {train_epochs: 5}
   simmtm:
     model: official
     adapter: simmtm
@@ -25,6 +26,6 @@ arms:
       n_heads: 4
       d_model: 16
       d_ff: 32
-      train_epochs: 8
+      train_epochs: 5
       learning_rate: 0.001
-      pretrain: {train_epochs: 2}
+      pretrain: {train_epochs: 1}

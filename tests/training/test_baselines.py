@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 import torch
 import yaml
-from oneread.reporting.views.identities import DECLARED
 
 from oneread import training
+from oneread.reporting.views.identities import DECLARED
 from oneread.task import Dataset, Prediction
 from oneread.training.baselines.fixed import Ridge
 from oneread.training.baselines.reconstruction import STYLES, Reconstructor

@@ -310,6 +310,8 @@ def test_an_adapters_runs_share_their_sizes_and_fit_the_study():
     assert {"--d_model=8", "--seq_len=8", "--pred_len=4", "--batch_size=10"} <= first & second
     assert {"--task_name=pretrain", "--train_epochs=50", "--mask_rate=0.3"} <= first - second
     assert {"--task_name=finetune", "--train_epochs=3"} <= second - first
+    for context, length in [(30, 1), (31, 2), (52, 2), (53, 3)]:
+        assert f"--lm={length}" in ADAPTERS["simmtm"].runs({}, **sizes | {"context": context})[0]
     [only] = ADAPTERS["patchtst"].runs({}, **sizes)
     assert {"--patch_len=8", "--enc_in=3", "--model=PatchTST"} <= set(only)
 

@@ -102,6 +102,8 @@ def train(adapter: dict[str, Any], data: Path, model: Path, seed: int) -> None:
     last = experiments[-1]
     network = last.model.module if isinstance(last.model, torch.nn.DataParallel) else last.model
     weights = {name: tensor.cpu().numpy() for name, tensor in network.state_dict().items()}
+    if not all(np.isfinite(array).all() for array in weights.values()):
+        sys.exit("Training ended in weights that are not finite. Try a lower `learning_rate`.")
     np.savez(model / "weights.npz", **weights)
     (model / "arguments.json").write_text(json.dumps(vars(last.args), indent=2))
 

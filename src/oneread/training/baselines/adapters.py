@@ -67,6 +67,8 @@ class Adapter:
             flags["batch_size"] = min(flags["batch_size"], windows)
             if "patch_len" in flags:
                 flags["patch_len"] = min(flags["patch_len"], context)
+            if "lm" in flags:
+                flags["lm"] = _mask_length(flags["lm"], context)
             return [f"--{name}={value}" for name, value in {**flags, **given, **fixed}.items()]
 
         if not self.pretraining:
@@ -74,10 +76,21 @@ class Adapter:
         own = options.get("pretrain", {})
         assert isinstance(own, Mapping)
         # The sizes must agree between the runs. How long and how fast each trains need not.
-        sizes = {name: value for name, value in shared.items() if name not in self.pretraining}
+        apart = ("train_epochs", "learning_rate", "dropout")
+        sizes = {name: value for name, value in shared.items() if name not in apart}
         first = arguments({**self.defaults, **self.pretraining}, {**sizes, **own})
         second = arguments(self.defaults, shared)
         return [[*first, "--task_name=pretrain"], [*second, "--task_name=finetune"]]
+
+
+def _mask_length(usual: int, context: int) -> int:
+    """The mean length of SimMTM's masks, shortened until none will hide a whole context.
+
+    Its loss is NaN for a series that is all hidden. At the usual length of 3, a context of 32 steps
+    meets that within an epoch or two.
+    """
+    lengths = range(usual, 1, -1)
+    return next((length for length in lengths if (1 - 1 / length) ** (context - 1) < 1e-9), 1)
 
 
 ADAPTERS: dict[AdapterName, Adapter] = {
@@ -124,6 +137,6 @@ ADAPTERS: dict[AdapterName, Adapter] = {
             "dropout": 0.2,
             "batch_size": 16,
         },
-        pretraining={"train_epochs": 50, "learning_rate": 0.001, "dropout": 0.1},
+        pretraining={"train_epochs": 50, "learning_rate": 0.001, "dropout": 0.1, "lm": 3},
     ),
 }
