@@ -371,7 +371,12 @@ def test_a_table_from_r_is_cut_with_its_columns_in_place(tmp_path, form, group):
 
 @pytest.mark.parametrize(
     ("top", "units_rows"),
-    [("# logger 3, v2\nt,x", None), ("t,x\ns,mm", 1), ("TOA5,Hall,CR1000\nt,x\nTS,mm\nSmp,Avg", 2)],
+    [
+        ("# logger 3, v2\nt,x", None),
+        ("t,x\ns,mm", 1),
+        ("t,x\n,-", 1),
+        ("TOA5,Hall,CR1000\nt,x\nTS,mm\nSmp,Avg", 2),
+    ],
 )
 def test_a_loggers_comments_and_units_are_no_rows(tmp_path, top, units_rows):
     sides = parts(tmp_path, top + "\n1,2\n3,4\n", Rule(share=0.5))
@@ -383,3 +388,15 @@ def test_a_loggers_comments_and_units_are_no_rows(tmp_path, top, units_rows):
 def test_a_first_record_with_remarks_for_numbers_is_no_row_of_units(tmp_path):
     sides = parts(tmp_path, "m,x,y\na,OOM,slow\nb,1,2\n", Rule(column="m", values=["a"]))
     assert sides[1] == ["m,x,y", "a,OOM,slow"]
+
+
+def test_merged_cells_above_the_names_are_no_header(tmp_path):
+    sides = parts(tmp_path, "Where,,Values\nsite,room,y\na,b,1\nc,d,2\n", Rule(share=0.5))
+    assert sorted(sides) == [["site,room,y", "a,b,1"], ["site,room,y", "c,d,2"]]
+
+
+def test_a_total_of_both_sides_goes_to_neither(tmp_path):
+    text, rule = "firm;y\na;1,5\nb;2\nTotal;{}\n", Rule(column="firm", values=["a"])
+    with pytest.raises(InputError, match="line 4: this row sums up the others"):
+        parts(tmp_path, text.format("3,50"), rule)
+    assert parts(tmp_path, text.format(9), rule)[0] == ["firm;y", "b;2", "Total;9"]

@@ -96,9 +96,9 @@ def test_a_sensor_with_a_name_like_a_times_is_a_sensor(tmp_path, name, readings,
 
 
 def test_each_column_that_is_left_out_has_its_own_reason(tmp_path):
-    table = LOG.assign(t=np.arange(800) / 3, n=np.arange(800), limit=5, state="ok")
+    table = LOG.assign(t=np.arange(800) / 3, n=np.arange(800), limit=5, state="ok", load="5 A")
     text = training.draft(logs.write(tmp_path, {"log.csv": table}) / "log.csv")
-    for line in ("t: a clock", "n: a counter", "limit: constant", "state: text"):
+    for line in ("t: a clock", "n: a counter", "limit: constant", "state: text", "load: not all"):
         assert f"#   {line}" in text
 
 

@@ -233,6 +233,11 @@ def test_a_file_without_a_header_is_read_under_the_given_names(tmp_path, separat
     assert (log.sessions[0].sensors == CLEAN[DATA["sensors"]].to_numpy(np.float32)).all()
 
 
+def test_a_file_that_has_the_given_names_keeps_its_own_order(tmp_path):
+    log = read(tmp_path, CLEAN.iloc[:, ::-1], columns=list(CLEAN))
+    assert (log.sessions[0].sensors == CLEAN[DATA["sensors"]].to_numpy(np.float32)).all()
+
+
 def test_a_sheet_can_be_chosen(tmp_path):
     assert len(read(tmp_path, workbook(A=SHEET, B=SHEET[:21]), sheet="B").sessions[0]) == 20
 

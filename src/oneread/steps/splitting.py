@@ -75,6 +75,10 @@ def split(
         raise table.origin.error("Parquet has its own column names. Leave out `--names`.")
     if not names and table.parquet is None:
         _check_header(table, column, has_header)
+    if table.ends_in_total():
+        raise table.origin.error(
+            "this row sums up the others, those of both sides. Remove it.", table.lines[-1]
+        )
     held = (
         _by_value(table, rule)
         if rule.column

@@ -20,7 +20,7 @@ from ..tabular.files import explain_failures, is_parquet, open_body
 from ..tabular.first_row import is_surely_header
 from ..tabular.header import HEADER_ROWS, Wanted, is_text, width
 from ..tabular.names import fold
-from ..tabular.numbers import Numbers, as_text
+from ..tabular.numbers import Numbers, as_text, matches
 from ..tabular.origin import Origin
 from .rows import Labels, read_rows, wanted_columns
 from .sessions import cut_sessions
@@ -178,6 +178,9 @@ def _why_no_channel(name: str, column: Any, values: Floats) -> str | None:
     if half_of_stamp(column) == "date":
         return "dates, without a time of day"
     if len(known) <= len(values) / 10:
+        cells = as_text(column)
+        if matches(cells, r"\d").mean() > 0.5:
+            return "not all cells are plain numbers; `check` names the first if you list it"
         return "text, or mostly empty"
     if not np.ptp(known):
         return "constant"

@@ -14,6 +14,7 @@ import pyarrow as pa
 from python_calamine import CalamineError
 
 from .header import HEADER_ROWS, Row, Wanted
+from .names import fold
 from .origin import Origin, Tally
 from .text import TextFile
 from .workbook import MAX_UNZIPPED, sheet_rows
@@ -81,9 +82,11 @@ def open_body(origin: Origin, wanted: Wanted) -> Body:
     top = list(islice(rows, HEADER_ROWS))
     if not any(cell.strip() for _, cells in top for cell in cells):
         raise origin.error("the file is empty. Export it again, or leave it out.")
-    if wanted.header:
-        top.insert(0, (0, list(wanted.header)))
-    at = 0 if wanted.header else wanted.find_header(top).at
+    at = 0
+    if not wanted.header:
+        at = wanted.find_header(top).at
+    elif sorted(map(fold, top[0][1])) != sorted(map(fold, wanted.header)):
+        top.insert(0, (0, list(wanted.header)))  # a file that has these names keeps its own order
     line, header = top[at]
     origin.count(Tally.text_rows, at)
     positions = wanted.locate(header, origin, line)

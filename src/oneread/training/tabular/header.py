@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from statistics import median_high
 from typing import NamedTuple
 
@@ -34,8 +35,14 @@ def width(cells: Sequence[str]) -> int:
     return next((at for at in range(len(cells), 1, -1) if cells[at - 1].strip()), 1)
 
 
-def _next_cells(top: Sequence[Row], at: int) -> list[str]:
-    return next((cells for _, cells in top[at + 1 :] if not is_blank(cells)), [])
+def _stands_above_header(top: Sequence[Row], at: int) -> bool:
+    """Whether a row is a comment, or merged cells that group the columns, above a row of names."""
+    cells = top[at][1]
+    below = list(islice((row for _, row in top[at + 1 :] if not is_blank(row)), 2))
+    if len(below) < 2 or not is_text(below[0]):
+        return False
+    has_merged = "" in cells[1 : width(cells)] and all(below[0]) and not is_text(below[1])
+    return has_merged or cells[0].startswith("# ")
 
 
 class Fit(NamedTuple):
@@ -95,8 +102,8 @@ class Wanted:
             elif self.is_log:
                 words = {cell for cell in cells if cell.strip()[:1].isalpha()}
                 fit = Fit(shape=len(words) if is_text(cells) else 0)
-            elif cells[0].startswith("# ") and is_text(_next_cells(top, at)):
-                fit = Fit()  # a comment above the header
+            elif _stands_above_header(top, at):
+                fit = Fit()
             else:
                 named = width(cells)
                 fitting = sum(width(row) <= named <= len(row) for _, row in top[at:])

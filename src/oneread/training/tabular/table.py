@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import compress, takewhile
+from itertools import compress, product, takewhile
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,7 @@ NO_READING = re.compile(
 )
 """Words that programs write in a column of numbers."""
 _MOST_UNITS_ROWS = 3
+_TOTAL = re.compile(r"\s*((grand )?total|sum(me)?|average|mean):?\s*", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,17 @@ class Table:
                 name,
             )
         return [None if np.isnan(value) else value for value in values.tolist()]
+
+    def ends_in_total(self) -> bool:
+        """Whether the last row calls itself a total or a mean, and is that of some column."""
+        if not (self.records and any(_TOTAL.fullmatch(cell) for cell in self.records[-1])):
+            return False
+        for cells, mark in product(zip(*self.records, strict=True), ".,"):
+            *above, last = parse_numbers(pa.array(cells), mark)
+            known = [value for value in above if np.isfinite(value)]
+            if len(known) > 1 and np.isclose([sum(known), np.mean(known)], last, 1e-3).any():
+                return True
+        return False
 
     @property
     def extension(self) -> str:
@@ -151,10 +163,11 @@ def _without_units(table: Table) -> Table:
 
     def has_units(record: Sequence[str]) -> bool:
         words = [record[at].strip() for at in numeric]
-        units = [word for word in words if not NO_READING.fullmatch(word)]
+        units = [word for word in words if word == "-" or not NO_READING.fullmatch(word)]
         # A record that has remarks in place of its numbers still has its name.
         others = {cell.strip() for at, cell in enumerate(record) if at not in numeric}
-        return len(units) > 1 and others <= {"", *units}
+        enough = 1 if "" in map(str.strip, record) else 2
+        return len(units) >= enough and others <= {"", *units}
 
     count = len(list(takewhile(has_units, top)))
     return replace(
