@@ -113,6 +113,21 @@ def test_clock_times_without_colons_go_with_their_dates(tmp_path, form):
     assert "averaged_rows" not in facts["reading"]
 
 
+@pytest.mark.parametrize(
+    ("step", "options", "unit", "rate"),
+    [
+        (1 / 24, {}, 86400, 1 / 3600),
+        (1 / 86400, {"sep": ";", "decimal": ","}, 86400, 1),
+        (0.1, {}, None, 10),
+    ],
+)
+def test_a_spreadsheets_dates_are_told_from_seconds(tmp_path, step, options, unit, rate):
+    table = LOG.assign(time=np.round(45364.75 + step * np.arange(800), 10))
+    data, facts = drafted(tmp_path, table, **options)
+    assert (data.get("time_unit"), data["rate"]) == (unit, pytest.approx(rate))
+    assert facts["reading"].keys().isdisjoint(["averaged_rows", "empty_steps"])
+
+
 @pytest.mark.parametrize("clock", [{}, {"Time": HOURS.hour}, {"load": HOURS.strftime("%H.%M")}])
 def test_a_date_without_a_clear_clock_never_averages_a_day(tmp_path, clock):
     data, facts = drafted(tmp_path, DATED.assign(**clock))

@@ -34,7 +34,7 @@ MAX_SENSORS = 64
 _WHY = {
     "day_first": "  # a guess: the dates fit either order",
     "duplicates": "  # many rows share a time",
-    "time_unit": "  # from its name",
+    "time_unit": "  # seconds per count: a guess from its name or its values",
 }
 _ACTION = re.compile(
     r"command|cmd|set_?point|action|soll|override|feed(?!back)|^[au](_|\d|$)|_(sp|ref)$"

@@ -11,9 +11,9 @@ from oneread.task import InputError
 
 from ..arrays import Floats
 from ..tabular.chunks import Chunk
-from ..tabular.dates import parse_stamps
+from ..tabular.dates import DAY, parse_stamps
 from ..tabular.names import fold
-from ..tabular.numbers import Numbers, as_text, matches
+from ..tabular.numbers import Numbers, as_text, matches, parse_numbers
 from ..tabular.origin import Origin
 from .rows import Labels
 from .sessions import MAX_CLASHES
@@ -32,7 +32,7 @@ def find_time(
     settings that it needs. A column of dates that goes with it is moved into it."""
     date = _join_date(sample)
     for name in sorted(sample.columns, key=lambda name: _plain(name) in ("t", "ts")):
-        unit = 0.001 if _plain(name).endswith("_ms") else None
+        unit = _unit(name, sample.columns[name])
         for day_first in (None, True):
             with suppress(InputError, pa.ArrowException):
                 layout = Layout(day_first=day_first, time_unit=unit)
@@ -61,6 +61,21 @@ def _plain(name: str) -> str:
 
 def _is_named_as_time(name: str) -> bool:
     return bool(_TIME.fullmatch(_plain(name)) or _MAYBE_TIME.fullmatch(_plain(name)))
+
+
+def _unit(name: str, column: Any) -> float | None:
+    """Milliseconds by its name, or days if it has a spreadsheet's dates of 2000 to 2099."""
+    if _plain(name).endswith("_ms"):
+        return 0.001
+    cells = as_text(column[:100])
+    days = np.fmax(parse_numbers(cells, "."), parse_numbers(cells, ","))
+    if len(days) < 3 or not (_is_named_as_time(name) and 36_500 < np.median(days) < 73_000):
+        return None
+    # A step of whole seconds is an odd fraction of a day, and a log in seconds has round steps.
+    step = float(np.median(np.diff(days)))
+    is_round = abs(step - round(step, 4)) < 1e-7
+    is_whole = round(step * DAY) > 0 and abs(step * DAY - round(step * DAY)) < 0.01
+    return round(DAY) if is_whole and not is_round else None
 
 
 def _join_date(sample: Chunk) -> str | None:
