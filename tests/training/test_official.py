@@ -12,8 +12,8 @@ import torch
 from oneread import training
 from oneread.reporting.views.identities import DECLARED
 from oneread.task import Dataset, InputError, Refused
+from oneread.training.adapters import ADAPTERS
 from oneread.training.baselines import adapter_script
-from oneread.training.baselines.adapters import ADAPTERS
 from oneread.training.baselines.official import in_time_order
 from tests.training import logs
 

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import Field, field_validator, model_validator
 
-from .baselines.adapters import ADAPTERS, AdapterName, Option
+from .adapters import ADAPTERS, AdapterName, Option
 from .masks import MaskKind
 from .settings import Settings, parse
 

@@ -1,1 +1,1 @@
-"""What the JEPA is compared with."""
+"""What the JEPA is compared with. Everything here imports torch."""

@@ -1,7 +1,7 @@
 """Trains a published model with its authors' script, and forecasts with their network.
 
 It runs as a script in a copy of their checkout and in their interpreter, so it keeps to Python 3.9,
-NumPy and torch. What to run is in the model folder's adapter.json, which comes from adapters.py.
+NumPy and torch. What to run is in the model folder's adapter.json, written by official.py.
 """
 
 from __future__ import annotations

@@ -15,13 +15,13 @@ from torch import Tensor
 
 from oneread.task import InputError
 
+from ..adapters import ADAPTERS
 from ..arrays import Floats, Ints
 from ..config import Config
 from ..data.spec import DataSpec
 from ..data.windows import BATCH, Batch, Windows
 from ..model.network import PointForecaster
 from . import process
-from .adapters import ADAPTERS
 from .checkout import Checkout, fill
 
 SAVED = "official"

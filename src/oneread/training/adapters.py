@@ -1,6 +1,6 @@
 """The published models that oneread can run from their authors' checkouts, and with what arguments.
 
-adapter_script.py does the running, in the checkout's own interpreter.
+baselines/adapter_script.py does the running, in the checkout's own interpreter.
 """
 
 from collections.abc import Mapping
