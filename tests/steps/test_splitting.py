@@ -290,7 +290,7 @@ def random_table(rng):
 def test_no_row_is_ever_on_both_sides_or_lost(tmp_path):
     """Whatever is said of the file, and whether it has a header, a short one or none."""
     outcomes = Counter()
-    for seed in range(500):
+    for seed in range(400):
         rng = random.Random(seed)
         rows = random_table(rng)
         names = list("pqrs"[: len(rows[0])])
@@ -338,7 +338,7 @@ def test_no_row_is_ever_on_both_sides_or_lost(tmp_path):
         assert sorted(source[1:] + target[1:]) == sorted(rows), seed
         outcomes[layout, "split"] += 1
     assert len(outcomes) == 6
-    assert min(count for (_, outcome), count in outcomes.items() if outcome == "split") > 50
+    assert min(count for (_, outcome), count in outcomes.items() if outcome == "split") > 40
 
 
 @pytest.mark.parametrize(

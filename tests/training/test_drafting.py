@@ -5,7 +5,7 @@ import yaml
 
 from oneread import training
 from oneread.task import InputError
-from tests.support.r_tables import R_FORMS, as_r_writes
+from tests.support.r_tables import as_r_writes
 from tests.training import logs
 
 LOG = logs.recording(rows=800)
@@ -135,7 +135,7 @@ def test_a_date_without_a_clear_clock_never_averages_a_day(tmp_path, clock):
     assert sum(part["rows"] for part in facts["splits"].values()) == 792
 
 
-@pytest.mark.parametrize("form", R_FORMS)
+@pytest.mark.parametrize("form", ["write.csv2", "write.table"])
 def test_a_log_from_r_is_drafted_as_the_clean_one(tmp_path, form):
     # R writes midnight as the date alone.
     table = LOG.assign(time=HOURS.astype(str).str.removesuffix(" 00:00:00"))

@@ -175,9 +175,10 @@ def _rate(seconds: Floats) -> float:
 
 def _why_no_channel(name: str, column: Any, values: Floats) -> str | None:
     known = values[np.isfinite(values)]
-    if half_of_stamp(column) == "date":
+    is_empty = len(known) <= len(values) / 10
+    if (is_empty or known.min() > 1e7) and half_of_stamp(column) == "date":  # as 20240313 too
         return "dates, without a time of day"
-    if len(known) <= len(values) / 10:
+    if is_empty:
         cells = as_text(column)
         if matches(cells, r"\d").mean() > 0.5:
             return "not all cells are plain numbers; `check` names the first if you list it"

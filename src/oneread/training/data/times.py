@@ -175,6 +175,8 @@ class Times:
 def half_of_stamp(column: Any) -> Literal["date", "clock"] | None:
     """Whether most of a column's first cells are dates alone, or clock times alone."""
     cells = pc.replace_substring_regex(as_text(column[:100]), _MIDNIGHT, "")
+    if matches(cells, r"^-?\d{0,5}(\.(\d|\d{3,}))?$").mean() > 0.5:
+        return None  # plain readings, as most columns are
     any_day = pa.repeat("1/1/2000", len(cells))
     alone, joined = parse_stamps(cells), parse_stamps(with_date(any_day, cells))
     dates = (np.fmax(*alone.seconds.values()) % DAY == 0) & ~matches(cells, r":|\dT\d")
