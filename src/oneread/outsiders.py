@@ -53,7 +53,9 @@ def answer(
         os.fspath(python) if python else None, limits, max_numbers, int(max_size * 1e9)
     )
     patterns = [os.fspath(pattern) for pattern in listed(sample)]
-    written = Path(out) if out and not patterns else None
+    if out and patterns:
+        raise InputError("`--sample` only tries the request, and signs nothing. Drop `--out`.")
+    written = Path(out) if out else None
     session = Session("", None, locate(workspace, Path.cwd()), Progress(quiet))
     with explained(), contextlib.closing(session):
         return answering.answer(session, Path(request), written, terms, declare, patterns, confirm)

@@ -164,7 +164,7 @@ def test_the_code_has_no_rights_and_cannot_fill_the_disk(ordinary, public_folder
         "unshare --user true",
         "test -w /proc/sys/kernel/hostname",
         "grep -q '^CapEff:.*[1-9a-f]' /proc/self/status",
-        f"{sys.executable} -S -c 'bytearray(200_000_000)'",
+        f"{sys.executable} -S -c 'bytearray(2_000_000_000)'",
         f"{sys.executable} -S -c 'print(1)' > /tmp/small",
     ]
     script = "; ".join(f"({way}); echo $?; rm -f /tmp/large" for way in ways)

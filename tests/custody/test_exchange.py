@@ -13,7 +13,7 @@ import pytest
 import oneread
 from oneread import InputError, OnereadError, Refused, VerificationError, workspaces
 from oneread.platform import digests
-from oneread.protocol.exchange import Answer
+from oneread.protocol.exchange import Answer, Question
 from oneread.registry.target import signing_key
 from oneread.steps.verifying import verify_release
 from tests.support.custodian import Custodian, leaks
@@ -162,6 +162,28 @@ def test_an_edited_foreign_or_outdated_answer_is_refused_with_the_cause(case, tm
     assert lab.study.status().stage == "Locked"
 
 
+def test_an_opening_that_is_resumed_after_another_is_no_first_read(lab, tmp_path):
+    workspace = lab.folder / ".oneread"
+    card = workspaces.seal(workspace, "t", [lab.folder / "target"], (), (), card=tmp_path / "c")[
+        1
+    ].card
+    parts = dict.fromkeys(digests.PARTS, "0" * 64)
+    first, second = (
+        Question(request=n * 64, study="s", lock=n * 64, models={"s/1": parts}, metrics=["m"])
+        for n in "12"
+    )
+    with lab.study.session() as session:
+        registry = session.registry.custodian
+        registry.open(card, first, None, "a", len)
+        registry.open(card, second, "again", "b", len)
+        registry.open(card, first, None, "c", len)
+        answer = registry.sign(card, first, {"s/1": {"m": 1.0, "undeclared": 2.0}})
+        assert (answer.opening, answer.attempts, answer.is_first_read) == (1, 2, False)
+        assert answer.models["s/1"].metrics == {"m": 1}
+        workspaces.seal(workspace, "t", [], ["in 2024"], (), card=tmp_path / "c")
+        assert registry.sign(card, second, {}).prior_reads == 1
+
+
 def test_an_answer_saved_by_a_mail_program_is_the_same_answer(case):
     text = json.dumps(json.loads(case.answer.read_text()), indent=4, sort_keys=True)
     case.answer.write_bytes(text.replace("\n", "\r\n").encode("utf-16"))
@@ -217,11 +239,14 @@ def test_a_custodian_sets_the_limits_and_can_try_a_sample(case, empty_workspace,
         ({"max_numbers": 1}, "asks for 3 numbers"),
         ({"max_size": 1e-6}, "--max-size"),
         ({"confirm": lambda: False}, "Nothing was run"),
-        ({"sample": custodian.folder / "held out/x.txt"}, "sample has a file of the target"),
     ]:
         with pytest.raises(OnereadError, match=cause):
             custodian.answer(case.request, declare="more", **options)
-    tried = custodian.answer(case.request, sample=lab.folder / "source")
+    with pytest.raises(Refused, match="sample has a file of the target"):
+        oneread.answer(
+            case.request, None, custodian.workspace, sample=custodian.folder / "held out"
+        )
+    tried = oneread.answer(case.request, None, custodian.workspace, sample=lab.folder / "source")
     assert (list(tried.sample.values()), tried.answer) == ([{"rows": 5}] * 3, None)
     with pytest.raises(Refused, match="does not have that key"):
         oneread.answer(case.request, case.answer, empty_workspace)

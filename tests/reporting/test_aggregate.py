@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from oneread import InputError
-from oneread.reporting.table import Table
+from oneread.reporting.table import Table, show, spread
 from oneread.reporting.views.aggregate import Recipe, aggregate, readable
 from oneread.steps import results_file
 from tests.support.lab import cli, shared_data
@@ -167,3 +167,8 @@ def test_a_named_encoding_comes_out_as_utf_8_under_the_c_locale(tmp_path):
         check=True,
     )
     assert done.stdout.decode().splitlines()[1].startswith("Gaußř,1")
+
+
+def test_a_mean_that_one_seed_lacks_is_shown_as_missing():
+    nan = float("nan")
+    assert (spread(nan, nan), spread(1.5, nan)) == (show(nan), f"1.5 ± {show(nan)}")

@@ -165,5 +165,6 @@ def answer(
         output.show(f"Signed as opening {found.answer.opening}, in {out}.")
         return output.note("Next: look at these numbers, and send that file to the author.")
     words = ["oneread", "answer", str(request), "--out", "answer.json"]
+    words += ["--python", python] if python else []
     words += ["--workspace", workspace] if workspace else []
-    return output.note(f"Nothing was opened. Next: `{shlex.join(words)}` opens the target.")
+    return output.note(f"Nothing was recorded. Next: `{shlex.join(words)}` opens the target.")

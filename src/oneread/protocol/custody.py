@@ -22,8 +22,9 @@ def permitted(question: Question, reported: Mapping[str, object]) -> dict[str, f
     return {k: v for k, v in values.items() if isinstance(v, float) and math.isfinite(v)}
 
 
-def require_locked(manifest: RequestManifest) -> None:
-    """The lock's entry must be whole, and name the study and the code of the request."""
+def locked_models(manifest: RequestManifest) -> list[str]:
+    """Those of the request that the lock names. Raises unless its entry is whole, and names the
+    study and the code of the request."""
     lock = manifest.lock
     try:
         content = json.loads(lock.text)
@@ -39,6 +40,7 @@ def require_locked(manifest: RequestManifest) -> None:
         expected = due.get(key.partition(events.ON)[0]) or {"code": locked.version.digests["code"]}
         if not expected.items() <= parts.items():
             raise InputError(f"The request's model {key} is not the one that was locked.")
+    return [key for key in manifest.models if key.partition(events.ON)[0] in due]
 
 
 def is_signed(answer: Answer) -> bool:

@@ -117,7 +117,7 @@ class Answer(Value):
     """Which opening of the target this was, by anyone and under any name."""
     attempts: int
     prior_reads: int
-    """How many reads the custodian has declared that were no openings."""
+    """Other reads before this answer: those that the custodian declared, and later openings."""
     declaration_sha256: Hex | None
     models: dict[Line, ModelResult]
     declaration: str | None = None

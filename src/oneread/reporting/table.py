@@ -122,6 +122,8 @@ class Figure(str):
 def spread(mean: float | None, sd: float | None, digits: int | None = None) -> Figure | None:
     if mean is None:
         return None
+    if not (math.isfinite(mean) and math.isfinite(sd or 0)):
+        return Figure(show(mean) + (f" ± {show(sd)}" if math.isfinite(mean) else ""))
     if digits is None:  # as far as the SD's second digit, and never short of the mean's third
         leading = [math.floor(math.log10(abs(x))) for x in (sd or mean, mean or sd) if x]
         digits = max(1 - leading[0], 2 - leading[1], 0) if leading else 0

@@ -43,14 +43,14 @@ if sys.version_info >= (3, 9):
 """
 
 
-def find(setting: str, folder: Path) -> str:
+def find(setting: str, folder: Path, given_as: str = "python:") -> str:
     """The interpreter that `python:` names: by its path, its environment's folder, or on PATH."""
     path = Path(fileset.expand(setting, folder, "python"))
     named = os.path.expandvars(setting)
     found = shutil.which(path / "bin/python" if path.is_dir() else path) or shutil.which(named)
     if found is None:
         raise InputError(
-            f"`python:` names {path}, which is no interpreter.\nGive the path that "
+            f"`{given_as}` names {path}, which is no interpreter.\nGive the path that "
             "`python -c 'import sys; print(sys.executable)'` prints in the task's environment."
         )
     python = str(Path(found).absolute())  # not resolved: a link is how a virtual environment works
@@ -79,7 +79,7 @@ def packages(python: str) -> str:
             reason = getattr(error, "stderr", b"").decode(errors="replace").strip()[-300:]
             raise InputError(
                 f"{python} cannot run a task. {reason or error}\n"
-                "Set `python:` to an interpreter of Python 3.9 or later."
+                "Name an interpreter of Python 3.9 or later."
             ) from None
     return done.stdout.decode()
 

@@ -88,7 +88,7 @@ def reproduce(
     slot = devices.assign(1, device or trained.device.partition(":")[0], own_torch=False)[0]
     locks = (release / bundle.TRAINING_ENVIRONMENT, release / bundle.ENVIRONMENT)
     lock = next(path for path in locks if path.exists()).read_text("utf-8")
-    base = interpreter.find(python, Path.cwd()) if python else None
+    base = interpreter.find(python, Path.cwd(), "--python") if python else None
     say("The release and the source are as recorded. Building the environment.")
     with temporary_folder() as temporary:
         built = fresh_environment.build(lock, temporary / "env", base, without)

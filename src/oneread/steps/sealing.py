@@ -59,8 +59,18 @@ def seal_named(
         raise InputError(f"A target's name {error}") from None
     if card:
         exchange_files.require_replaceable(card, Card)
-    if card and not patterns and exists(session.place):
-        return _sealing(session, name, session.registry.targets.named(name), card)
+    if card and not patterns:
+        if not exists(session.place):
+            raise InputError(
+                f"There is no workspace at {session.place}. If `{name}` has been sealed, name its "
+                "workspace with `--workspace`: a new one has another key, and counts from 0."
+                "\nIf not, name the files to seal."
+            )
+        if openers or move:
+            raise InputError("`--allow` and `--move` need the target's files. Name them too.")
+        sealed = session.registry.targets.named(name)
+        _note(session, sealed, _unrecorded(session, sealed, prior_reads))
+        return _sealing(session, name, sealed, card)
     if not patterns:
         raise InputError("Name the files to seal.")
     files = fileset.find([os.fspath(pattern) for pattern in patterns], Path.cwd(), "target")

@@ -10,7 +10,6 @@ from oneread.protocol.exchange import Answer, Card, ModelResult, Question
 from oneread.protocol.openings import (
     READS,
     TargetHistory,
-    is_unsealing,
     require_declaration,
     require_in_vault,
     require_opener,
@@ -107,7 +106,8 @@ class Custodian(Routes):
             entry, opened = found
             if earlier := _answer(tx, entry.seq, opened):
                 return earlier
-            later = [e for e in past.openings if e.seq > entry.seq and is_unsealing(e)]
+            # An opening that is resumed after others has had their results to learn from.
+            later = [other for other in past.openings if other.seq > entry.seq]
             text = opened.declaration
             unsigned = Answer(
                 card=card,

@@ -276,8 +276,15 @@ def check_openings(entries: list[Entry], study: str) -> Iterator[str]:
             yield f"entry {entry.seq} calls itself opening {entry.body['number']}, but is later"
     for entry in own:
         opening = openings.get(entry.body["opening"]) if entry.kind == "evaluated" else None
-        if opening and opening.body["number"] > 1 and not entry.body["post_selection"]:
+        if opening and not is_first_read(opening.body) and not entry.body["post_selection"]:
             yield f"entry {entry.seq} is a later read, and is not labelled post-selection"
+
+
+def is_first_read(opened: Json) -> bool:
+    answer = opened.get("answer", {})
+    return opened["number"] == 1 and not (
+        answer.get("prior_reads") or answer.get("declaration_sha256")
+    )
 
 
 def examine(folder: Path) -> Findings:
@@ -332,6 +339,8 @@ def summary(findings: Findings) -> Iterator[str]:
             word = "a custodian's" if "answer" in entry.body else "the authors' own"
             whose = "this study" if entry.study == last.study else "something else"
             yield f"Opening {entry.body['number']} of a target was for {whose}, on {word} word."
+            if others := entry.body.get("answer", {}).get("prior_reads"):
+                yield f"Other reads that the custodian counted before answering: {others}."
         if entry.kind == "looked":
             yield f"Entry {entry.seq} records another look at the target ({entry.body['how']})."
     yield from (f"Not checked: {name}, which was edited for release" for name in findings.redacted)

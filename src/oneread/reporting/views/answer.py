@@ -182,7 +182,7 @@ def _target(view: StudyView) -> list[str]:
     _, *others = (table := baselines(view.state)).rows or [{}]
     if others and len(table.columns) > 1:
         metric = table.columns[1]
-        beside = some((f"{row['model']} {show(row[metric])}" for row in others), 4)
+        beside = some((f"{row[table.columns[0]]} {show(row[metric])}" for row in others), 4)
         found.insert(1, f"Beside it, on {metric}: {beside}.")
     return found
 
@@ -229,13 +229,15 @@ def baselines(state: State) -> Table:
                 arms.setdefault(label, []).append(result.metrics)
     if not (arms and (own := final.headline(state.results_on(FIRST)))):
         return Table([], [])
-    metrics = [name for name in own.metrics if name != "model"][:_MOST_FIGURES]
+    declaration = state.declaration
+    model = f"model, on {declaration.target_name}" if declaration.more_targets else "model"
+    metrics = [name for name in own.metrics if name != model][:_MOST_FIGURES]
     figures = {m: spread(own.metrics[m], own.sd[m]) if own.sd else own.metrics[m] for m in metrics}
-    rows: list[dict[str, Any]] = [{"model": final.label(state)} | figures]
+    rows: list[dict[str, Any]] = [{model: final.label(state)} | figures]
     for label, results in arms.items():
         values = {m: [r[m] for r in results if math.isfinite(r.get(m, math.nan))] for m in metrics}
         rows.append(
-            {"model": label} | {m: spread(*mean_sd(v)) if v else None for m, v in values.items()}
+            {model: label} | {m: spread(*mean_sd(v)) if v else None for m, v in values.items()}
         )
     return Table.of(rows)
 

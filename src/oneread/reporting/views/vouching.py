@@ -49,7 +49,7 @@ def caveats(answer: Answer, declaration: str | None) -> list[str]:
         found.append(f"By its custodian's count this is opening {answer.opening}{declared}.")
     if answer.prior_reads:
         reads = count(answer.prior_reads, "other read")
-        found.append(f"Its custodian has declared {reads} of the target.")
+        found.append(f"Its custodian counts {reads} of the target before the answer.")
     if answer.attempts > 1:
         found.append(f"At the custodian's, the opening took {answer.attempts} attempts.")
     return found

@@ -107,8 +107,9 @@ class Sandbox:
                 "shown": [str(path) for path in shown],
                 "links": links | _STREAMS,
                 "room": limits.memory // 2,
-                "memory": limits.memory,
-                "processes": 2 * limits.processes,  # so that `_exceeded` sees it, and says so
+                # The kernel's limits are wider, so that `_exceeded` comes first and says which.
+                "memory": 2 * limits.memory + 10**9,
+                "processes": 2 * limits.processes,
             }
             (file := Path(folder, "plan.json")).write_text(json.dumps(plan))
             enter = [sys.executable, "-I", "-S", str(Path(__file__).with_name("new_root.py"))]

@@ -60,7 +60,7 @@ def answer(
         folder = disk.empty_folder(temporary / "request")
         manifest = archive.unpack_request(request, folder, terms.most_bytes)
         standing = _standing(session, manifest, required=bool(out))
-        python = interpreter.find(terms.python, Path.cwd()) if terms.python else None
+        python = interpreter.find(terms.python, Path.cwd(), "--python") if terms.python else None
         sandbox = Sandbox(terms.limits, python)
         shown = Answering(preview=preview.of(manifest, folder, sandbox, python, standing))
         session.progress.say(shown.preview)
@@ -82,7 +82,7 @@ def answer(
             data = _sample(session, sample, standing, temporary / "sample")
             ran = confining.run(sandbox, job.replace(data=data))
             session.progress.say(ran.output.rstrip())
-            return shown.replace(sample=_numbers(manifest, ran, "Nothing was opened."))
+            return shown.replace(sample=_numbers(session, manifest, ran, "Nothing was opened."))
         assert out and standing
         _require_allowed(session, manifest, standing, terms, declaration)
         if not confirm():
@@ -155,6 +155,12 @@ def _sample(
                 "The sample has a file of the target, so this would be a read that nobody counts."
                 "\nUse other files of the same form."
             )
+    else:
+        session.progress.say(
+            f"Warning: {session.place} does not have this request's target, so nothing checks that "
+            "the sample is other data. If you are its custodian, name your workspace with "
+            "`--workspace`: a run on the target's own files is a read that nobody counts."
+        )
     return confining.gather(sample, folder)
 
 
@@ -184,20 +190,23 @@ def _read(
         "The opening counts, and the same command resumes it, also with another `--python` or "
         "other limits. This message may quote the target: do not pass it on to the author."
     )
-    numbers = _numbers(manifest, ran, remedy)
+    numbers = _numbers(session, manifest, ran, remedy)
     with registry.patience():
         return registry.custodian.sign(card, question, numbers)
 
 
 def _numbers(
-    manifest: RequestManifest, ran: confining.Run, remedy: str
+    session: Session, manifest: RequestManifest, ran: confining.Run, remedy: str
 ) -> dict[str, dict[str, float]]:
-    """A failure of any model but the first costs only its own numbers."""
-    question = manifest.summary
-    numbers = [custody.permitted(question, one.metrics) for one in ran.scored]
+    """The study's result needs every locked model. A baseline that fails costs only itself."""
     if ran.exceeded:
         raise TaskError(f"The code was ended at its limit of {ran.exceeded}.\n{remedy}")
-    if not numbers[0]:
-        cause = ran.scored[0].error or "It gave no finite number under a declared name."
-        raise TaskError(f"The code gave no result. {cause}\n{remedy}")
-    return dict(zip(manifest.models, numbers, strict=True))
+    question, scored = manifest.summary, dict(zip(manifest.models, ran.scored, strict=True))
+    numbers = {key: custody.permitted(question, one.metrics) for key, one in scored.items()}
+    failed, needed = [key for key in numbers if not numbers[key]], custody.locked_models(manifest)
+    for key in failed:
+        if key in needed or len(failed) == len(numbers):
+            cause = scored[key].error or "It gave no finite number under a declared name."
+            raise TaskError(f"The code gave no result for {key}. {cause}\n{remedy}")
+        session.progress.say(f"Warning: the code gave no number for {key}, a comparison's model.")
+    return numbers

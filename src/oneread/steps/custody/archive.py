@@ -1,11 +1,12 @@
 """A request as a zip archive. To its reader it is a stranger's file."""
 
+import contextlib
 import json
 import shutil
 import stat
 import zipfile
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from oneread.errors import InputError
@@ -20,7 +21,8 @@ MOST_BYTES = 4 * 10**9
 _MOST_FILES = 100_000
 
 
-def write_request(folder: Path, manifest: RequestManifest, path: Path) -> None:
+@contextlib.contextmanager
+def written(folder: Path, manifest: RequestManifest, path: Path) -> Iterator[None]:
     """The same request gives the same bytes. Nothing is compressed: weights hardly shrink, and the
     custodian can then refuse whatever grows much in unpacking."""
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -34,6 +36,7 @@ def write_request(folder: Path, manifest: RequestManifest, path: Path) -> None:
                     archive.open(_member(name), "w", force_zip64=True) as packed,
                 ):
                     shutil.copyfileobj(file, packed)
+        yield
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
@@ -65,7 +68,7 @@ def unpack_request(path: Path, folder: Path, most_bytes: int = MOST_BYTES) -> Re
                     shutil.copyfileobj(packed, unpacked)
         if changed := digests.differences(manifest.files, disk.folder_digests(folder)):
             raise ValueError(f"its files are not the listed ones: {changed[0]!r:.100}")
-        custody.require_locked(manifest)
+        custody.locked_models(manifest)
         _require_locked_files(manifest, folder)
     except (
         *(OSError, ValueError, EOFError, RuntimeError, InputError),

@@ -70,8 +70,8 @@ def write_request(session: Session, request: Request, path: Path, metrics: Seque
         )
         _note_earlier_reads(session)
         source_test = dict(zip(keys, rehearsed, strict=True))
-        registry.requests.record(lease, request, manifest.summary, source_test)
-        archive.write_request(folder, manifest, path)
+        with archive.written(folder, manifest, path):  # it gets its name once it is on the record
+            registry.requests.record(lease, request, manifest.summary, source_test)
         session.write_receipt()
     numbers = manifest.summary.numbers
     session.progress.say(
