@@ -6,7 +6,7 @@ import tarfile
 
 import pytest
 
-from oneread import Study
+from oneread import Study, answer
 from oneread.steps.verifying import verify_release
 from tests.compat.studies import FIXTURES, fixture_identity, open_fixture, read_golden, result_of
 
@@ -79,3 +79,15 @@ def test_races_on_named_targets_and_their_releases_verify(tmp_path, final, seeds
     assert status.intervals["middle"] == (0.5, 2.75)
     study.verify()
     verify_release(tmp_path / f"release-{final}", None)
+
+
+def test_a_card_a_request_and_an_answer_still_fit_each_other(tmp_path):
+    with tarfile.open(FIXTURES / "custody-0002.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    theirs, again = tmp_path / "custodian", tmp_path / "again.json"
+    assert not answer(tmp_path / "author/request.zip", again, theirs / "workspace").opened
+    assert again.read_bytes() == (theirs / "answer.json").read_bytes()
+    study = Study.open(tmp_path / "author", quiet=True)
+    assert study.evaluate(answer=again).target == {"error": 2, "rows": 9}
+    study.verify(theirs / "card.json")
+    verify_release(tmp_path / "release", None, [theirs / "card.json"])
