@@ -39,7 +39,7 @@ class Reading:
         self.folder = ledger.folder
         self.files = ledger.files
 
-    def sql(self, statement: str, *values: object) -> sa.CursorResult[Any]:
+    def sql(self, statement: str, *values: object) -> "sa.CursorResult[*tuple[Any, ...]]":
         """With a `?` for each value. What every cell runs is written out like this, since building
         a statement takes SQLAlchemy several times as long as the database takes to run it."""
         return self.connection.exec_driver_sql(self._for_driver(statement), values)
