@@ -1,16 +1,19 @@
 import csv
+import io
 import json
 import os
 import subprocess
 import sys
 
+import pandas as pd
 import pytest
 
 from oneread import InputError
-from oneread.reporting.table import Table
+from oneread.reporting.table import Table, show, spread
 from oneread.reporting.views.aggregate import Recipe, aggregate, readable
 from oneread.steps import results_file
 from tests.support.lab import cli, shared_data
+from tests.support.r_tables import R_FORMS, as_r_writes
 
 RECIPE = Recipe("score", ["model"], "seed", "eval", "task")
 CLEAN = """\
@@ -72,6 +75,7 @@ def test_seeds_are_averaged_in_order_and_a_missing_cell_is_not_zero(tmp_path):
         ("Results, final\n\n" + CLEAN.replace("\n", ",,\r") + ",,,,,,\r").encode("utf-8-sig"),
         CLEAN.replace("model,task", " Model , TASK").replace(",1,0,", ",1.0,0,"),
         CLEAN + "m,x,1,1,n/a\n",
+        *(as_r_writes(pd.read_csv(io.StringIO(CLEAN + "m,x,1,1,")), form) for form in R_FORMS),
         CLEAN + "ne\u0301,x,2,0,n/a\n",
     ],
 )
@@ -167,3 +171,8 @@ def test_a_named_encoding_comes_out_as_utf_8_under_the_c_locale(tmp_path):
         check=True,
     )
     assert done.stdout.decode().splitlines()[1].startswith("Gaußř,1")
+
+
+def test_a_mean_that_one_seed_lacks_is_shown_as_missing():
+    nan = float("nan")
+    assert (spread(nan, nan), spread(1.5, nan)) == (show(nan), f"1.5 ± {show(nan)}")

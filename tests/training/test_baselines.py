@@ -146,7 +146,7 @@ def test_an_identity_follows_the_settings():
 
 def test_the_example_comparisons_resolve_and_cover_every_baseline():
     models = set()
-    for name in ("umich/baselines", "umich/revin", "ds01-ds03/revin"):
+    for name in ("umich/baselines", "umich/revin", "ds01-ds03/revin", "ett/official"):
         arms = yaml.safe_load((logs.REPOSITORY / f"examples/{name}.yaml").read_text())["arms"]
         models |= {training.resolve(arm, logs.DATA)["model"] for arm in arms.values()}
-    assert models == {"jepa", *BASELINES}
+    assert models == {"jepa", "official", *BASELINES}

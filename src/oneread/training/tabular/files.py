@@ -14,6 +14,7 @@ import pyarrow as pa
 from python_calamine import CalamineError
 
 from .header import HEADER_ROWS, Row, Wanted
+from .names import fold
 from .origin import Origin, Tally
 from .text import TextFile
 from .workbook import MAX_UNZIPPED, sheet_rows
@@ -30,6 +31,8 @@ class Body:
     """All that follow the header."""
     text: TextFile | None
     """None for a workbook."""
+    above: list[Row]
+    """The rows above the header."""
 
 
 @contextmanager
@@ -79,9 +82,12 @@ def open_body(origin: Origin, wanted: Wanted) -> Body:
     top = list(islice(rows, HEADER_ROWS))
     if not any(cell.strip() for _, cells in top for cell in cells):
         raise origin.error("the file is empty. Export it again, or leave it out.")
-    if wanted.header:
-        top.insert(0, (0, list(wanted.header)))
-    at = 0 if wanted.header else wanted.find_header(top).at
+    at = 0
+    if not wanted.header:
+        at = wanted.find_header(top).at
+    elif sorted(map(fold, top[0][1])) != sorted(map(fold, wanted.header)):
+        top.insert(0, (0, list(wanted.header)))  # a file that has these names keeps its own order
     line, header = top[at]
     origin.count(Tally.text_rows, at)
-    return Body(header, wanted.locate(header, origin, line), chain(top[at + 1 :], rows), text)
+    positions = wanted.locate(header, origin, line)
+    return Body(header, positions, chain(top[at + 1 :], rows), text, top[:at])

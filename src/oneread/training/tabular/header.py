@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from statistics import median_high
 from typing import NamedTuple
 
@@ -32,6 +33,16 @@ def is_text(cells: Sequence[str]) -> bool:
 def width(cells: Sequence[str]) -> int:
     """Without the empty cells at the end."""
     return next((at for at in range(len(cells), 1, -1) if cells[at - 1].strip()), 1)
+
+
+def _stands_above_header(top: Sequence[Row], at: int) -> bool:
+    """Whether a row is a comment, or merged cells that group the columns, above a row of names."""
+    cells = top[at][1]
+    below = list(islice((row for _, row in top[at + 1 :] if not is_blank(row)), 2))
+    if len(below) < 2 or not is_text(below[0]):
+        return False
+    has_merged = "" in cells[1 : width(cells)] and all(below[0]) and not is_text(below[1])
+    return has_merged or cells[0].startswith("# ")
 
 
 class Fit(NamedTuple):
@@ -91,6 +102,8 @@ class Wanted:
             elif self.is_log:
                 words = {cell for cell in cells if cell.strip()[:1].isalpha()}
                 fit = Fit(shape=len(words) if is_text(cells) else 0)
+            elif _stands_above_header(top, at):
+                fit = Fit()
             else:
                 named = width(cells)
                 fitting = sum(width(row) <= named <= len(row) for _, row in top[at:])
@@ -159,7 +172,9 @@ class Wanted:
         listing = ", ".join(map(repr, spelt[:6])) + (" and more" if len(spelt) > 6 else "")
         # Without one known name, the row may be data, which a hint must not show for the target.
         hint = nearest(spelt[0], header, 0.75) if line or not origin.secret else ""
-        if self.is_log:
+        if self.is_log and line is None and not is_text(header):
+            hint += " If the file has no header, list its columns in `columns` under `data:`."
+        elif self.is_log:
             hint += (
                 " Correct the name under `data:`, map the file's name to it with "
                 "`rename: {name in the file: name in the study}`, or leave the file out."
