@@ -50,7 +50,7 @@ services:
       test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:8333/healthz"]
       interval: 5s
       retries: 20
-    # SeaweedFS takes over 20 s to stop, and Docker would kill it after 10.
+    # SeaweedFS can take over 20 s to stop, and Docker would kill it after 10.
     stop_grace_period: 60s
     restart: unless-stopped
 

@@ -13,23 +13,17 @@ from oneread.registry.api.cells import Cells
 from oneread.registry.api.files import Files
 from oneread.registry.files import FolderFiles
 from oneread.registry.ledger import engines
+from oneread.registry.ledger.transaction import Ledger
 from oneread.runtime import attempt
 from tests.support.lab import until
 
 A_AND_A_SLOW_B = {"A": {"loss": 1}, "B": {"loss": 2, "wait_from": 0}}
 
 
-@contextlib.contextmanager
-def another_writer(lab):
-    file = lab.folder / ".oneread/oneread.db"
-    with contextlib.closing(sqlite3.connect(file, timeout=0, check_same_thread=False)) as database:
-        yield database
-
-
 def test_a_search_waits_for_another_writer_and_says_so(lab, monkeypatch):
     monkeypatch.setattr(engines, "BUSY_SECONDS", 0.05)
     study, said = lab.edit(seeds=1).study, []
-    with another_writer(lab) as database:
+    with contextlib.closing(sqlite3.connect(lab.folder / ".oneread/oneread.db")) as database:
 
         def say(text):
             said.append(text)
@@ -51,19 +45,24 @@ def test_a_search_waits_for_another_writer_and_says_so(lab, monkeypatch):
 def test_no_checkpoint_is_hashed_copied_or_removed_under_the_write_lock(lab, monkeypatch):
     (lab.folder / "c.yaml").write_text("{name: c, from: A, seeds: 1, arms: {a: {}, b: {loss: 3}}}")
     lab.edit(seeds=1, retain="finalists", top=1)
-    under_lock, seen = [], set()
+    under_lock, seen, writers, writing = [], set(), set(), Ledger.writing
+
+    @contextlib.contextmanager
+    def noted(ledger):
+        with writing(ledger) as tx:
+            writers.add(threading.get_ident())
+            yield tx
+            writers.remove(threading.get_ident())
+
+    monkeypatch.setattr(Ledger, "writing", noted)
 
     def watch(name):
         method = getattr(FolderFiles, name)
 
         def watched(self, location, *arguments):
             seen.add(name)
-            with another_writer(lab) as database:
-                database.execute("PRAGMA busy_timeout = 300")  # the lease's heartbeat writes too
-                try:
-                    database.execute("BEGIN IMMEDIATE")
-                except sqlite3.OperationalError:
-                    under_lock.append(location)
+            if threading.get_ident() in writers:
+                under_lock.append(location)
             return method(self, location, *arguments)
 
         monkeypatch.setattr(FolderFiles, name, watched)
@@ -75,7 +74,7 @@ def test_no_checkpoint_is_hashed_copied_or_removed_under_the_write_lock(lab, mon
     lab.study.report()
     assert len(seen) == 5
     # The snapshot of the code, which is small, is stored with its declaration.
-    assert [location for location in under_lock if "/oneread/code/" not in location] == []
+    assert {location.split("/")[1:3] == ["oneread", "code"] for location in under_lock} == {True}
 
 
 def test_a_hanging_workspace_holds_up_neither_a_cell_nor_its_curves(lab, monkeypatch):

@@ -20,6 +20,8 @@ from oneread.registry.mlflow.storage import Storage
 
 
 def main() -> None:
+    # The task gets each error in its reply. Logged too, it would land among the search's progress.
+    os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "CRITICAL")
     server.attach(Storage(Path(sys.argv[1])))
     from mlflow.server import app
 
