@@ -87,6 +87,7 @@ def test_a_likely_marker_is_named_even_where_the_grid_averages_it_away(tmp_path)
         (np.linspace(0, 5, 50), [731.2], {}),  # a spike
         (np.linspace(1490, 1510, 50), [0] * 20, {}),  # at rest
         (np.linspace(0, 98, 50), [99] * 20, {}),  # at its limit
+        (np.linspace(0, 3000, 50), [-1303] * 20, {}),  # the one move backwards
         ([0, 10, 20] * 20, [-200] * 20, {}),  # levels
         ([], [np.nan], {}),
     ],

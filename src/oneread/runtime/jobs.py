@@ -85,9 +85,7 @@ class Train:
                     outcome = self._train(task, folder)
                 except OnereadError as error:
                     self._upload_logs(folder, must=False)
-                    if isinstance(
-                        error, Unreachable
-                    ):  # the task's own, so a failure like any other
+                    if isinstance(error, Unreachable):  # the task's own, so a failure as any other
                         raise TaskError(str(error)) from None
                     raise
                 write_atomically(note, outcome.model_dump_json())

@@ -13,7 +13,6 @@ from oneread.protocol.openings import (
     pending_opening,
     refuse_overlap,
     require_declaration,
-    require_in_vault,
     require_lock,
     to_accept,
 )
@@ -52,15 +51,16 @@ class Openings(Routes):
     @route("openings/open", "write")
     def open(self, lease: Lease, request: Request) -> int:
         """Record the opening, or another attempt at it. It counts from here on, result or not."""
-        with self.storage.ledger.reading() as rx:
-            seal = history.of_target(rx, leases.require(rx, lease), request.target).seal
-        require_in_vault(seal)
-        if problem := Vault(self.storage.folder).problem(seal.cipher, seal.recipient):
+        with self.storage.ledger.reading() as rx:  # hashing is slow, and writers would wait
+            intact, past = _admit(rx, leases.require(rx, lease), request)
+        if problem := Vault(self.storage.folder).problem(past.seal.cipher, past.seal.recipient):
             raise VerificationError(f"Nothing was opened: {problem}.\nRestore it from a backup.")
         with self.storage.ledger.writing() as tx:
             tx.forget(lease.study)
             state = leases.require(tx, lease)
-            versions, past = _admit(tx, state, request)
+            past = history.of_target(tx, state, request.target)
+            if (versions := admit(state, past, request, actor())) != intact:
+                raise Refused("The study changed as it was checked. Run the same command again.")
             pending = pending_opening(state, request.comparison, request.target)
             attempt = digests.of_bytes(lease.token)
             if pending:

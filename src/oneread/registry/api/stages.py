@@ -98,9 +98,7 @@ class Stages(Routes):
         if override is not None and not override.strip():
             raise InputError("`--override` needs a reason, which every report will show.")
         hashed: _Hashed = {}
-        with (
-            self.storage.ledger.reading() as rx
-        ):  # hashing can take minutes, and writers would wait
+        with self.storage.ledger.reading() as rx:  # hashing is slow, and writers would wait
             state, breaks = rx.state(study), rx.breaks()
             require_editor(state, actor())
             for each in filter(None, [_version(state, number), *state.other_seeds]):

@@ -7,6 +7,7 @@ import numpy as np
 from ..arrays import Floats
 
 _NINES = re.compile(r"-?99+(\.9+)?")
+_ROUND_NEGATIVE = re.compile(r"-[1-9]0*")
 _SAMPLE = 10_000
 
 
@@ -30,7 +31,7 @@ def likely_markers(readings: Floats) -> dict[str, int]:
         if _NINES.fullmatch(text):
             is_marker = gap > 1 or (count >= 3 and gap > 0.1) or value <= -999 < 0 <= low
         else:
-            only_negative = value < 0 <= low and "." not in text
+            only_negative = low >= 0 and _ROUND_NEGATIVE.fullmatch(text)
             is_marker = count >= 3 and gap > (0.1 if only_negative else 2)
         if is_marker:
             markers[text] = count
