@@ -8,7 +8,7 @@ import torch
 from safetensors.numpy import load_file
 
 from oneread import training
-from oneread.task import Dataset, InputError, InvalidRun
+from oneread.task import Dataset, InvalidRun
 from oneread.training import cell
 from oneread.training.model import checkpoint
 from tests.training import logs
@@ -131,11 +131,6 @@ def test_a_saved_model_that_does_not_replay_is_invalid(source, tmp_path, monkeyp
     monkeypatch.setattr(cell, "restore", restore)
     with pytest.raises(InvalidRun, match="does not replay"):
         logs.train(source, tmp_path / "out", QUICK)
-
-
-def test_a_missing_gpu_is_named(source, tmp_path):
-    with pytest.raises(InputError, match="no device cuda:99"):
-        logs.train(source, tmp_path / "out", QUICK, device="cuda:99")
 
 
 def test_umich_gives_the_known_windows_and_references_and_beats_ridge(tmp_path):

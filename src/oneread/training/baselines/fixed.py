@@ -30,7 +30,8 @@ class Reference(PointForecaster):
         context, past, ahead = (part.cpu().numpy() for part in (values, past_actions, actions))
         unknown = np.full((len(values), *self.log_var.shape), np.nan)
         batch = Batch(np.arange(len(values)), context, past, ahead, unknown)
-        return torch.from_numpy(self.rule(batch, self.horizons[:, 0].cpu().numpy())).to(values)
+        mean = self.rule(batch, self.horizons[:, 0].cpu().numpy())
+        return torch.from_numpy(mean).float().to(values.device)
 
 
 class Ridge(PointForecaster):
@@ -92,7 +93,7 @@ class Ridge(PointForecaster):
                     square, present = own[rows, rows.T], weight[view, horizon]
                     left = moments[horizon][rows, sensors] - square @ present[rows, sensors]
                     present[rows, sensors] += torch.linalg.solve(square + penalty, left)
-        self.weight.copy_(weight)
+        self.weight.copy_(weight.float())
 
 
 def _features(*inputs: Tensor) -> Tensor:

@@ -27,7 +27,7 @@ class Health:
 
 def latent_health(latents: Tensor) -> Health:
     """Of latents (N, H, D). Each horizon is centred alone: telling horizons apart is not health."""
-    latents = latents.double().cpu()
+    latents = latents.cpu().double()  # in this order: Apple's GPUs have no float64
     centered = (latents - latents.mean(0)).flatten(0, 1)
     covariance = centered.T @ centered / len(centered)
     sd, dim = covariance.diagonal().sqrt(), len(covariance)

@@ -64,4 +64,4 @@ class PointForecaster(Network):
         return self.mean(values, past_actions, actions).float(), self.log_var * seen
 
     def fit_variance(self, errors: Errors) -> None:
-        self.log_var.copy_(torch.from_numpy(np.log(errors.mean_squares + MIN_VARIANCE)))
+        self.log_var.copy_(torch.from_numpy(np.log(errors.mean_squares + MIN_VARIANCE)).float())

@@ -20,6 +20,8 @@ def reproducible(seed: int, device: str) -> Iterator[None]:
             raise InputError(
                 f"torch sees no device {device}. Use `--device cpu`, or install a CUDA build."
             )
+    if target.type == "mps" and not torch.backends.mps.is_available():
+        raise InputError("torch sees no device mps, which is the GPU of a Mac. Use `--device cpu`.")
     threads = torch.get_num_threads()
     strict = torch.are_deterministic_algorithms_enabled()
     lenient = torch.is_deterministic_algorithms_warn_only_enabled()
