@@ -1,9 +1,10 @@
 """The keys of a study file, and the values that each may take."""
 
+import json
 import math
 import re
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -22,6 +23,8 @@ from oneread.platform.commands import Commands
 from oneread.platform.values import Texts, Value, added
 
 MAX_CELLS = 100_000
+MAX_CONFIG_BYTES = 50_000_000
+"""Of all candidates' or arms' settings together, as JSON. The ledger holds each in full."""
 
 Config = dict[str, Any]
 
@@ -139,7 +142,7 @@ class Resources(Value):
     gpus: Annotated[Whole, Field(ge=0)] | None = None
 
 
-def _seconds(value: Any) -> Any:
+def as_seconds(value: Any) -> Any:
     if not isinstance(value, str):
         return value
     part = r"(\d+(?:\.\d+)?)\s*(d|h|m|s)[a-z]*\s*"
@@ -210,7 +213,7 @@ class Settings(Search):
     licences: dict[Literal["code", "model", "source", "target"], str] = Field(default_factory=dict)
     python: str | None = None
     resources: Resources = Resources()
-    timeout: Annotated[float, BeforeValidator(_seconds), Field(gt=0)] | None = None
+    timeout: Annotated[float, BeforeValidator(as_seconds), Field(gt=0)] | None = None
     inputs: Texts = Field(default_factory=list)
 
     @field_validator("task", mode="before")
@@ -251,6 +254,21 @@ class Settings(Search):
         if not value or not isinstance(value, dict | str):
             raise ValueError("takes lines of `NAME: {overrides}`, or a folder of NAME.yaml files.")
         return named_configs(value)
+
+
+def within_limit(configs: Iterable[tuple[str, Config]]) -> dict[str, Config]:
+    """Takes them one by one, so that too many are refused before they fill the memory."""
+    taken, size = {}, 0
+    for name, config in configs:
+        size += len(json.dumps(config))
+        if size > MAX_CONFIG_BYTES:
+            raise ValueError(
+                f"the settings pass the limit of {MAX_CONFIG_BYTES // 10**6} MB in all, as each "
+                "candidate or arm has its own copy of `base`. Move long lists and texts into a "
+                "file of the code, and give its name."
+            )
+        taken[name] = config
+    return taken
 
 
 def merge(base: Config, overrides: Config) -> Config:

@@ -3,12 +3,13 @@
 import itertools
 import json
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from oneread.errors import InputError
-from oneread.platform import yaml_file
+from oneread.platform import fileset, yaml_file
 from oneread.platform.commands import Commands
 from oneread.platform.settings import (
     FIRST,
@@ -18,13 +19,14 @@ from oneread.platform.settings import (
     Settings,
     merge,
     named_configs,
+    within_limit,
 )
 from oneread.platform.snapshot import Code
 from oneread.platform.values import flatten
 from oneread.platform.words import nearest
 
 FILE_NAMES = ("study.yaml", "study.yml")
-SEALED = "sealed:"
+SEALED, CUSTODIAN = "sealed:", "custodian:"
 
 
 @dataclass(frozen=True)
@@ -56,9 +58,17 @@ class StudyFile:
 
     def sealed_as(self, target: str) -> str | None:
         """The NAME of a target that is given as `sealed:NAME`."""
+        return self._after(SEALED, target)
+
+    def card_of(self, target: str) -> Path | None:
+        """The FILE of a target that is given as `custodian:FILE`."""
+        written = self._after(CUSTODIAN, target)
+        return None if written is None else Path(fileset.expand(written, self.folder, "target"))
+
+    def _after(self, prefix: str, target: str) -> str | None:
         first, *others = self.settings.targets[target]
-        named = first.startswith(SEALED) and not others
-        return first.removeprefix(SEALED).strip() if named else None
+        named = first.startswith(prefix) and not others
+        return first.removeprefix(prefix).strip() if named else None
 
     def score(self, code: Code) -> Score:
         return self.settings.score or Score.model_validate(self._default("score", code))
@@ -74,7 +84,19 @@ class StudyFile:
         if (cells := settings.cells(size)[1]) > MAX_CELLS:
             message = f"the study could take {cells:,} cells, and the limit is {MAX_CELLS:,}."
             raise self.document.error(("seeds",), f"{message} Use fewer candidates or seeds.")
-        expanded = {}
+        try:
+            expanded = within_limit(self._expand(named))
+        except ValueError as error:
+            raise self.document.error(("base",), str(error)) from None
+        try:
+            if len(expanded) < size:
+                raise ValueError("lists a value twice. Keep one.")
+            return dict(named_configs(expanded))
+        except ValueError as error:
+            raise self.document.error(("grid",), f"`grid` {error}") from None
+
+    def _expand(self, named: dict[str, Config]) -> Iterator[tuple[str, Config]]:
+        settings = self.settings
         for name, overrides in named.items():
             for values in itertools.product(*settings.grid.values()):
                 config, label = merge(settings.base, overrides or {}), []
@@ -83,13 +105,7 @@ class StudyFile:
                     for step in reversed(key.split(".")):
                         value = {step: value}
                     config = merge(config, value)
-                expanded[" ".join(filter(None, [name, ",".join(label)]))] = config
-        try:
-            if len(expanded) < size:
-                raise ValueError("lists a value twice. Keep one.")
-            return dict(named_configs(expanded))
-        except ValueError as error:
-            raise self.document.error(("grid",), f"`grid` {error}") from None
+                yield " ".join(filter(None, [name, ",".join(label)])), config
 
     def require_config_keys(self, candidates: dict[str, Config]) -> None:
         """Every candidate must have what the commands take from its config."""
