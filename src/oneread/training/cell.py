@@ -21,6 +21,7 @@ from .forecaster import build, forecast, restore
 from .metrics import Errors
 from .model import checkpoint
 from .model.jepa import Jepa
+from .model.linear import LinearModels
 from .model.loop import optimise
 from .model.network import Network, PointForecaster
 from .model.runtime import reproducible
@@ -52,6 +53,13 @@ class Cell:
     def streams(self) -> list[np.random.Generator]:
         """One per phase, so that how long pretraining ran does not change fine-tuning's batches."""
         return np.random.default_rng(self.trial.seed).spawn(3)
+
+    def linear_models(self) -> LinearModels | None:
+        if not self.config.adapts:
+            return None
+        linear = LinearModels(self.normalizer, self.spec)
+        linear.fit(self.train)
+        return linear
 
     def finetune(self, model: Network) -> Metrics:
         stream = self.streams()[1]
@@ -87,7 +95,10 @@ def train(trial: Trial) -> Metrics:
 
 def _jepa(cell: Cell) -> tuple[Network, Metrics]:
     config, spec, val, trial = cell.config, cell.spec, cell.val, cell.trial
-    pretrained, model = (Jepa(config, spec, cell.normalizer).to(trial.device) for _ in range(2))
+    linear = cell.linear_models()
+    pretrained, model = (
+        Jepa(config, spec, cell.normalizer, linear).to(trial.device) for _ in range(2)
+    )
     metrics: Metrics = {}
     if config.head == "scratch":
         after_ssl = probe_latents(model.eval(), val)
@@ -125,7 +136,8 @@ def _jepa(cell: Cell) -> tuple[Network, Metrics]:
 
 def _baseline(cell: Cell) -> tuple[Network, Metrics]:
     config, spec, trial, train = cell.config, cell.spec, cell.trial, cell.train
-    model = build(config, spec, cell.normalizer, trial.out).to(trial.device).eval()
+    model = build(config, spec, cell.normalizer, trial.out, cell.linear_models())
+    model = model.to(trial.device).eval()
     metrics: Metrics = {}
     if isinstance(model, Jepa):
         reconstructor, stream = (

@@ -29,6 +29,7 @@ NLL_WEIGHT = 0.1
 RIDGE_ALPHA = 100.0
 
 PAPER = {
+    "adapt": False,
     "width": 256,
     "heads": 8,
     "encoder_layers": 6,
@@ -53,6 +54,8 @@ class Config(Settings):
 
     profile: Literal["cpu", "paper"] = "cpu"
     model: Model = "jepa"
+    adapt: bool = True
+    """Work out each sensor's level and gain from the window. RevIN, if on, takes its place."""
     revin: bool = False
     revin_floor: Positive = 0.75
     """The least scale that RevIN divides by: in train SDs, or for a slow sensor, usual changes."""
@@ -104,15 +107,17 @@ class Config(Settings):
     """What fine-tuning starts from: the pretrained body, the whole checkpoint, or nothing."""
     finetune_masked: Annotated[float, Field(ge=0, le=1)] = 0.25
     """The share of fine-tuning windows that are masked."""
+    finetune_shifted: Annotated[float, Field(ge=0, le=1)] = 0.25
+    """The share that are given other gains and offsets, if the model adapts."""
 
     batch: Annotated[int, Field(ge=2, strict=True)] = 48
-    lr: Positive = 1e-2
+    lr: Positive = 0.015
     weight_decay: Weight = 0.01
     clip: Positive = 1.0
     epochs: Count = 100
     pretrain_steps: Count | None = 40
     """A phase ends after this many steps or after `epochs`, whichever comes first."""
-    finetune_steps: Count | None = 150
+    finetune_steps: Count | None = 100
     validate_every: Count | None = 50
     """Steps between validations; None for once an epoch."""
     patience: Count = 15
@@ -166,6 +171,10 @@ class Config(Settings):
                 f"heads ({self.heads}). Change one of the three."
             )
         return self
+
+    @property
+    def adapts(self) -> bool:
+        return self.adapt and not self.revin and self.model in ("jepa", *MASKED)
 
     @property
     def refits_actions(self) -> bool:

@@ -17,6 +17,7 @@ from .data.spec import DataSpec
 from .data.windows import Batch
 from .model import checkpoint
 from .model.jepa import Encoded, Jepa
+from .model.linear import LinearModels
 from .model.network import Network
 
 Forecast = tuple[Floats, Floats]
@@ -35,7 +36,7 @@ def forecast(model: Network, batch: Batch) -> Forecast:
     return forecasts(model, batch, batch.actions)[0]
 
 
-@torch.no_grad()
+@torch.inference_mode()
 def forecasts(model: Network, batch: Batch, *plans: Floats) -> list[Forecast]:
     """From the batch's contexts, under each of several future actions."""
     values, past_actions = tensor(batch.values, model), tensor(batch.past_actions, model)
@@ -43,7 +44,13 @@ def forecasts(model: Network, batch: Batch, *plans: Floats) -> list[Forecast]:
     return [(mean.cpu().numpy(), log_var.cpu().numpy()) for mean, log_var in results]
 
 
-def build(config: Config, spec: DataSpec, normalizer: Normalizer, folder: Path) -> Network:
+def build(
+    config: Config,
+    spec: DataSpec,
+    normalizer: Normalizer,
+    folder: Path,
+    linear: LinearModels | None = None,
+) -> Network:
     """The untrained model that `config` names, which is or will be saved in `folder`."""
     if config.model in ("persistence", "drift"):
         return Reference(config.model, spec)
@@ -53,7 +60,7 @@ def build(config: Config, spec: DataSpec, normalizer: Normalizer, folder: Path) 
         return Official(config, spec, folder)
     if config.model in NEURAL:
         return Supervised(config, spec, normalizer)
-    return Jepa(config, spec, normalizer)
+    return Jepa(config, spec, normalizer, linear)
 
 
 def restore(
@@ -67,11 +74,14 @@ def restore(
             f"The model was trained on {', '.join(trained)}. Give `sensors` and `actions` as they "
             "were, in that order."
         )
+    stored = checkpoint.read(folder)
+    if "adapt" not in config.model_fields_set:  # the first release's configs lack the key
+        config = config.model_copy(update={"adapt": "inputs.linear.response" in stored})
     with torch.random.fork_rng(devices=[]):
         model = build(config, spec, normalizer, folder)
     for parameter in model.parameters():
         parameter.detach().zero_()  # so that the audit's count of changes doesn't rest on chance
-    if problem := checkpoint.load(model, checkpoint.read(folder)).problem:
+    if problem := checkpoint.load(model, stored).problem:
         raise InputError(
             f"{checkpoint.FILE} does not fit its config: {problem}. "
             "Use the config that it was trained with."

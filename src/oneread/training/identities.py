@@ -104,6 +104,9 @@ def _trained(config: Config) -> dict[str, Any]:
             ),
             _ALL_SENSORS,
         )
+        if config.adapts:
+            architecture += ", with each sensor's level and gain worked out from the window"
+            objective += f", with {config.finetune_shifted:.0%} of windows shifted"
         if config.model == "jepa":
             sharing += "; the target encoder is a moving average of the encoder"
     if pretraining := _pretraining(config):

@@ -25,16 +25,18 @@ class Errors:
     def of(cls, truth: Floats, mean: Floats, log_var: Floats | None = None) -> Self:
         """All (N, H, C). An absent truth is not scored; a non-finite forecast spoils the sums."""
         known = np.isfinite(truth)
-        truth = truth.astype(np.float64)
-        error = mean - truth
+        count, truth = known.sum(0), np.where(known, truth, 0).astype(np.float64)
+        error = np.where(known, mean, 0) - truth
+        squared = error**2
         if log_var is None:
-            nll = covered = np.full_like(error, np.nan)
+            nll = covered = np.where(count, np.nan, 0)
         else:
-            surprise = error**2 * np.exp(-log_var.astype(np.float64))
-            nll = 0.5 * (math.log(2 * math.pi) + log_var + surprise)
-            covered = (surprise <= Z_90**2).astype(np.float64)
-        terms = (known, error**2, np.abs(error), nll, covered, truth, truth**2)
-        return cls(np.stack([np.where(known, term, 0.0).sum(0) for term in terms]))
+            log_var = np.where(known, log_var, 0).astype(np.float64)
+            surprise = squared * np.exp(-log_var)
+            nll = 0.5 * (math.log(2 * math.pi) * count + (log_var + surprise).sum(0))
+            covered = (known & (surprise <= Z_90**2)).sum(0)
+        errors = squared.sum(0), np.abs(error).sum(0)
+        return cls(np.stack([count, *errors, nll, covered, truth.sum(0), (truth**2).sum(0)]))
 
     def __add__(self, other: Self) -> Self:
         return type(self)(self.sums + other.sums)

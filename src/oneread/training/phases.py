@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from torch import Tensor
 
-from .arrays import Flags, Ints
+from .arrays import Flags, Floats, Ints
 from .config import Config
 from .data.spec import DataSpec
 from .data.windows import Batch, Windows
@@ -16,6 +16,7 @@ from .model.jepa import Jepa
 from .model.loop import Phase
 from .model.losses import forecast_losses, ssl_losses
 from .model.network import Network
+from .shifts import partly_shifted
 
 ACTION_DROPOUT = 0.05
 """Among masked windows, so that a log that lacks an action is not new to the model."""
@@ -72,7 +73,12 @@ def finetuning(
     model: Network, config: Config, train: Windows, val: Windows, generator: np.random.Generator
 ) -> Phase:
     def losses(indices: Ints) -> dict[str, Tensor]:
-        return supervised_losses(model, _partly_masked(train.take(indices), config, generator))
+        batch = _partly_masked(train.take(indices), config, generator)
+        if config.adapts:
+            return supervised_losses(
+                model, *partly_shifted(batch, config.finetune_shifted, generator)
+            )
+        return supervised_losses(model, batch)
 
     def score() -> float:
         batches = val.batches(val.spread(config.selection_windows))
@@ -81,10 +87,16 @@ def finetuning(
     return Phase("finetune", config.finetune_steps, losses, score)
 
 
-def supervised_losses(model: Network, batch: Batch) -> dict[str, Tensor]:
+def supervised_losses(
+    model: Network, batch: Batch, gain: Floats | None = None
+) -> dict[str, Tensor]:
+    """Errors are divided by any `gain` above 1, so that amplified windows do not drown the rest."""
     inputs = (tensor(part, model) for part in (batch.values, batch.past_actions, batch.actions))
-    mean, log_var = model(*inputs)
-    return forecast_losses(mean, log_var, tensor(batch.truth, model))
+    (mean, log_var), truth = model(*inputs), tensor(batch.truth, model)
+    if gain is None:
+        return forecast_losses(mean, log_var, truth)
+    unit = tensor(gain, model).clamp(min=1)
+    return forecast_losses(mean / unit, log_var - 2 * unit.log(), truth / unit)
 
 
 def _partly_masked(batch: Batch, config: Config, generator: np.random.Generator) -> Batch:

@@ -1,5 +1,6 @@
 """The metrics that a candidate is ranked by, all from the val split."""
 
+import copy
 import math
 from collections import defaultdict
 from dataclasses import asdict, dataclass
@@ -16,10 +17,12 @@ from .model.jepa import Jepa
 from .model.network import Network
 from .phases import study_masks
 from .references import TRIVIAL
+from .shifts import VALIDATION, Shift, shift_sensors
 
 WEAK_ACTION_RATIO = 1.02
 PROBE_WINDOWS = 768
 """Latents are judged on this many evenly spaced windows."""
+SHIFT_WINDOWS = 1024
 
 
 @dataclass(frozen=True)
@@ -71,6 +74,7 @@ def forecast_metrics(model: Network, val: Windows, spec: DataSpec) -> dict[str, 
         }
         for view, (mean, log_var) in views.items():
             errors[view] += Errors.of(batch.truth, mean, log_var if view == "clean" else None)
+    errors["shift"] = shifted_errors(model, val, spec)
     rmse, shuffled_rmse = errors["clean"].rmse, errors["shuffled"].rmse
     return {
         "clean_rmse": rmse,
@@ -79,21 +83,35 @@ def forecast_metrics(model: Network, val: Windows, spec: DataSpec) -> dict[str, 
         "long_horizon_rmse": errors["clean"].worst_horizon_rmse,
         "calibration_penalty": abs(errors["clean"].coverage_90 - 0.9),
         "weak_action_flag": float(shuffled_rmse < WEAK_ACTION_RATIO * rmse),
+        "shift_rmse": errors["shift"].rmse,
+        "shift_coverage_90": errors["shift"].coverage_90,
         "shuffled_action_rmse": shuffled_rmse,
         "coverage_90": errors["clean"].coverage_90,
         "nll": errors["clean"].nll,
     }
 
 
+def shifted_errors(model: Network, val: Windows, spec: DataSpec) -> Errors:
+    """Each window has its own gains and offsets, the same for every candidate and seed."""
+    generator, errors = np.random.default_rng([spec.val_masks.seed, 0, 1]), Errors.none()
+    for batch in val.batches(val.spread(SHIFT_WINDOWS)):
+        shifted = shift_sensors(batch, Shift.draw(batch.values, VALIDATION, generator))
+        errors += Errors.of(shifted.truth, *forecast(model, shifted))
+    return errors
+
+
 @torch.no_grad()
 def mean_spread(model: Jepa, val: Windows) -> float:
     """The forecasts' SD across windows over the truth's: near 0 for a head that emits a constant.
 
-    Both are taken around the level, which reaches the forecast whatever the head has learned.
+    Both are taken around the forecast of a head of zeros, which owes nothing to training.
     """
+    unlearned = copy.deepcopy(model)
+    for parameter in unlearned.head.parameters():
+        parameter.zero_()
     means, truths = [], []
     for batch in val.batches(val.spread(PROBE_WINDOWS)):
-        level = encode(model, batch).context.level.cpu().numpy()
+        level = forecast(unlearned, batch)[0]
         means.append(forecast(model, batch)[0] - level)
         truths.append(batch.truth - level)
     truth = np.ma.masked_invalid(np.concatenate(truths))

@@ -12,6 +12,20 @@ from oneread.errors import InputError
 from oneread.platform.yaml_text import inline
 
 _HERE = Path(__file__).parent
+_TRANSFER_SCORE = """\
+# The protocol's composite, with some of its weight moved to `shift_rmse`: the validation error when
+# the sensors read with other gains and offsets, as another machine's do.
+score:
+  weights:
+    shift_rmse: 0.30
+    clean_rmse: 0.15
+    schema_drop_rmse: 0.20
+    masked_rmse: 0.10
+    long_horizon_rmse: 0.10
+    calibration_penalty: 0.10
+    ssl_latent_val: 0.05
+  penalties: {collapse_flag: 3.0, weak_action_flag: 1.0}
+"""
 
 
 def write(
@@ -64,15 +78,17 @@ def _forecast(folder: Path, name: str, log: Path | None, encoding: str | None) -
             f"source: {inline(os.path.relpath(log, folder))}  # widen this to a folder or a glob\n"
             f"target: sealed:{name}-target  # `oneread seal` it, or put its path here\n"
         )
+        score = _TRANSFER_SCORE
         folder.mkdir(parents=True, exist_ok=True)
     else:
         block = {"data": simulator.write(folder / "data")}
         data = yaml.safe_dump(block, sort_keys=False, default_flow_style=None, width=96)
         paths = "# Both machines are simulated.\nsource: data/source\ntarget: data/target\n"
+        score = "# The score is the protocol's composite, unless you declare your own.\n"
     return (
-        f"task: forecast\n{paths}\n{data.strip()}\n\n"
-        "# The candidates are M00 to M19, and the score is the protocol's composite, unless you\n"
-        "# declare your own. `paper` is the published size, and wants a GPU.\n"
+        f"task: forecast\n{paths}\n{data.strip()}\n\n{score}\n"
+        "# The candidates are M00 to M19, unless you declare your own. `paper` is the published\n"
+        "# model and size, and wants a GPU.\n"
         "base:\n  profile: cpu\n"
         "  action_refit_steps: 300  # only for `oneread plan`; it changes no forecast\n"
     )

@@ -1,21 +1,26 @@
-"""What the networks see of a window. Nothing here is learned: it all follows from the normalizer.
+"""What the networks see of a window. Nothing here is trained.
 
 Another machine's temperatures can sit many SDs from the source's. So the networks see a slow
 sensor only as its movement around its last reading, and its forecast is that reading plus a change.
-Shifting a slow sensor then shifts its forecast by as much, and changes nothing else. Any other
-sensor is treated likewise, around its mean, once that mean lies beyond every reading in training.
+Shifting a slow sensor then shifts its forecast by as much, and changes nothing else.
 
-Under RevIN every sensor is seen around its level in the window, and in units of its SD there.
+How a fast sensor is seen depends on the model:
+- One that adapts moves it to the level that the source has under the same commands.
+- Under RevIN it is seen around its mean. Every sensor is then in units of its SD in the window.
+- Otherwise it is seen as it is, until its mean lies beyond every reading in training.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor, nn
 
 from ..config import Config
 from ..data.normalizer import Channel, Normalizer
+from .evidence import Evidence, Levels
+from .linear import LinearModels
 
 MIN_CHANGE = 1e-3
 """In z units: keeps a sensor that never moved in training from being scaled up without bound."""
@@ -27,14 +32,21 @@ MAX_MOVEMENT = 6.0
 class Context:
     features: Tensor
     """(N, K, 2C + 2A) values and presence flags, of sensors and then of actions."""
-    trace: Tensor
-    """(N, K, C) readings less `level`, held across gaps; 0 before the first."""
+    held: Tensor
+    """(N, K, C) readings, held across gaps; NaN before the first."""
     level: Tensor
-    """(N, 1, C) what the networks do not see of a sensor; 0 for a fast one in its usual range."""
+    """(N, 1, C) what the networks do not see of a sensor."""
     scale: Tensor
     """(N, 1, C) what RevIN divides by, and a forecast is multiplied by; 1 without RevIN."""
     seen: Tensor
     """(N, 1, C) whether the context has any reading of the sensor."""
+    levels: Levels | None
+    """Only a model that adapts has these, and evidence."""
+
+    @cached_property
+    def evidence(self) -> Evidence:
+        assert self.levels is not None
+        return Evidence.of(self.held, self.levels)
 
 
 class Inputs(nn.Module):
@@ -48,8 +60,11 @@ class Inputs(nn.Module):
     sensor_map: Tensor
     action_map: Tensor
 
-    def __init__(self, normalizer: Normalizer, config: Config) -> None:
+    def __init__(
+        self, normalizer: Normalizer, config: Config, linear: LinearModels | None = None
+    ) -> None:
         super().__init__()
+        self.linear = linear
         self.floor = config.revin_floor if config.revin else None
         slow = torch.tensor([sensor.slow for sensor in normalizer.sensors])
         varies = torch.tensor([not sensor.constant for sensor in normalizer.sensors])
@@ -72,7 +87,10 @@ class Inputs(nn.Module):
         """values (N, K, C) and actions (N, K, A) in z units, NaN where absent."""
         held = _hold(values)
         last = held[:, -1:]
-        if self.floor is None:
+        levels = Levels.of(values, actions, self.linear) if self.linear else None
+        if levels:
+            center, scale = levels.offset, torch.ones_like(last)
+        elif self.floor is None:
             mean = held.nanmean(1, keepdim=True)
             beyond = (mean - mean.clamp(self.limits[0], self.limits[1])).abs().clamp(max=1)
             center, scale = beyond * mean, torch.ones_like(last)
@@ -83,7 +101,7 @@ class Inputs(nn.Module):
             scale = (sd / self.spread[-1]).clamp(min=self.floor).nan_to_num(1.0)
         level = torch.where(self.slow, last, center).nan_to_num()
         features = torch.cat([self.sensors(values, level, scale), self.actions(actions)], -1)
-        return Context(features, (held - level).nan_to_num(), level, scale, ~last.isnan())
+        return Context(features, held, level, scale, ~last.isnan(), levels)
 
     def sensors(self, values: Tensor, level: Tensor, scale: Tensor) -> Tensor:
         return _flagged(((values - level) / scale).clamp(-self.reach, self.reach), self.sensor_map)

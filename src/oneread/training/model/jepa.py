@@ -4,6 +4,7 @@ import copy
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor, nn
@@ -12,11 +13,11 @@ from torch.nn import functional as F
 from ..config import Config
 from ..data.normalizer import Normalizer
 from ..data.spec import DataSpec
+from .heads import AdaptiveHead, ForecastHead
 from .inputs import Context, Inputs
 from .layers import Attention, Block, mlp
+from .linear import LinearModels
 from .network import Network
-
-LOG_VAR_RANGE = (-9.0, 7.0)
 
 
 def block_of(config: Config, *, post_norm: bool = False) -> Block:
@@ -97,31 +98,6 @@ class Predictor(nn.Module):
         return latents
 
 
-class ForecastHead(nn.Module):
-    """A mean and a log-variance per horizon and sensor, in z units."""
-
-    def __init__(self, dim: int, steps: int, horizons: int, sensors: int) -> None:
-        super().__init__()
-        # A sensor with a reading and one without are different questions, with separate outputs.
-        self.out = nn.Linear(dim, 4 * sensors)
-        with torch.no_grad():
-            self.out.weight *= 0.1
-        # Each sensor's own past, linearly: the latent is too narrow to carry every level exactly.
-        self.carry = nn.Parameter(torch.zeros(sensors, min(steps, 8) + 1, horizons))
-
-    def forward(self, latents: Tensor, context: Context, spread: Tensor) -> tuple[Tensor, Tensor]:
-        mean, log_var, blind_mean, blind_log_var = self.out(latents).float().chunk(4, -1)
-        recent = context.trace[:, 1 - self.carry.shape[1] :]
-        past = torch.cat([context.trace.mean(1, keepdim=True), recent], 1)
-        horizons = latents.shape[-2]
-        carried = torch.einsum("nkc,ckh->nhc", past, self.carry[..., :horizons])
-        spread = spread[:horizons]
-        moved = context.level + carried + spread * context.scale * mean
-        mean = torch.where(context.seen, moved, blind_mean)
-        log_var = torch.where(context.seen, log_var, blind_log_var).clamp(*LOG_VAR_RANGE)
-        return mean, log_var + 2 * (spread.log() + context.scale.log()) * context.seen
-
-
 @dataclass(frozen=True)
 class Encoded:
     context: Context
@@ -134,14 +110,24 @@ class Encoded:
 
 
 class Jepa(Network):
-    def __init__(self, config: Config, spec: DataSpec, normalizer: Normalizer) -> None:
+    def __init__(
+        self,
+        config: Config,
+        spec: DataSpec,
+        normalizer: Normalizer,
+        linear: LinearModels | None = None,
+    ) -> None:
+        """A model that adapts needs `linear`, unless its weights are to be loaded."""
         super().__init__(spec)
         sensors, actions, horizons = len(spec.sensors), len(spec.actions), len(spec.horizons)
-        self.inputs = Inputs(normalizer, config)
+        if config.adapts:
+            linear = linear or LinearModels(normalizer, spec)
+        self.inputs = Inputs(normalizer, config, linear)
         self.encoder = Encoder(config, spec.context, 2 * (sensors + actions))
         self.target_encoder = copy.deepcopy(self.encoder).requires_grad_(False).eval()
         self.predictor = Predictor(config, horizons, 4 * actions)
-        self.head = ForecastHead(config.dim, spec.context, horizons, sensors)
+        head = AdaptiveHead if config.adapts else ForecastHead
+        self.head = head(config.dim, spec.context, horizons, sensors)
         self.action_head = None
         if config.action_weight and config.model == "jepa":
             self.action_head = mlp(2 * config.dim, config.dim, actions)
@@ -160,7 +146,7 @@ class Jepa(Network):
         self, values: Tensor, past_actions: Tensor, plans: Sequence[Tensor]
     ) -> list[tuple[Tensor, Tensor]]:
         encoded = self.encode(values, past_actions)
-        return [self.forecast(encoded, self.predict(encoded, actions)) for actions in plans]
+        return [self.forecast(encoded, self.predict(encoded, plan), plan) for plan in plans]
 
     def encode(self, values: Tensor, past_actions: Tensor) -> Encoded:
         """values (N, K, C) and past_actions (N, K, A)."""
@@ -172,19 +158,26 @@ class Jepa(Network):
 
         Actions for only the first horizons give the latents of those.
         """
-        horizons = self.horizons[: actions.shape[1]]
-        # The means imply the mean between two horizons, which says more about where each ends up.
-        totals = F.pad(actions * horizons, (0, 0, 1, 0))
-        between = totals.diff(dim=1) / F.pad(horizons, (0, 0, 1, 0)).diff(dim=0)
-        features = torch.cat([self.inputs.actions(actions), self.inputs.actions(between)], -1)
+        features = self.inputs.actions(torch.stack([actions, self._between(actions)], 2)).flatten(2)
         latents: Tensor = self.predictor(encoded.tokens, features)
         return latents
 
-    def forecast(self, encoded: Encoded, latents: Tensor) -> tuple[Tensor, Tensor]:
-        """The mean and the log-variance, each (N, H, C)."""
+    def forecast(self, encoded: Encoded, latents: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
+        """The mean and the log-variance, each (N, H, C), from the latents under these actions."""
+        context, linear = encoded.context, self.inputs.linear
         with torch.autocast(latents.device.type, enabled=False):
-            mean, log_var = self.head(latents.float(), encoded.context, self.inputs.spread)
+            given = [latents.float(), context, self.inputs.spread]
+            if linear and context.levels:
+                past_actions = context.levels.past_actions
+                given.append(linear.expected_ahead(past_actions, self._between(actions)))
+            mean, log_var = self.head(*given)
         return mean, log_var
+
+    def _between(self, actions: Tensor) -> Tensor:
+        """The mean action from each horizon to the next, which says more about where it ends up."""
+        horizons = self.horizons[: actions.shape[-2]]
+        totals = F.pad(actions * horizons, (0, 0, 1, 0))
+        return totals.diff(dim=-2) / F.pad(horizons, (0, 0, 1, 0)).diff(dim=0)
 
     @torch.no_grad()
     def targets(self, outcomes: Tensor, context: Context) -> Tensor:
@@ -214,5 +207,8 @@ class Jepa(Network):
 
     @torch.no_grad()
     def update_target(self, momentum: float) -> None:
-        online, target = list(self.encoder.parameters()), list(self.target_encoder.parameters())
-        torch._foreach_lerp_(target, online, 1 - momentum)  # type: ignore[arg-type]
+        torch._foreach_lerp_(*self._target_and_online, 1 - momentum)
+
+    @cached_property
+    def _target_and_online(self) -> tuple[list[Tensor], list[Tensor]]:
+        return list(self.target_encoder.parameters()), list(self.encoder.parameters())

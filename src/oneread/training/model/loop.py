@@ -14,6 +14,7 @@ from ..arrays import Ints
 from ..config import Config
 from . import checkpoint
 from .network import Network
+from .optimiser import Optimiser
 from .runtime import mixed_precision
 
 WARMUP = 0.05
@@ -61,20 +62,18 @@ def optimise(
     size = min(config.batch, windows)
     epoch = windows // size
     total = min(config.epochs * epoch, phase.max_steps or config.epochs * epoch)
-    parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
-    optimizer = torch.optim.AdamW(parameters, weight_decay=config.weight_decay, fused=True)
+    optimiser = None
     precision = mixed_precision(config.mixed_precision, model.horizons.device)
     best, best_step, best_weights, waited = math.inf, 0, None, 0
     recent: list[Tensor] = []
+    model.zero_grad()
     model.train()
     for step, indices in enumerate(shuffled_batches(windows, size, generator), 1):
-        optimizer.param_groups[0]["lr"] = learning_rate(config, step, total)
-        optimizer.zero_grad()
         with precision:
             terms = phase.losses(indices)
         terms["loss"].backward()
-        torch.nn.utils.clip_grad_norm_(parameters, config.clip, foreach=True)
-        optimizer.step()
+        optimiser = optimiser or Optimiser(model.parameters(), config)
+        optimiser.step(learning_rate(config, step, total))
         model.update_target(momentum(config, step, total))
         recent.append(torch.stack([term.detach() for term in terms.values()]))
         if step % (config.validate_every or epoch) and step < total:

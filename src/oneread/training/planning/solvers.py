@@ -94,7 +94,7 @@ def imagine(model: Jepa, encoded: Encoded, plans: Tensor) -> tuple[Tensor, Tenso
     means = (plans * held).cumsum(2) / held.cumsum(0)
     repeated = Encoded(encoded.context, encoded.tokens.repeat(len(plans), 1, 1))
     latents = model.predict(repeated, means.flatten(0, 1))
-    return model.forecast(encoded, latents.unflatten(0, plans.shape[:2]))
+    return model.forecast(encoded, latents.unflatten(0, plans.shape[:2]), means)
 
 
 class Cost:
