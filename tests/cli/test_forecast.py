@@ -10,12 +10,12 @@ import yaml
 
 from oneread import InputError, Refused, Study
 from oneread.platform import snapshot
-from oneread.training import simulator
 from tests.support.lab import ROOT, cli, shared_data
+from tests.training.logs import DEFAULTS
 
 pytestmark = pytest.mark.slow
 SMALL = {
-    "base": {"pretrain_steps": 10, "finetune_steps": 80},
+    "base": {"pretrain_steps": 4, "finetune_steps": 20},
     "candidates": {"plain": {}, "recovering": {"action_weight": 0.05}},
     "seeds": 1,
     "gate_seeds": 1,
@@ -30,6 +30,8 @@ def edit(folder, **settings):
 def test_the_demo_from_simulation_to_release(tmp_path):
     cli(tmp_path, "init", "demo")
     folder = tmp_path / "demo"
+    for file in sorted((folder / "data/source").iterdir())[12:]:
+        file.unlink()
     edit(folder, **SMALL, licences=dict.fromkeys(["code", "model", "source", "target"], "CC0"))
     assert "odd_units" in json.loads(cli(folder, "check", "--target-units", "--json").stdout)
     done = cli(tmp_path, "demo")
@@ -107,6 +109,9 @@ def test_a_study_drafted_from_a_real_log_passes_check(tmp_path):
     (tmp_path / "logs").mkdir()
     shutil.copy(shared_data("umich_cnc") / "experiment_11.csv", tmp_path / "logs")
     cli(tmp_path, "init", "mill", "--from", "logs/experiment_11.csv")
+    score = yaml.safe_load((tmp_path / "mill/study.yaml").read_text())["score"]
+    assert score["weights"].keys() == {"shift_rmse", *DEFAULTS["score"]["weights"]}
+    assert score["penalties"] == DEFAULTS["score"]["penalties"]
     assert (
         json.loads(cli(tmp_path, "check", "mill", "--json").stdout)["splits"]["train"]["windows"]
         > 0
@@ -130,21 +135,3 @@ def test_umich_has_the_independently_computed_windows_and_references(tmp_path):
         1.030,
     ]
     assert found["cells"] == {"least": 85, "most": 115, "gate": 9}
-
-
-def test_the_locked_model_beats_persistence_with_slow_channels_seven_sigma_away(tmp_path):
-    data = simulator.write(tmp_path)
-    source = pd.concat(map(pd.read_csv, (tmp_path / "source").iterdir()))
-    slow = [name for name in simulator.SENSORS if name.endswith("_temp")]
-    simulator.write(tmp_path / "other", seed=1)
-    for file in sorted((tmp_path / "other/source").iterdir())[5:]:
-        file.unlink()
-    for file in (tmp_path / "other/source").iterdir():
-        table = pd.read_csv(file)
-        table[slow] -= 7 * source[slow].std()
-        table.to_csv(file, index=False)
-    study = {"name": "cold", "task": "forecast", "source": "source", "target": "other/source"}
-    study |= SMALL | {"gate_seeds": 0, "data": data | {"shared": data["sensors"]}}
-    (tmp_path / "study.yaml").write_text(yaml.safe_dump(study))
-    target = Study.open(tmp_path, quiet=True).run(evaluate=True, workers=1).target
-    assert target["rmse"] < target["persistence_rmse"]

@@ -136,6 +136,7 @@ def test_an_identity_is_whole_and_names_only_metrics_that_exist(fitted, trained,
 
 
 def test_an_identity_follows_the_settings():
+    assert "level and gain" in training.identity({}, logs.DATA)["architecture"]
     config = {"head": "scratch", "revin": True, "lr": 0.5}
     identity = training.identity(config, {**logs.DATA, "simulated": True})
     assert identity["loss_weights"] == {"mse": 1, "nll": 0.1}
@@ -146,7 +147,7 @@ def test_an_identity_follows_the_settings():
 
 def test_the_example_comparisons_resolve_and_cover_every_baseline():
     models = set()
-    for name in ("umich/baselines", "umich/revin", "ds01-ds03/revin"):
+    for name in ("umich/baselines", "umich/revin", "ds01-ds03/revin", "ett/baselines"):
         arms = yaml.safe_load((logs.REPOSITORY / f"examples/{name}.yaml").read_text())["arms"]
         models |= {training.resolve(arm, logs.DATA)["model"] for arm in arms.values()}
     assert models == {"jepa", *BASELINES}

@@ -59,12 +59,10 @@ def test_a_model_under_another_config_is_refused(source, trained, tmp_path):
         logs.evaluate(source, trained[0], tmp_path / "out", {"width": 16})
 
 
-def test_slow_channels_seven_sigma_away_still_beat_persistence(simulated, tmp_path):
-    folder, data = simulated
-    data = {**data, "shared": data["sensors"]}
-    config = {**logs.CANDIDATES["M03"], "pretrain_steps": 10, "finetune_steps": 80}
-    logs.train(logs.files(folder / "source", data), tmp_path / "model", config)
-    sensors = Normalizer.load(tmp_path / "model").sensors
+def test_slow_channels_seven_sigma_away_still_beat_persistence(world, tmp_path):
+    model, config, source = world
+    data = {**source["data"], "shared": source["data"]["sensors"]}
+    sensors = Normalizer.load(model).sensors
     slow = np.array([sensor.name.endswith("_temp") for sensor in sensors])
     offset = np.where(slow, [-7 * sensor.sd for sensor in sensors], simulator.TARGET.offset)
     offset[simulator.SENSORS.index("spindle_dc_voltage")] = 0
@@ -77,7 +75,7 @@ def test_slow_channels_seven_sigma_away_still_beat_persistence(simulated, tmp_pa
     ]
     target = logs.files(logs.write(tmp_path / "target", tables), data)
 
-    metrics = logs.evaluate(target, tmp_path / "model", tmp_path / "out", config)
+    metrics = logs.evaluate(target, model, tmp_path / "out", config)
     assert metrics["rmse"] < 0.75 * metrics["persistence_rmse"]
     channels = pd.read_csv(tmp_path / "out/per_channel.csv")
     assert channels["simulated"].all()

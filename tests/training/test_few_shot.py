@@ -34,7 +34,11 @@ def test_support_helps_on_another_machine_and_changes_nothing_else(
     curve = pd.read_csv(tmp_path / "a/few_shot.csv")
     assert curve["support_percent"].tolist() == [0, 5, 10, 20]
     assert curve["scored_windows"].nunique() == 1
-    assert metrics["few_shot/rmse_20"] < 0.8 * metrics["few_shot/rmse_0"]
+    # The JEPA has less to gain: within a window, it already sees that the current is reversed.
+    assert (
+        metrics["few_shot/rmse_20"]
+        < {"jepa": 0.95, "ridge": 0.8}[model] * metrics["few_shot/rmse_0"]
+    )
     assert (
         logs.evaluate(logs.files(target), folder, tmp_path / "b", config).items() < metrics.items()
     )

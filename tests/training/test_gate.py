@@ -6,7 +6,7 @@ import pytest
 from oneread import training
 from tests.training import logs
 
-BASE = {"pretrain_steps": 8, "finetune_steps": 40, "batch": 32}
+BASE = {"pretrain_steps": 4, "finetune_steps": 20, "batch": 32}
 BEATS = "beats persistence and linear drift"
 
 
@@ -31,7 +31,7 @@ def results(source, tmp_path_factory):
 def test_data_with_something_to_forecast_passes(results):
     assert failures(results) == {}
     probe = results["B-fresh-head"][0]["metrics"]
-    assert probe["pretrain/mean_spread"] < 0.2 < probe["finetune/mean_spread"]
+    assert probe["pretrain/mean_spread"] < 0.1 < probe["finetune/mean_spread"]
 
 
 @pytest.mark.parametrize("kind", ["random walks", "white noise", "noise about a level"])

@@ -14,6 +14,7 @@ from oneread.training.model.health import latent_health
 from oneread.training.model.jepa import Jepa
 from oneread.training.model.loop import Phase, momentum, optimise
 from oneread.training.model.losses import forecast_losses, vicreg
+from oneread.training.model.optimiser import Optimiser
 from oneread.training.phases import pretraining
 from tests.training import logs
 
@@ -49,7 +50,7 @@ def test_pretraining_leaves_the_head_as_it_was(data):
     before = checkpoint.weights(model)
     optimise(model, ssl(model, data), FULL, 100, np.random.default_rng(0), lambda *a, **k: None)
     for name, tensor in checkpoint.weights(model).items():
-        assert torch.equal(tensor, before[name]) == name.startswith("head."), name
+        assert torch.equal(tensor, before[name]) == name.startswith(("head.", "inputs.")), name
 
 
 def test_targets_are_detached_and_free_of_dropout_and_actions(data):
@@ -94,6 +95,21 @@ def test_the_checkpoint_is_the_one_with_the_best_held_out_score(data):
     step = optimise(model, phase, config, 100, np.random.default_rng(0), lambda *a, **k: None)
     assert (step, len(seen)) == (2, 4)
     assert all(torch.equal(t, seen[1][name]) for name, t in checkpoint.weights(model).items())
+
+
+def test_a_step_on_one_vector_is_torchs_clipped_adamw_on_each_tensor(data):
+    ours, theirs = build(data), build(data)
+    adamw, optimiser = torch.optim.AdamW(theirs.parameters(), 0.01, weight_decay=0.01), None
+    for step in range(3):
+        for model in (ours, theirs):
+            generator = torch.Generator().manual_seed(step)
+            for parameter in model.encoder.parameters():
+                parameter.grad = torch.randn(parameter.shape, generator=generator) / 50**step
+        optimiser = optimiser or Optimiser(ours.parameters(), FULL)
+        optimiser.step(0.01)
+        torch.nn.utils.clip_grad_norm_(theirs.parameters(), FULL.clip)
+        adamw.step()
+    torch.testing.assert_close(checkpoint.weights(ours), checkpoint.weights(theirs))
 
 
 def test_vicreg_matches_values_worked_out_by_hand():

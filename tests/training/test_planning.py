@@ -20,11 +20,9 @@ def request_(source, trained):
 
 
 @pytest.fixture(scope="module")
-def simulation(simulated, tmp_path_factory):
-    (folder, data), out = simulated, tmp_path_factory.mktemp("world") / "model"
-    config = {**logs.CANDIDATES["M03"], "pretrain_steps": 10, "action_refit_steps": 300}
-    logs.train(logs.files(folder / "source", data), out, config)
-    return Planning(model=out, config=config, data=data, episodes=8)
+def simulation(world):
+    folder, config, source = world
+    return Planning(model=folder, config=config, data=source["data"], episodes=8)
 
 
 @pytest.fixture

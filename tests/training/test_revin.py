@@ -55,9 +55,9 @@ def test_the_statistics_are_of_present_readings_and_undo_themselves(gappy):
     np.testing.assert_allclose(restored[~values.isnan()], values[~values.isnan()], atol=1e-4)
 
 
-def test_a_spindle_start_after_a_flat_context_stays_within_a_nat(simulated, tmp_path):
-    folder, data = simulated
-    source, spec = {**logs.files(folder / "source", data), "cache": tmp_path}, parse_spec(data)
+def test_a_spindle_start_after_a_flat_context_stays_within_a_nat(world, tmp_path):
+    control, config, source = world
+    spec = parse_spec(source["data"])
     commands = np.zeros((16, spec.span, 4))
     commands[:, spec.context :, 0] = np.linspace(4000, 11000, 16)[:, None]
     readings = simulator.run(simulator.SOURCE, commands, np.random.default_rng(0))
@@ -65,11 +65,12 @@ def test_a_spindle_start_after_a_flat_context_stays_within_a_nat(simulated, tmp_
     sessions = [Session("a", "a", "a", *pair) for pair in zip(readings, commands, strict=True)]
 
     def nll(model, **settings):
-        network, normalizer = restore(tmp_path / model, Config(**settings), spec, "cpu")
+        network, normalizer = restore(model, Config(**config, **settings), spec, "cpu")
         batch = next(Windows(sessions, normalizer, spec).batches())
         return Errors.of(batch.truth, *forecast(network, batch)).nll
 
-    logs.train(source, tmp_path / "control", {})
-    logs.train(source, tmp_path / "revin", {"revin": True})
-    assert abs(nll("revin", revin=True) - nll("control")) < 1
-    assert nll("revin", revin=True, revin_floor=1e-3) > nll("control") + 10
+    logs.train(
+        source, revin := tmp_path / "revin", config | {"revin": True, "action_refit_steps": 0}
+    )
+    assert abs(nll(revin, revin=True) - nll(control)) < 1
+    assert nll(revin, revin=True, revin_floor=1e-3) > nll(control) + 10

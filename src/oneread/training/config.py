@@ -115,7 +115,7 @@ class Config(Settings):
     weight_decay: Weight = 0.01
     clip: Positive = 1.0
     epochs: Count = 100
-    pretrain_steps: Count | None = 40
+    pretrain_steps: Count | None = 25
     """A phase ends after this many steps or after `epochs`, whichever comes first."""
     finetune_steps: Count | None = 100
     validate_every: Count | None = 50

@@ -16,7 +16,10 @@ from . import processes
 from .channel import Channel
 from .task_module import TaskModule
 
-LIBRARIES = ("numpy", "scipy", "pandas", "pyarrow", "sklearn", "torch", "matplotlib", "mlflow")
+LIBRARIES = (
+    *("numpy", "scipy", "pandas", "pyarrow", "sklearn", "torch", "matplotlib", "mlflow"),
+    *("pydantic", "safetensors"),
+)
 """Slow to import, and safe to import before the task asks for them."""
 
 
