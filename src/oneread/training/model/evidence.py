@@ -80,11 +80,12 @@ class Evidence:
         size = ((variance + usual) / (commanded + noise + usual)).sqrt()
         misfit = (variance - 2 * shared + commanded).relu()
         unexplained = (variance - shared.relu().square() / (commanded + 1e-6)).relu()
+        # Ratios of variances. The small terms keep a flat window from giving a ratio of 0.
         ratios = [
-            size.square(),
-            misfit / noise + 0.1,
-            (unexplained + noise / 10) / (variance + noise / 10),
-            commanded / usual + 0.1,
+            size.square(),  # how much more the sensor moved than the source's would have
+            misfit / noise + 0.1,  # how badly the response fits at a gain of 1
+            (unexplained + noise / 10) / (variance + noise / 10),  # and at the best gain
+            commanded / usual + 0.1,  # how much the commands changed, and so can tell
             variance / usual + 0.03,
             1 + linear.fast * levels.offset.square() / (linear.level_noise + 0.01),
         ]

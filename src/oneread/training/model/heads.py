@@ -84,6 +84,7 @@ class AdaptiveHead(nn.Module):
 
         gain = 1 + torch.sigmoid(SLOPE_LOGIT + 2 * believed) * (evidence.slope - 1)
         offset = context.level - (gain - 1) * levels.expected_mean
+        # Each sensor's own past, linearly: its readings, and what the commands leave unexplained.
         level = levels.mean - offset
         recent = slice(-RESIDUAL_STEPS, None)
         residual = evidence.movement[:, recent] - gain * evidence.expected_movement[:, recent]

@@ -151,7 +151,7 @@ def _ridge(features: Floats, outcomes: Floats, penalty: float) -> Tensor:
     x, y = torch.from_numpy(features).double(), torch.from_numpy(outcomes).double()
     gram, moments = x.T @ x, x.T @ y.nan_to_num()
     gram += (penalty * gram.diagonal().mean() + MIN_VARIANCE) * torch.eye(len(gram))
-    weights = torch.linalg.solve(gram, moments)
+    weights: Tensor = torch.linalg.solve(gram, moments)
     for column in y.isnan().any(0).nonzero()[:, 0]:
         absent = x[y[:, column].isnan()]
         weights[:, column] = torch.linalg.solve(gram - absent.T @ absent, moments[:, column])
