@@ -15,7 +15,7 @@ candidates:
   M01: {}
 seeds: 3
 final: all
-prior_reads: The defaults of the built-in model were chosen by their results on ETTh2.
+prior_reads: The defaults of the built-in model were chosen by their results on ETTh2
 
 identity:
   dataset: ETTh1 to ETTh2 (Zhou et al., Informer, 2021); a development pair
