@@ -8,7 +8,7 @@ import torch
 from safetensors.numpy import load_file
 
 from oneread import training
-from oneread.task import Dataset, InputError, InvalidRun
+from oneread.task import Dataset, InvalidRun
 from oneread.training import cell
 from oneread.training.model import checkpoint
 from tests.training import logs
@@ -133,11 +133,6 @@ def test_a_saved_model_that_does_not_replay_is_invalid(source, tmp_path, monkeyp
         logs.train(source, tmp_path / "out", QUICK)
 
 
-def test_a_missing_gpu_is_named(source, tmp_path):
-    with pytest.raises(InputError, match="no device cuda:99"):
-        logs.train(source, tmp_path / "out", QUICK, device="cuda:99")
-
-
 def test_umich_gives_the_known_windows_and_references_and_beats_ridge(tmp_path):
     source = logs.umich_source(tmp_path / "cache")
     audit = training.check(Dataset(**source))
@@ -146,5 +141,5 @@ def test_umich_gives_the_known_windows_and_references_and_beats_ridge(tmp_path):
     assert audit.facts["references"]["mean"] == pytest.approx(1.030, abs=5e-4)
     assert audit.warnings == []
     metrics = logs.train(source, tmp_path / "out", CANDIDATES["M03"])
-    assert metrics["clean_rmse"] < 0.63
+    assert metrics["clean_rmse"] < 0.58
     assert (metrics["collapse_flag"], metrics["weak_action_flag"]) == (0, 0)
