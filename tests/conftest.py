@@ -114,6 +114,8 @@ def backend(request, tmp_path, empty_workspace):
 
 @pytest.fixture
 def public_folder():
-    folder = Path(tempfile.mkdtemp())
+    """Not below TMPDIR, which may be in /dev/shm: Landlock closes the folders above a target to
+    new files, and a task needs that one for shared memory."""
+    folder = Path(tempfile.mkdtemp(dir="/tmp"))
     yield folder
     shutil.rmtree(folder)

@@ -23,7 +23,7 @@ from mlflow.exceptions import MlflowException
 from oneread import Refused, TaskError
 from oneread.protocol import events
 from oneread.registry.files import FolderFiles
-from oneread.registry.mlflow import storage
+from oneread.registry.ledger import engines
 from oneread.registry.target.vault import Vault
 from oneread.reporting.render import plots
 from oneread.steps import reading, receipt, verifying
@@ -99,8 +99,8 @@ def crasher(monkeypatch):
     monkeypatch.setattr("oneread.registry.api.leases._RENEW_SECONDS", 3600)
     # A crash here is no power cut, so nothing needs to reach the disk.
     monkeypatch.setattr("os.fsync", lambda _: None)
-    engine = storage._engine
-    monkeypatch.setattr(storage, "_engine", lambda url, *_: engine(url, "synchronous = OFF"))
+    connect = engines.connect
+    monkeypatch.setattr(engines, "connect", lambda url, *_: connect(url, "synchronous = OFF"))
     sa.event.listen(sa.Engine, "commit", commit)
     yield made
     sa.event.remove(sa.Engine, "commit", commit)
