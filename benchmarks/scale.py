@@ -33,13 +33,13 @@ def queries(study, where):
 def main(folder):
     for cells in (1_000, 10_000):
         home = write_study(folder / str(cells), TRAIN, cells // 4, 4)
-        # On one worker nothing overlaps, so what is not the cell's own start is the platform's.
+        # A result is recorded while the next cell runs, so the difference is time, not work.
         search = oneread(home, "search", "--workers", 1).seconds / cells * 1e3
         start = cell_seconds(home, "task.py", "namespace", {"c": 0}) * 1e3
         rank, verify = (oneread(home, verb).seconds for verb in ("rank", "verify"))
         print(
             f"{cells:,} cells: {search:.1f} ms a cell, of which a fresh, isolated cell takes "
-            f"{start:.1f} and the platform {search - start:.1f}; rank {rank:.1f} s, verify "
+            f"{start:.1f} and the platform adds {search - start:.1f}; rank {rank:.1f} s, verify "
             f"{verify:.1f} s",
             flush=True,
         )

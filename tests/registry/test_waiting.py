@@ -96,6 +96,17 @@ def test_a_hanging_workspace_holds_up_neither_a_cell_nor_its_curves(lab, monkeyp
     assert set(lab.study.history()["metric"]) >= {"waiting", "curve"}
 
 
+def test_a_worker_trains_the_next_cell_while_its_last_result_is_recorded(lab, monkeypatch):
+    accept = Cells.accept
+
+    def only_once_b_has_started(*arguments):
+        until(lambda: lab.calls("train B"), seconds=30)
+        accept(*arguments)
+
+    monkeypatch.setattr(Cells, "accept", only_once_b_has_started)
+    assert lab.edit(seeds=1).study.search(workers=1).runs == 2
+
+
 def test_the_search_does_not_give_up_while_a_cell_trains(lab, monkeypatch):
     (lab.folder / "wait").touch()
     accept, refusals = Cells.accept, []

@@ -103,14 +103,16 @@ class _Round:
     def run(self) -> None:
         self._waiting.extend(self._by_place)
         while self._has_work():
-            self._start_cells()
+            self._start_cells()  # first, so that no worker waits while a result is recorded
+            # An accepted result, even an invalid one, ends free edits: wait for the rehearsal.
+            if self._recorder.rehearsed:
+                self._accept_held()
             if not self._running:
                 time.sleep(0.1)
             for future in wait(self._running, timeout=1, return_when=FIRST_COMPLETED).done:
                 self._take(self._running.pop(future), future)
-            # An accepted result, even an invalid one, ends free edits: wait for the rehearsal.
-            if self._recorder.rehearsed or not (self._has_work() or self._given_up):
-                self._accept_held()
+        if self._recorder.rehearsed or not self._given_up:
+            self._accept_held()
         if self._given_up:
             raise _report(self._given_up, edits_are_free=not self._recorder.committed)
 
