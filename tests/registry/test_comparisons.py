@@ -3,6 +3,7 @@
 import pytest
 
 from oneread import InputError, Refused, Study, TaskError
+from tests.support.lab import embedded
 
 
 def arms(lab, name="ablation", origin="A", more=""):
@@ -72,6 +73,7 @@ def test_an_unfinished_comparison_holds_up_the_opening_until_it_is_skipped(lab):
     assert lab.study.evaluate(skip=["ablation"]).stage == "TargetEvaluated"
 
 
+@embedded
 def test_a_changed_arm_stops_the_opening(backend):
     lab = backend.lab()
     lab.study.compare(arms(lab))

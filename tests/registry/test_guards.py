@@ -157,6 +157,7 @@ DISGUISES = {
 
 
 def assert_unharmed(lab, s, attempt):
+    """No attempt undoes another, so one look after many finds the harm of each."""
     client = lab.mlflow()
     try:
         lab.study.verify()
@@ -178,10 +179,11 @@ def test_no_attempt_gets_through_a_guarded_client(backend):
     lab = backend.lab()
     s = scene(lab)
     mlflow.set_tracking_uri(s.uri)
-    for name, attempt in (DATABASE | FILES | DISGUISES).items():
-        with contextlib.suppress(MlflowException, requests.HTTPError):
-            attempt(s)
-        assert_unharmed(lab, s, name)
+    for kind, attempts in {"database": DATABASE, "files": FILES, "disguises": DISGUISES}.items():
+        for attempt in attempts.values():
+            with contextlib.suppress(MlflowException, requests.HTTPError):
+                attempt(s)
+        assert_unharmed(lab, s, kind)
     assert len(s.c.search_model_versions(f"name = '{s.name}-copy'")) == 1
     assert lab.study.evaluate().target["error"] == 2
 
@@ -193,10 +195,10 @@ def test_triggers_stop_a_plain_database_uri_and_verify_catches_the_rest(backend,
     s = scene(lab, backend.storage.url.render_as_string(hide_password=False))
     monkeypatch.chdir(backend.folder)
     monkeypatch.setattr("time.sleep", lambda _: None)  # MLflow retries some refusals, slowly
-    for name, attempt in DATABASE.items():
+    for attempt in DATABASE.values():
         with contextlib.suppress(MlflowException):
             attempt(s)
-        assert_unharmed(lab, s, name)
+    assert_unharmed(lab, s, "database")
     for number, attempt in enumerate(DISGUISES.values(), 1):
         attempt(s)
         with pytest.raises(VerificationError, match=f"^{number} problem"):

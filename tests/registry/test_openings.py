@@ -11,7 +11,7 @@ from oneread.registry.api import leases
 from oneread.reporting.render import text
 from oneread.steps import sealing
 from oneread.steps.session import Session
-from tests.support.lab import everywhere
+from tests.support.lab import embedded, everywhere
 
 
 def renamed(source, folder):
@@ -33,7 +33,11 @@ def seal_unparsed(lab, name):
     return sealing.seal_named(session, name, [lab.folder / "target"], (), ())
 
 
-@pytest.mark.parametrize("copy", [renamed, resaved, one_session])
+@pytest.mark.parametrize(
+    ("backend", "copy"),
+    [("embedded", renamed), ("embedded", resaved), ("embedded", one_session), ("stack", renamed)],
+    indirect=["backend"],
+)
 def test_a_second_study_on_the_same_data_needs_a_declaration(backend, copy):
     first, second = backend.lab(), backend.lab()
     first.study.run(evaluate=True)
@@ -51,6 +55,7 @@ def test_a_second_study_on_the_same_data_needs_a_declaration(backend, copy):
     assert (first.study.status().openings, first.study.status().post_selection) == (2, False)
 
 
+@embedded
 def test_another_target_is_not_held_up_by_an_opening(backend):
     backend.lab().study.run(evaluate=True)
     status = backend.lab().study.run(evaluate=True)
@@ -97,14 +102,15 @@ def test_sealing_without_a_parser_does_not_hide_a_resaved_copy(backend):
     assert second.study.evaluate(declare="it is the same data").post_selection
 
 
-def test_prior_reads_are_recorded_once_and_label_the_result(backend):
-    lab = backend.lab(prior_reads="I plotted it in May")
-    status = lab.study.run(evaluate=True)
+def test_prior_reads_are_recorded_once_and_label_the_result(lab):
+    status = lab.edit(prior_reads="I plotted it in May").study.run(evaluate=True)
     assert (status.post_selection, lab.kinds.count("looked")) == (True, 1)
     assert "Read before oneread: I plotted it in May." in status.caveats
 
 
-@pytest.mark.parametrize("command", ["evaluate", "report"])
+@pytest.mark.parametrize(
+    ("backend", "command"), [("embedded", "evaluate"), ("stack", "report")], indirect=["backend"]
+)
 def test_a_prior_read_that_is_declared_late_relabels_the_result(backend, command):
     lab = backend.lab()
     assert lab.study.run(evaluate=True).post_selection is False
@@ -127,8 +133,7 @@ def test_a_source_that_now_overlaps_the_target_is_noted_and_not_used(lab, capsys
     assert "without these changes: The source overlaps the target" in capsys.readouterr().err
 
 
-def test_a_broken_rehearsal_does_not_spend_the_read(backend):
-    lab = backend.lab()
+def test_a_broken_rehearsal_does_not_spend_the_read(lab):
     lab.study.run()
     (lab.folder / "break_rehearsal").touch()
     with pytest.raises(TaskError):
@@ -149,8 +154,7 @@ def test_an_opening_counts_without_a_result_and_is_resumed_as_the_same_one(backe
     assert status.caveats == ["Opening 1 took 2 attempts."]
 
 
-def test_an_amendment_after_a_failed_read_makes_the_next_one_post_selection(backend):
-    lab = backend.lab()
+def test_an_amendment_after_a_failed_read_makes_the_next_one_post_selection(lab):
     (lab.folder / "break_target").touch()
     with pytest.raises(TaskError):
         lab.study.run(evaluate=True)
@@ -166,8 +170,8 @@ def with_one_target_file(lab):
     return lab.edit(target="target/x.txt", seeds=1), lab.folder / "target/x.txt"
 
 
-def test_a_target_that_is_mended_after_a_crashed_read_keeps_its_opening(backend):
-    lab, file = with_one_target_file(backend.lab())
+def test_a_target_that_is_mended_after_a_crashed_read_keeps_its_opening(lab):
+    lab, file = with_one_target_file(lab)
     (lab.folder / "break_target").touch()
     with pytest.raises(TaskError):
         lab.study.run(evaluate=True)

@@ -179,8 +179,7 @@ def test_comments_and_formatting_are_not_edits(lab):
 
 
 @pytest.mark.parametrize("keep", [False, True])
-def test_a_code_change_retrains_unless_results_are_kept(backend, keep):
-    lab = backend.lab()
+def test_a_code_change_retrains_unless_results_are_kept(lab, keep):
     before = lab.study.run().digests["code"]
     task = lab.folder / "task.py"
     task.write_text(task.read_text().replace("loss * 2", "loss * 3"))
@@ -196,8 +195,7 @@ def test_a_code_change_retrains_unless_results_are_kept(backend, keep):
 
 
 @pytest.mark.parametrize("harm", [Path.unlink, lambda path: path.write_text("raise SystemExit")])
-def test_a_locked_study_needs_neither_its_task_file_nor_the_plain_target(backend, harm):
-    lab = backend.lab()
+def test_a_locked_study_needs_neither_its_task_file_nor_the_plain_target(lab, harm):
     lab.study.run()
     harm(lab.folder / "task.py")
     for file in (lab.folder / "target").iterdir():

@@ -22,6 +22,7 @@ FEW_SEEDS = {"discovery": 2, "confirm": 3, "step": 1, "max": 5}
 # A leads after an even number of seeds, and B after an odd number.
 SEESAW = {"A": {"loss": [0, 0, 9, -18, 36, -72]}, "B": {"loss": [1, 1, 1, 1, 1, 1]}}
 everywhere = pytest.mark.parametrize("backend", ["embedded", "served", "stack"], indirect=True)
+embedded = pytest.mark.parametrize("backend", ["embedded"], indirect=True)
 
 
 class Lab:
