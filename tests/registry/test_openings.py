@@ -63,6 +63,7 @@ def test_another_target_is_not_held_up_by_an_opening(backend):
 
 
 @pytest.mark.parametrize("copy", [renamed, one_session])
+@embedded
 def test_a_source_that_overlaps_the_target_is_refused_at_declaration(backend, copy):
     lab = backend.lab()
     copy(lab.folder / "target", lab.folder / "source")

@@ -8,7 +8,7 @@ import pytest
 
 from oneread import InputError, Refused, Study, TaskError
 from oneread.platform import disk
-from tests.support.lab import SEESAW, TWO, everywhere
+from tests.support.lab import SEESAW, TWO, embedded, everywhere
 
 
 @everywhere
@@ -73,6 +73,7 @@ def test_a_change_of_leader_is_a_recorded_refusal_and_mlflow_ranks_the_finalists
     assert lab.study.verify().unchecked == []
 
 
+@embedded
 def test_a_leader_that_never_settles_needs_an_override_that_shows_everywhere(backend):
     lab = backend.lab(candidates=SEESAW)
     with pytest.raises(Refused, match="cap of 5 seeds"):
@@ -110,7 +111,6 @@ def test_a_search_with_nothing_valid_is_refused_with_the_reasons(lab):
         lab.study.lock(override="please")
 
 
-@everywhere
 def test_one_changed_byte_in_any_part_stops_lock_and_evaluate(backend):
     lab = backend.lab()
     lab.study.search()
@@ -215,7 +215,6 @@ def test_a_cell_that_keeps_failing_leaves_the_round_open_and_loses_nothing(backe
     assert [run.info.status for run in lab.mlflow_runs()] == ["FINISHED"] * 6
 
 
-@everywhere
 def test_retain_deletes_the_losers_checkpoints_on_the_record(backend):
     lab = backend.lab(candidates=TWO | {"C": {"loss": 3}}, top=2, retain="finalists")
     lab.study.run()

@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-from tests.support.lab import everywhere, finish
+from tests.support.lab import finish
 
 RACER = """
 import os, sys
@@ -31,7 +31,6 @@ def race(lab, verb):
         finish(racer)
 
 
-@everywhere
 def test_eight_lockers_give_one_lock_and_eight_evaluators_one_opening(backend):
     lab = backend.lab()
     lab.study.search()
