@@ -84,6 +84,8 @@ def test_a_search_outlasts_each_service_during_logging_and_during_hand_in(lab, t
         try:
             for number, (service, problem) in enumerate(AWAY.items()):
                 progress.until(lambda n=number: len(served.calls("paused")) == 2 * n + 2)
+                # The earlier results are recorded while these two cells train.
+                progress.until(lambda n=number: served.study.status().runs == 2 * n)
                 stack.stop(service)
                 (served.folder / f"outage-{number}").touch()
                 progress.wait_for(problem, f"A seed {2 * number + 1} is trained, and waits")
