@@ -47,9 +47,7 @@ def test_a_comparison_declared_before_the_lock_rides_on_the_first_opening(backen
     lab.study.verify()
 
 
-@embedded
-def test_a_later_comparison_needs_a_declaration_and_leaves_the_result_alone(backend):
-    lab = backend.lab()
+def test_a_later_comparison_needs_a_declaration_and_leaves_the_result_alone(lab):
     first = lab.study.run(evaluate=True)
     lab.study.compare(arms(lab, origin="locked"))
     assert len(lab.calls("target")) == 1

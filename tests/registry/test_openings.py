@@ -63,9 +63,7 @@ def test_another_target_is_not_held_up_by_an_opening(backend):
 
 
 @pytest.mark.parametrize("copy", [renamed, one_session])
-@embedded
-def test_a_source_that_overlaps_the_target_is_refused_at_declaration(backend, copy):
-    lab = backend.lab()
+def test_a_source_that_overlaps_the_target_is_refused_at_declaration(lab, copy):
     copy(lab.folder / "target", lab.folder / "source")
     with pytest.raises(Refused, match="source overlaps the target"):
         lab.study.search()
@@ -110,7 +108,9 @@ def test_prior_reads_are_recorded_once_and_label_the_result(lab):
 
 
 @pytest.mark.parametrize(
-    ("backend", "command"), [("embedded", "evaluate"), ("stack", "report")], indirect=["backend"]
+    ("backend", "command"),
+    [("embedded", "evaluate"), ("embedded", "report"), ("stack", "report")],
+    indirect=["backend"],
 )
 def test_a_prior_read_that_is_declared_late_relabels_the_result(backend, command):
     lab = backend.lab()

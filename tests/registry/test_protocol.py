@@ -8,7 +8,7 @@ import pytest
 
 from oneread import InputError, Refused, Study, TaskError
 from oneread.platform import disk
-from tests.support.lab import SEESAW, TWO, embedded, everywhere
+from tests.support.lab import SEESAW, TWO, everywhere
 
 
 @everywhere
@@ -73,9 +73,8 @@ def test_a_change_of_leader_is_a_recorded_refusal_and_mlflow_ranks_the_finalists
     assert lab.study.verify().unchecked == []
 
 
-@embedded
-def test_a_leader_that_never_settles_needs_an_override_that_shows_everywhere(backend):
-    lab = backend.lab(candidates=SEESAW)
+def test_a_leader_that_never_settles_needs_an_override_that_shows_everywhere(lab):
+    lab.edit(candidates=SEESAW)
     with pytest.raises(Refused, match="cap of 5 seeds"):
         lab.study.search()
     assert (lab.study.status().stage, lab.study.status().winner) == ("Candidate", None)
