@@ -16,7 +16,7 @@ from oneread.protocol.declaration import Candidate, Declaration, Files
 from oneread.registry.api import leases
 from oneread.registry.api.leases import Leases
 from oneread.registry.mlflow import runs, view
-from oneread.registry.mlflow.storage import Storage
+from oneread.registry.storage import Storage
 
 CANDIDATES, SEEDS, METRICS, SETTINGS, STEPS = 2500, 4, 30, 50, 100
 REPEATS = 4

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from oneread.registry.mlflow.storage import Storage
+from oneread.registry.storage import Storage
 from tests.support.lab import Lab
 from tests.support.services import Server, Stack
 

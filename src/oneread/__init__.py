@@ -1,6 +1,7 @@
 """Select a model on many seeds, lock it by SHA-256, and read the held-out target once."""
 
 import os
+import sys
 from typing import TYPE_CHECKING, Any
 
 from oneread.errors import (
@@ -11,12 +12,13 @@ from oneread.errors import (
     Unreachable,
     VerificationError,
 )
+from oneread.moved import MovedModules
 from oneread.task import Audit, Dataset, Evaluation, InvalidRun, Planning, Prediction, Trial
 
 if TYPE_CHECKING:
-    from oneread.outsiders import answer, reproduce
     from oneread.steps.replaying import replay
     from oneread.study import Study
+    from oneread.verbs.outsiders import answer, reproduce
 
 __all__ = [
     "Audit",
@@ -38,6 +40,8 @@ __all__ = [
     "reproduce",
 ]
 
+sys.meta_path.insert(0, MovedModules())
+
 # MLflow calls home unless it is told not to before it is imported.
 os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
 os.environ.setdefault("MLFLOW_MODEL_CATALOG_URI", "")
@@ -54,7 +58,7 @@ def __getattr__(name: str) -> Any:
 
         return replay
     if name in ("answer", "reproduce"):
-        from oneread import outsiders
+        from oneread.verbs import outsiders
 
         return getattr(outsiders, name)
     raise AttributeError(f"module 'oneread' has no attribute {name!r}")

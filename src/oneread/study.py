@@ -18,19 +18,10 @@ from oneread.reporting.views import directions
 from oneread.reporting.views.status import Status
 from oneread.reporting.views.study import StudyView
 from oneread.runtime.pool import Pool
-from oneread.steps import (
-    checking,
-    declaring,
-    drafting,
-    evaluating,
-    machine,
-    reading,
-    receipt,
-    sealing,
-    unsealing,
-    verifying,
-)
-from oneread.steps.session import Session, locate
+from oneread.steps import admission, checking, declaring, drafting, machine, reading, verifying
+from oneread.steps.target import sealing, unsealing
+from oneread.steps.workspace import receipt
+from oneread.steps.workspace.session import Session, locate
 
 if TYPE_CHECKING:
     import optuna
@@ -163,7 +154,7 @@ class Study:
             elif answer:
                 requesting.record_answer(session, Path(answer))
             else:
-                evaluating.evaluate(session, asked, device)
+                admission.evaluate(session, asked, device)
             with contextlib.suppress(Refused):  # an opener need not be an editor
                 self._retain(session)
             return reading.view(session).status
@@ -315,7 +306,7 @@ class Study:
     ) -> "Manifest":
         """Write a folder that a reviewer can verify, if the contract's gates allow. `install`
         tries it in a new environment, with the locked packages but for those in `without`."""
-        from oneread.steps import releasing
+        from oneread.steps.release import releasing
 
         with self.session() as session:
             return releasing.release(

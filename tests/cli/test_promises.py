@@ -1,6 +1,7 @@
 """What has been released keeps working: its names, and what users stored with it."""
 
 import dataclasses
+import importlib
 import inspect
 import json
 import subprocess
@@ -13,6 +14,7 @@ import typer
 
 import oneread
 from oneread.cli import app
+from oneread.moved import MOVED
 from oneread.platform.settings import Settings
 from oneread.registry.api.registry import PARTS
 from oneread.registry.ledger import schema
@@ -82,3 +84,9 @@ def test_reading_the_record_imports_nothing_heavy(lab):
         imported = {row.rpartition("|")[2].strip() for row in timings.splitlines()}
         assert "typer" in imported
         assert imported.isdisjoint(heavy.split())
+
+
+@pytest.mark.parametrize(("released", "present"), MOVED.items())
+def test_a_moved_module_is_imported_by_its_released_name(released, present):
+    module = importlib.import_module(f"oneread.{released}")
+    assert module is importlib.import_module(f"oneread.{present}")

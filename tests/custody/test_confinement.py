@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from oneread import TaskError
-from oneread.runtime.confined.sandbox import Limits, Sandbox
+from oneread.runtime.isolation.sandbox import Limits, Sandbox
 from tests.support.custodian import Custodian, leaks
 from tests.support.lab import is_gone, start, until
 from tests.support.users import as_ordinary_user
@@ -147,7 +147,7 @@ def test_time_processes_and_memory_are_limited_for_all_processes_together(script
 
 IN_SANDBOX = """
 import sys
-from oneread.runtime.confined.sandbox import Limits, Sandbox
+from oneread.runtime.isolation.sandbox import Limits, Sandbox
 ended = Sandbox(Limits(memory=150_000_000)).run(["sh", "-c", sys.argv[1]], [])
 print(ended.stdout.decode())
 print(ended.stderr.decode(), file=sys.stderr)

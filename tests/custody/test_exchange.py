@@ -11,11 +11,12 @@ import pandas as pd
 import pytest
 
 import oneread
-from oneread import InputError, OnereadError, Refused, VerificationError, workspaces
+from oneread import InputError, OnereadError, Refused, VerificationError
 from oneread.platform import digests
 from oneread.protocol.exchange import Answer, Question
 from oneread.registry.target import signing_key
 from oneread.steps.verifying import verify_release
+from oneread.verbs import workspaces
 from tests.support.custodian import Custodian, leaks
 from tests.support.lab import Lab, bare_python, cli
 from tests.support.releases import rewrite, run_checker

@@ -12,7 +12,7 @@ from oneread.platform.disk import write_files
 from oneread.platform.inventory import Inventory
 from oneread.platform.settings import Resources
 from oneread.platform.study_file import StudyFile
-from oneread.runtime import devices
+from oneread.runtime.environment import devices
 
 STUDY = "name: s\nsource: a\ntarget: b\ntask:\n  train: run {seed}\n  evaluate: score {root}\n"
 

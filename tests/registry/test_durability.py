@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import sqlalchemy as sa
 
-from oneread.registry.mlflow.storage import DATABASE, Storage
+from oneread.registry.storage import DATABASE, Storage
 from oneread.registry.target.vault import Vault
 from tests.support.lab import Lab
 

@@ -12,13 +12,13 @@ from mlflow.store.db.utils import _get_latest_schema_revision
 from oneread import InputError
 from oneread.platform import disk
 from oneread.registry.mlflow import formats, triggers
-from oneread.registry.mlflow.storage import Storage
+from oneread.registry.storage import Storage
 from tests.support.services import Stack
 
 # Dies in the last statement of a migration, when its tables have been changed.
 CRASH = """
 import os, pathlib, sys, sqlalchemy as sa
-from oneread.registry.mlflow.storage import Storage
+from oneread.registry.storage import Storage
 
 @sa.event.listens_for(sa.Engine, "before_cursor_execute")
 def crash(connection, cursor, statement, *_):

@@ -9,8 +9,8 @@ from oneread import InputError, Refused, Study, TaskError, VerificationError
 from oneread.protocol.openings import Request
 from oneread.registry.api import leases
 from oneread.reporting.render import text
-from oneread.steps import sealing
-from oneread.steps.session import Session
+from oneread.steps.target import sealing
+from oneread.steps.workspace.session import Session
 from tests.support.lab import embedded, everywhere
 
 

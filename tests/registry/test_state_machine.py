@@ -26,7 +26,8 @@ from oneread.registry.files import FolderFiles
 from oneread.registry.ledger import engines
 from oneread.registry.target.vault import Vault
 from oneread.reporting.render import plots
-from oneread.steps import reading, receipt, verifying
+from oneread.steps import reading, verifying
+from oneread.steps.workspace import receipt
 from tests.support.lab import SEESAW, TWO, Lab
 
 pytestmark = pytest.mark.slow

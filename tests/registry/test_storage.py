@@ -15,7 +15,7 @@ from oneread import InputError, OnereadError, Refused, Study
 from oneread.platform import disk
 from oneread.registry.ledger import migrations, schema
 from oneread.registry.mlflow import formats
-from oneread.registry.mlflow.storage import Storage
+from oneread.registry.storage import Storage
 from tests.support.lab import ROOT
 
 

@@ -11,7 +11,7 @@ import pytest
 from oneread import InputError
 from oneread.reporting.table import Table, show, spread
 from oneread.reporting.views.aggregate import Recipe, aggregate, readable
-from oneread.steps import results_file
+from oneread.steps.tables import results_file
 from tests.support.lab import cli, shared_data
 from tests.support.r_tables import R_FORMS, as_r_writes
 

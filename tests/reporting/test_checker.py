@@ -14,8 +14,8 @@ import oneread
 from oneread import InputError, OnereadError, Refused, VerificationError
 from oneread.platform import digests
 from oneread.reporting.release import questions
-from oneread.runtime.fresh_environment import pins_of
-from oneread.steps.reproducing import judge
+from oneread.runtime.environment.fresh_environment import pins_of
+from oneread.steps.release.reproducing import judge
 from oneread.steps.verifying import verify_release
 from tests.support.custodian import DECLARED
 from tests.support.lab import ROOT, Lab, bare_python, cli, need

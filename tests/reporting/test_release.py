@@ -11,7 +11,7 @@ from oneread.reporting.release import check_release
 from oneread.reporting.release import gates as release_gates
 from oneread.reporting.release.redaction import Redaction
 from oneread.reporting.views import identities
-from oneread.steps import releasing
+from oneread.steps.release import releasing
 from oneread.steps.verifying import verify_release
 from tests.support.lab import cli
 from tests.support.releases import assert_both_refuse

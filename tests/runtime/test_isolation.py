@@ -11,7 +11,7 @@ import pytest
 
 from oneread import Refused
 from oneread.platform.disk import write_files
-from oneread.runtime.isolation import Hidden
+from oneread.runtime.isolation.hiding import Hidden
 from tests.support.lab import Lab, is_gone, need
 from tests.support.users import as_ordinary_user
 

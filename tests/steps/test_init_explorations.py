@@ -17,13 +17,13 @@ from optuna.distributions import CategoricalDistribution, FloatDistribution, Int
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 from optuna.trial import TrialState, create_trial
 
-from oneread.drafts import Origins, write
 from oneread.errors import InputError, Refused
 from oneread.platform import disk, yaml_file
 from oneread.platform.study_file import StudyFile
 from oneread.platform.yaml_text import inline
-from oneread.search.exploration import first_unused_seed
+from oneread.steps.init.exploration import first_unused_seed
 from oneread.steps.init.mlflow_trials import from_text
+from oneread.verbs.drafts import Origins, write
 from tests.support.lab import Lab, until
 
 SPACE = {

@@ -6,10 +6,10 @@ import shlex
 import optuna
 import pytest
 
-from oneread.drafts import Origins, write
 from oneread.errors import InputError
 from oneread.platform import yaml_file
 from oneread.platform.study_file import StudyFile
+from oneread.verbs.drafts import Origins, write
 from tests.support.lab import cli
 
 HEAD = "import not_installed\nraise SystemExit('it was run')\n"

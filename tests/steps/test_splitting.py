@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from oneread import InputError
-from oneread.steps.splitting import Rule, split
+from oneread.steps.tables.splitting import Rule, split
 from tests.support.lab import cli
 from tests.support.r_tables import R_FORMS, as_r_writes
 

@@ -3,7 +3,7 @@
 import shutil
 
 import oneread
-from oneread import workspaces
+from oneread.verbs import workspaces
 
 DECLARED = {
     "identity": {"dataset": "words", "objective": "scripted", "architecture": "scripted"},

@@ -19,7 +19,7 @@ PASSWORD = "only-for-this-test"
 LIST_ROUTES = """
 import json, sys
 from pathlib import Path
-from oneread.registry.mlflow.storage import Storage
+from oneread.registry.storage import Storage
 from oneread.tracking_server.app import create_app
 app = create_app(Storage(Path(sys.argv[1])), True)._app
 import fastapi.routing

@@ -19,7 +19,7 @@ from oneread.registry.api.entries import Entries
 from oneread.registry.api.files import Files
 from oneread.registry.mlflow import server as mlflow_server
 from oneread.registry.mlflow.bucket import BucketFiles
-from oneread.registry.mlflow.storage import Storage
+from oneread.registry.storage import Storage
 from oneread.tracking_server import client, routes
 from oneread.tracking_server.request_guard import RequestGuard
 from tests.support.lab import until

@@ -26,7 +26,7 @@ def verify(
     as_json: Json = False,
 ) -> None:
     """Check the ledger's chain, every digest, and MLflow's view; or check a release."""
-    from oneread import outsiders
+    from oneread.verbs import outsiders
 
     try:
         release = outsiders.verify_if_release(Path(study), key, custodian or ())
@@ -76,7 +76,7 @@ def reproduce(
     as_json: Json = False,
 ) -> None:
     """Install a release's environment, and train its locked model again. Runs its code."""
-    from oneread import outsiders
+    from oneread.verbs import outsiders
 
     found = outsiders.reproduce(
         release,
@@ -129,7 +129,7 @@ def answer(
     as_json: Json = False,
 ) -> None:
     """As a custodian, run an author's request on a sealed target, and sign the numbers."""
-    from oneread import outsiders
+    from oneread.verbs import outsiders
 
     def confirm() -> bool:
         return yes or not sys.stdin.isatty() or typer.confirm("Run it on the target?", err=True)

@@ -87,7 +87,7 @@ def log(
 
 def studies(workspace: Workspace = None, as_json: Json = False, as_csv: Csv = False) -> None:
     """List a workspace's studies."""
-    from oneread import workspaces
+    from oneread.verbs import workspaces
 
     table = workspaces.studies(workspace)
     if not output.show_data(table, as_json, as_csv):

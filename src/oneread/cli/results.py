@@ -176,7 +176,7 @@ def table(
     ):
         if not (value and train_seed):
             raise InputError("A table from a file needs `--value COL` and `--train-seed COL`.")
-        from oneread import table_files
+        from oneread.verbs import table_files
 
         recipe = aggregate.Recipe(value, keys, train_seed, eval_seed, macro, unit)
         result = table_files.tabulate(path, recipe, encoding, output.note)

@@ -172,7 +172,7 @@ def seal(
     as_json: Json = False,
 ) -> None:
     """Encrypt a target into the workspace ahead of time."""
-    from oneread import workspaces
+    from oneread.verbs import workspaces
 
     files, looks, openers = files or [], prior_reads or (), allow or ()
     if study:
@@ -216,7 +216,7 @@ def unseal(
     as_json: Json = False,
 ) -> None:
     """Write a sealed target's files out. An opening: later results are post-selection."""
-    from oneread import workspaces
+    from oneread.verbs import workspaces
 
     if study or name is None:
         found = open_study(study or ".", workspace).unseal(name, out, reason)

@@ -14,7 +14,7 @@ Port = Annotated[int, Option(help="0 picks a free one.")]
 
 def ui(study: StudyPath = ".", port: Port = 5000, workspace: Workspace = None) -> None:
     """Serve a study's live page, and MLflow's UI."""
-    from oneread import workspaces
+    from oneread.verbs import workspaces
 
     opened = open_study(study, workspace)
     with opened.session() as session:
@@ -48,7 +48,7 @@ def serve(
     ] = None,
 ) -> None:
     """Serve a workspace to a team: MLflow's server, with oneread's guards and routes."""
-    from oneread import workspaces
+    from oneread.verbs import workspaces
 
     def ready(url: str) -> None:
         output.show(url)
@@ -67,7 +67,7 @@ def user(
     workspace: Workspace = None,
 ) -> None:
     """Add a user to a server, or change one. Needs its admin's login."""
-    from oneread import workspaces
+    from oneread.verbs import workspaces
 
     def password() -> str | None:
         if keep_password:

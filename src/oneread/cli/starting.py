@@ -77,7 +77,7 @@ def init(
     from oneread.cli import templates
 
     if script or optuna or mlflow or name or metric or top or maximize is not None:
-        from oneread import drafts
+        from oneread.verbs import drafts
 
         origins = drafts.Origins(script, optuna, mlflow, name, metric, top, maximize)
         if template or log or encoding:
@@ -123,7 +123,7 @@ def split(
     ] = None,
 ) -> None:
     """Cut one table into a source and a target, and record the rule."""
-    from oneread import table_files
+    from oneread.verbs import table_files
 
     folder = out or file.parent
     note = table_files.split(

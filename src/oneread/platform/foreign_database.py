@@ -1,13 +1,14 @@
 """Reading another program's database without creating, migrating or writing anything."""
 
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 import sqlalchemy as sa
 
 from oneread.errors import InputError
+from oneread.platform.words import nearest, some
 
 
 def is_sqlite(path: Path) -> bool:
@@ -36,6 +37,17 @@ def connect(address: str, owner: str) -> Iterator[sa.Connection]:
         raise InputError(
             f"Cannot read {shown} as a database of {owner}: {cause}\nCheck the address."
         ) from None
+
+
+def choose(name: str | None, names: Sequence[str], noun: str) -> str:
+    """The named study or experiment, or the only one."""
+    if not names:
+        raise InputError(f"There is no {noun} there. Check the address.")
+    if name is None and len(names) > 1:
+        raise InputError(f"Choose the {noun} with `--name`: {some(sorted(names), 20)}.")
+    if name is not None and name not in names:
+        raise InputError(f"There is no {noun} `{name}`. {nearest(name, names)}")
+    return names[0] if name is None else name
 
 
 def _sqlite(path: Path) -> sa.Engine:

@@ -9,15 +9,17 @@ from typing import Any
 
 
 def tracking_store(store_uri: str, artifact_uri: str | None = None) -> Any:
-    from oneread.registry.mlflow import locate, stores
+    from oneread.registry import locate
+    from oneread.registry.mlflow import stores
 
     # Only a server passes `artifact_uri`, and a stock one would serve the files unguarded.
     return stores.TrackingStore(locate.by_database(store_uri, by_server=artifact_uri is not None))
 
 
 def model_store(store_uri: str) -> Any:
+    from oneread.registry import locate
     from oneread.registry.api.stages import Stages
-    from oneread.registry.mlflow import locate, stores
+    from oneread.registry.mlflow import stores
 
     storage = locate.by_database(store_uri)
     return stores.ModelStore(storage, Stages(storage).lock)
@@ -26,9 +28,11 @@ def model_store(store_uri: str) -> Any:
 def artifact_repository(
     artifact_uri: str, tracking_uri: str | None = None, registry_uri: str | None = None
 ) -> Any:
+    from oneread.registry import locate
     from oneread.registry.mlflow.artifacts import GuardedArtifacts
 
-    return GuardedArtifacts(artifact_uri, tracking_uri, registry_uri)
+    storage, location = locate.by_artifacts(artifact_uri)
+    return GuardedArtifacts(storage, location, artifact_uri, tracking_uri, registry_uri)
 
 
 @cache

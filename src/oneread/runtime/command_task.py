@@ -18,8 +18,9 @@ from oneread.platform import commands
 from oneread.platform.commands import Commands
 from oneread.platform.disk import disk_full, empty_folder
 from oneread.platform.words import some
-from oneread.runtime import interpreter, outputs
+from oneread.runtime import outputs
 from oneread.runtime.attempt import Attempt, Follower
+from oneread.runtime.environment import interpreter
 from oneread.runtime.guest.numbers import as_metrics, as_number
 from oneread.runtime.runner import BadResult, Reported, Setup, TaskRunner, is_refit
 from oneread.runtime.supervised import WorkerLost

@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 from oneread.errors import Refused
-from oneread.runtime.isolation import Hidden
+from oneread.runtime.isolation.hiding import Hidden
 
 
 class LinkToTarget(Refused):

@@ -12,8 +12,8 @@ from typing import Any
 
 from oneread.errors import InputError, OnereadError, TaskError
 from oneread.platform.disk import disk_full, write_files
-from oneread.runtime import interpreter
 from oneread.runtime.attempt import Attempt
+from oneread.runtime.environment import interpreter
 from oneread.runtime.guest import codec
 from oneread.runtime.guest.calls import LIBRARIES
 from oneread.runtime.guest.task_module import ERRORS

@@ -17,9 +17,9 @@ from oneread.platform.settings import Resources
 from oneread.platform.snapshot import Code
 from oneread.platform.words import some
 from oneread.protocol.outcome import Isolation
-from oneread.runtime import devices, interpreter
 from oneread.runtime.attempt import Attempt
-from oneread.runtime.isolation import Hidden
+from oneread.runtime.environment import devices, interpreter
+from oneread.runtime.isolation.hiding import Hidden
 from oneread.runtime.relay import Relay
 from oneread.runtime.supervised import Supervised, WorkerLost
 from oneread.task import Trial

@@ -16,9 +16,9 @@ import psutil
 
 from oneread.errors import OnereadError, TaskError
 from oneread.protocol.outcome import Isolation
-from oneread.runtime import isolation
 from oneread.runtime.guest.channel import Channel
-from oneread.runtime.isolation import Hidden
+from oneread.runtime.isolation import hiding
+from oneread.runtime.isolation.hiding import Hidden
 
 _log = logging.getLogger(__name__)
 
@@ -63,8 +63,8 @@ class Supervised:
         (folder / "guard.json").write_text(json.dumps(guard))
         samples = hidden.files[:: len(hidden.files) // _SAMPLES + 1]
         start = {"task": task, "temporary": str(folder.parent), "hidden": samples}
-        for method in isolation.methods():
-            if (launcher := isolation.launcher(method, hidden, folder)) is None:
+        for method in hiding.methods():
+            if (launcher := hiding.launcher(method, hidden, folder)) is None:
                 continue
             command = [*launcher, python, "-c", _START, str(library)]
             problem = self._start(command, environment(method), folder, keyboard, start, method)

@@ -14,8 +14,10 @@ from oneread.reporting.table import Table
 from oneread.reporting.views import planning
 from oneread.runtime.hooks import Plan, Predict
 from oneread.runtime.pool import Pool
-from oneread.steps import drafting, evaluator, machine, run_store
-from oneread.steps.session import Session
+from oneread.steps import drafting, machine
+from oneread.steps.target import evaluator
+from oneread.steps.workspace import run_store
+from oneread.steps.workspace.session import Session
 from oneread.task import Planning
 
 

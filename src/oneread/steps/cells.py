@@ -19,8 +19,8 @@ from oneread.runtime.pool import Executor, Pool
 from oneread.runtime.runner import Setup
 from oneread.search import coordinator
 from oneread.search.sampler import Trials
-from oneread.steps.run_store import WorkspaceStore
-from oneread.steps.session import Session
+from oneread.steps.workspace.run_store import WorkspaceStore
+from oneread.steps.workspace.session import Session
 
 _MOST_WARNINGS = 20
 

@@ -12,10 +12,11 @@ from oneread.reporting.views import directions
 from oneread.runtime.hooks import Check, Hook, ListHooks, OddUnits, Resolve
 from oneread.runtime.pool import Pool
 from oneread.runtime.runner import Setup
-from oneread.steps import declaring, drafting, notices, sealing
+from oneread.steps import declaring, drafting, notices
 from oneread.steps.drafting import Draft
-from oneread.steps.session import Session
-from oneread.steps.targets import Target
+from oneread.steps.target import sealing
+from oneread.steps.target.lookup import Target
+from oneread.steps.workspace.session import Session
 
 
 class Checked(Value):

@@ -25,7 +25,7 @@ from oneread.reporting.views.comparisons import on_validation
 from oneread.runtime.hooks import Resolve
 from oneread.runtime.pool import Executor, Pool
 from oneread.steps import cells, declaring, drafting
-from oneread.steps.session import Session
+from oneread.steps.workspace.session import Session
 
 
 class ComparisonFile(Value):

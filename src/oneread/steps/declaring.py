@@ -14,9 +14,10 @@ from oneread.registry.api.leases import Lease
 from oneread.reporting.views import directions
 from oneread.runtime.hooks import Check, Fingerprint, ListHooks, Resolve
 from oneread.runtime.pool import Pool
-from oneread.steps import drafting, notices, sealing
+from oneread.steps import drafting, notices
 from oneread.steps.drafting import Draft, gate_of
-from oneread.steps.session import Session
+from oneread.steps.target import sealing
+from oneread.steps.workspace.session import Session
 
 
 def edits(session: Session, draft: Draft) -> list[str]:

@@ -18,9 +18,10 @@ from oneread.reporting.release import privacy
 from oneread.runtime.hooks import Hook, Resolve
 from oneread.runtime.pool import Pool
 from oneread.runtime.runner import Setup
-from oneread.steps import machine, snapshots, targets
-from oneread.steps.session import Session
-from oneread.steps.targets import Target
+from oneread.steps import machine, snapshots
+from oneread.steps.target import lookup
+from oneread.steps.target.lookup import Target
+from oneread.steps.workspace.session import Session
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,7 @@ def draft(session: Session, upgrade: bool = False, unsealed: bool = False) -> Dr
     found = {}
     for key in file.settings.targets:
         try:
-            found[key] = targets.find(session, key)
+            found[key] = lookup.find(session, key)
         except InputError:
             if not (unsealed and file.sealed_as(key)):
                 raise
@@ -119,7 +120,7 @@ def declared_setup(session: Session) -> Setup:
     inventory = registry.declarations.inventory(declaration.source.inventory)
     root = fileset.find(file.settings.source, file.folder, "source").root
     source = FileSet(root, sorted(inventory.files))
-    forbidden = _forbidden(targets.as_declared(session))
+    forbidden = _forbidden(lookup.as_declared(session))
     for paths in file.settings.targets.values():
         with contextlib.suppress(InputError):  # no plain copy is left to protect
             forbidden += map(str, fileset.find(paths, file.folder, "target").paths)
@@ -137,7 +138,7 @@ def model_setup(session: Session) -> Setup:
     """For applying a trained model, which needs no data."""
     state = session.state()
     code = session.registry.declarations.code(state.experiment, state.declaration)
-    forbidden = _forbidden(targets.as_declared(session))
+    forbidden = _forbidden(lookup.as_declared(session))
     return Setup(
         code,
         session.folder or Path.cwd(),

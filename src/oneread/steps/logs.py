@@ -10,7 +10,7 @@ from oneread.protocol.declaration import Cell
 from oneread.protocol.outcome import Failure, Slot
 from oneread.runtime.attempt import Follower
 from oneread.runtime.jobs import LOGS, cell_folder
-from oneread.steps.session import Session
+from oneread.steps.workspace.session import Session
 
 _POLL_SECONDS = 0.2
 _LAST_BYTES = 4000

@@ -1,7 +1,7 @@
 """What this machine has for a study: its workers, and its interpreter."""
 
-from oneread.runtime import devices, interpreter
-from oneread.steps.session import Session
+from oneread.runtime.environment import devices, interpreter
+from oneread.steps.workspace.session import Session
 
 
 def slots(

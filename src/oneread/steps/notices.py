@@ -1,8 +1,9 @@
 """What the study's folder says and its record does not, for commands that record nothing."""
 
 from oneread.errors import InputError
-from oneread.steps import receipt, sealing
-from oneread.steps.session import Session
+from oneread.steps.target import sealing
+from oneread.steps.workspace import receipt
+from oneread.steps.workspace.session import Session
 
 ELSEWHERE = "If its workspace is elsewhere, name that with `--workspace` or ONEREAD_WORKSPACE."
 

@@ -16,7 +16,7 @@ from oneread.reporting.table import Table
 from oneread.reporting.views import attachments, failures, status
 from oneread.reporting.views.study import Activity, StudyView
 from oneread.steps import logs, notices
-from oneread.steps.session import Place, Session, connect, exists, locate
+from oneread.steps.workspace.session import Place, Session, connect, exists, locate
 
 if TYPE_CHECKING:
     import pandas as pd

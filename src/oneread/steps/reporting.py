@@ -6,8 +6,9 @@ from oneread.errors import Refused
 from oneread.platform.disk import write_files
 from oneread.reporting.render.report import render
 from oneread.reporting.views import attachments
-from oneread.steps import reading, sealing
-from oneread.steps.session import Session
+from oneread.steps import reading
+from oneread.steps.target import sealing
+from oneread.steps.workspace.session import Session
 
 
 def report(session: Session, out: Path | None) -> Path:

@@ -13,7 +13,7 @@ from oneread.reporting.views import results
 from oneread.runtime.hooks import Hook
 from oneread.runtime.pool import Executor
 from oneread.steps import cells
-from oneread.steps.session import Session
+from oneread.steps.workspace.session import Session
 
 
 def pass_gate(session: Session, lease: Lease, workers: Executor) -> None:

@@ -8,7 +8,7 @@ from oneread.errors import InputError
 from oneread.platform import fileset, project_files, snapshot
 from oneread.platform.commands import Commands
 from oneread.platform.snapshot import Code
-from oneread.steps.session import Session
+from oneread.steps.workspace.session import Session
 
 
 def present(session: Session) -> Code:

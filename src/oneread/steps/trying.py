@@ -13,12 +13,13 @@ from oneread.protocol.declaration import SEARCH, Cell
 from oneread.protocol.outcome import Isolation, Slot
 from oneread.protocol.score import why_left_out
 from oneread.runtime.hooks import Resolve
-from oneread.runtime.isolation import Hidden, inode
+from oneread.runtime.isolation.hiding import Hidden, inode
 from oneread.runtime.jobs import Rehearse, Train
 from oneread.runtime.pool import Pool
 from oneread.runtime.runner import Setup
-from oneread.steps import drafting, machine, snapshots, targets
-from oneread.steps.session import Session
+from oneread.steps import drafting, machine, snapshots
+from oneread.steps.target import lookup
+from oneread.steps.workspace.session import Session
 
 
 class Tried(Value):
@@ -77,7 +78,7 @@ def _setup(session: Session) -> Setup:
             forbidden += map(str, fileset.find([pattern], file.folder, "target").paths)
     for target in filter(file.sealed_as, file.settings.targets):
         with contextlib.suppress(InputError):
-            forbidden += targets.find(session, target).forbidden
+            forbidden += lookup.find(session, target).forbidden
     source, hidden = (
         fileset.find(file.settings.source, file.folder, "source"),
         Hidden.find(forbidden),

@@ -11,10 +11,11 @@ from oneread.protocol.exchange import Card
 from oneread.protocol.outcome import Isolation
 from oneread.protocol.state import State
 from oneread.reporting.views import vouching
-from oneread.steps import exchange_files, receipt, targets
-from oneread.steps.evaluating import lost_openings
+from oneread.steps.admission import lost_openings
 from oneread.steps.notices import ELSEWHERE
-from oneread.steps.session import Session, exists
+from oneread.steps.target import exchange_files, lookup
+from oneread.steps.workspace import receipt
+from oneread.steps.workspace.session import Session, exists
 
 _MOST_LINES = 20
 
@@ -49,7 +50,7 @@ def verify(session: Session, custodians: Sequence[Path] = ()) -> Verified:
     state = session.state()
     declaration = state.declaration
     assert findings is not None
-    cards = targets.cards(session)
+    cards = lookup.cards(session)
     all_elsewhere = cards.keys() == declaration.targets.keys()
     checked += [
         f"the ledger's chain of {findings.entries:,} entries",

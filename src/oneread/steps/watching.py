@@ -12,13 +12,13 @@ from oneread.protocol.openings import TargetHistory
 from oneread.protocol.state import State
 from oneread.registry.api.registry import Registry
 from oneread.registry.mlflow import preset_view, runs
-from oneread.registry.mlflow.storage import Access, Storage
+from oneread.registry.storage import Access, Storage
 from oneread.registry.target import history
 from oneread.reporting.render import web
 from oneread.reporting.render.progress import Progress
 from oneread.reporting.views import overview
 from oneread.steps import reading
-from oneread.steps.session import Session
+from oneread.steps.workspace.session import Session
 from oneread.tracking_server.pages import Reply
 
 _STUDIES_IN_MEMORY = 8

@@ -12,7 +12,7 @@ from oneread.errors import InputError
 from oneread.registry import plugins
 from oneread.registry.api.registry import PARTS
 from oneread.registry.mlflow import logins, server
-from oneread.registry.mlflow.storage import Storage
+from oneread.registry.storage import Storage
 from oneread.tracking_server import pages, routes
 from oneread.tracking_server.request_guard import RequestGuard
 from oneread.tracking_server.users import Users

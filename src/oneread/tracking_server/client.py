@@ -20,7 +20,7 @@ from oneread.errors import InputError, OnereadError, Unreachable
 from oneread.platform import identity, outages
 from oneread.platform.disk import CHUNK
 from oneread.registry.api.registry import PARTS, Registry
-from oneread.registry.mlflow.storage import Access
+from oneread.registry.storage import Access
 from oneread.tracking_server import wire
 
 _log = logging.getLogger(__name__)

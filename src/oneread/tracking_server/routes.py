@@ -16,7 +16,7 @@ from oneread.errors import InputError, OnereadError, Unreachable
 from oneread.platform import outages
 from oneread.platform.disk import explained
 from oneread.registry.api.route import Routes
-from oneread.registry.mlflow.storage import Storage
+from oneread.registry.storage import Storage
 from oneread.tracking_server import limits, wire
 
 _log = logging.getLogger(__name__)

@@ -22,7 +22,7 @@ from oneread.registry.target import history
 from oneread.registry.target.vault import Sink, Vault
 
 
-class Standing(Value):
+class RequestStanding(Value):
     """What answering a request would do."""
 
     seal: int
@@ -48,11 +48,11 @@ class Custodian(Routes):
         return Card(name=sealed.name or "", target=sealed.target.digest, key=key)
 
     @route("custodian/standing", "write")
-    def standing(self, card: Card, question: Question) -> Standing:
+    def standing(self, card: Card, question: Question) -> RequestStanding:
         with self.storage.ledger.reading() as tx:
             past = self._history(tx, card)
             entry, opened = _opening(past, question) or (None, None)
-            return Standing(
+            return RequestStanding(
                 seal=past.sealed.seq,
                 opening=opened.number if opened else past.count + 1,
                 is_open=opened is not None,

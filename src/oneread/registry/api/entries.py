@@ -79,7 +79,7 @@ class Entries(Routes):
             return runs.curves(tx, run_ids)
 
     @route("journal/verify", "read")
-    def verify(self, study: str) -> verification.Findings:
+    def verify(self, study: str) -> verification.WorkspaceAudit:
         with self.storage.ledger.reading() as tx:
             return verification.examine(tx, study)
 

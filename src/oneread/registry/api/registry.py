@@ -16,7 +16,7 @@ from oneread.registry.api.requests import Requests
 from oneread.registry.api.route import Routes
 from oneread.registry.api.stages import Stages
 from oneread.registry.api.targets import Targets
-from oneread.registry.mlflow.storage import Access, Storage
+from oneread.registry.storage import Access, Storage
 
 PARTS: dict[str, type[Routes]] = {
     "ledger": Entries,

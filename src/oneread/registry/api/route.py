@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, Literal, TypeVar
 
-from oneread.registry.mlflow.storage import Storage
+from oneread.registry.storage import Storage
 
 F = TypeVar("F", bound=Callable[..., Any])
 Right = Literal["read", "write", "admin"]

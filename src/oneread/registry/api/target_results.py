@@ -13,7 +13,7 @@ from oneread.registry.api import leases
 from oneread.registry.api.leases import Lease
 from oneread.registry.ledger.transaction import Writing
 from oneread.registry.mlflow import projection, run_content, runs
-from oneread.registry.mlflow.storage import Storage
+from oneread.registry.storage import Storage
 from oneread.registry.target import history
 
 

@@ -13,14 +13,14 @@ from oneread.registry.target import history
 from oneread.registry.target.vault import Vault
 
 
-class Findings(Value):
+class WorkspaceAudit(Value):
     problems: list[str]
     entries: int
     runs: int = 0
     versions: int = 0
 
 
-def examine(tx: Reading, study: str) -> Findings:
+def examine(tx: Reading, study: str) -> WorkspaceAudit:
     for _ in range(3):
         head = tx.head()
         findings = _examine(tx, study, head.seq)
@@ -30,20 +30,20 @@ def examine(tx: Reading, study: str) -> Findings:
     return findings
 
 
-def _examine(tx: Reading, study: str, entries: int) -> Findings:
+def _examine(tx: Reading, study: str, entries: int) -> WorkspaceAudit:
     problems = tx.breaks()
     try:
         state = tx.state(study)
         if state.declared is None:
-            return Findings(problems=problems, entries=entries)
+            return WorkspaceAudit(problems=problems, entries=entries)
         closed = [e.event for e in state.entries if isinstance(e.event, events.Frozen)]
         for check in (_declared, _versions, view.disagreements):
             problems += check(tx, state)
         problems += _runs(tx, state, closed)
     except (VerificationError, LookupError) as error:
         # A broken chain already explains why the entries no longer make a study.
-        return Findings(problems=problems or [str(error)], entries=entries)
-    return Findings(
+        return WorkspaceAudit(problems=problems or [str(error)], entries=entries)
+    return WorkspaceAudit(
         problems=problems, entries=entries, runs=len(closed), versions=len(state.versions)
     )
 

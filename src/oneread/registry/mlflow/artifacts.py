@@ -9,7 +9,7 @@ import posixpath
 from collections.abc import AsyncIterable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 from anyio import from_thread, to_thread
 from mlflow.entities import FileInfo
@@ -20,14 +20,24 @@ from mlflow.store.artifact.local_artifact_repo import LocalArtifactRepository
 
 from oneread.errors import Unreachable
 from oneread.platform.disk import CHUNK
-from oneread.registry.mlflow import guards, locate
+from oneread.registry.mlflow import guards, serving
 from oneread.registry.mlflow.bucket import BucketFiles
+
+if TYPE_CHECKING:
+    from oneread.registry.storage import Storage
 
 
 class GuardedArtifacts(ArtifactRepository, StreamUploadMixin):
-    def __init__(self, artifact_uri: str, tracking_uri: str | None, registry_uri: str | None):
+    def __init__(
+        self,
+        storage: "Storage",
+        location: str,
+        artifact_uri: str,
+        tracking_uri: str | None,
+        registry_uri: str | None,
+    ):
         super().__init__(artifact_uri, tracking_uri, registry_uri)
-        self._storage, self._location = locate.by_artifacts(artifact_uri)
+        self._storage, self._location = storage, location
         files, folder = self._storage.files, self._storage.folder / "artifacts"
         self._inner: Any = (
             files.repository
@@ -38,7 +48,7 @@ class GuardedArtifacts(ArtifactRepository, StreamUploadMixin):
     def _path(self, *steps: str | None) -> str:
         parts = [p for step in (self._location, *steps) for p in (step or "").split("/")]
         if any(part == ".." or "\\" in part for part in parts):
-            raise locate.refusal("An artifact path may not hold `..` or a backslash.")
+            raise serving.refusal("An artifact path may not hold `..` or a backslash.")
         return "/".join(part for part in parts if part not in ("", "."))
 
     @contextlib.contextmanager
@@ -55,7 +65,7 @@ class GuardedArtifacts(ArtifactRepository, StreamUploadMixin):
         with self._storage.file_lock(owner):
             with self._storage.ledger.reading() as tx:
                 if owner in ("", "oneread", "models") or tx.is_frozen("run", owner):
-                    raise locate.refusal(
+                    raise serving.refusal(
                         f"Refused by oneread. `{path or '/'}` holds files that are on the record."
                     )
             yield

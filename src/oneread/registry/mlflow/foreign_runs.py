@@ -15,7 +15,7 @@ import yaml
 
 from oneread.errors import InputError
 from oneread.platform import foreign_database
-from oneread.search.exploration import choose
+from oneread.platform.foreign_database import choose
 
 _PARENT, _NAME = "mlflow.parentRunId", "mlflow.runName"
 _NOUN = "MLflow experiment"

@@ -13,7 +13,7 @@ from mlflow.utils.file_utils import local_file_uri_to_path
 
 from oneread.registry.ledger import schema
 from oneread.registry.ledger.transaction import Reading
-from oneread.registry.mlflow import locate, names, tables, view
+from oneread.registry.mlflow import names, serving, tables, view
 
 Arguments = dict[str, Any]
 Rule = Callable[[Reading, Arguments], str | None]
@@ -31,7 +31,7 @@ def _new_experiment(tx: Reading, call: Arguments) -> str | None:
     scheme = urlparse(location or "").scheme
     if not location or f"{scheme}:" == names.ARTIFACTS:
         return None
-    if any(storage.folder == tx.folder for storage in locate.served):
+    if any(storage.folder == tx.folder for storage in serving.served):
         # The server would read and write there with its own rights, the vault's included.
         return "This server keeps all artifacts itself. Leave out `artifact_location`."
     local = scheme in ("", "file") and Path(local_file_uri_to_path(location)).resolve()

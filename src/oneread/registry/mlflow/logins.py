@@ -6,18 +6,20 @@ import os
 import secrets
 import tempfile
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from oneread.errors import InputError
 from oneread.platform import outages
-from oneread.registry.mlflow.storage import Storage
+
+if TYPE_CHECKING:
+    from oneread.registry.storage import Storage
 
 WRITERS = "writer"
 """An MLflow role, so that its admin pages can assign it too."""
 WORKSPACE = "default"
 
 
-def create_app(storage: Storage) -> Any:
+def create_app(storage: "Storage") -> Any:
     """MLflow's app behind its basic authentication. It reads its settings when imported."""
     from mlflow.exceptions import MlflowException
 

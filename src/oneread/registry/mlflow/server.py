@@ -3,22 +3,24 @@
 import os
 import warnings
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from oneread.errors import OnereadError
 from oneread.registry.mlflow import names
-from oneread.registry.mlflow.storage import Storage
+
+if TYPE_CHECKING:
+    from oneread.registry.storage import Storage
 
 
-def attach(storage: Storage, hostnames: Sequence[str] = ()) -> None:
+def attach(storage: "Storage", hostnames: Sequence[str] = ()) -> None:
     """MLflow keeps its stores in globals, so a process can do this once."""
     _configure(storage, hostnames)
     warnings.filterwarnings("ignore", "starlette.middleware.wsgi is deprecated")  # MLflow's import
     from mlflow.server import handlers
 
-    from oneread.registry.mlflow import artifacts, locate, stores
+    from oneread.registry.mlflow import artifacts, serving, stores
 
-    locate.served.append(storage)
+    serving.served.append(storage)
     if not (
         isinstance(handlers._get_tracking_store(), stores.TrackingStore)
         and isinstance(handlers._get_model_registry_store(), stores.ModelStore)
@@ -36,7 +38,14 @@ def open_app() -> Any:
     return app
 
 
-def _configure(storage: Storage, hostnames: Sequence[str]) -> None:
+def wsgi_app() -> Any:
+    """MLflow's REST routes alone, which start faster."""
+    from mlflow.server import app
+
+    return app
+
+
+def _configure(storage: "Storage", hostnames: Sequence[str]) -> None:
     access = storage.access
     os.environ.update(
         _MLFLOW_SERVER_FILE_STORE=access.tracking_uri,

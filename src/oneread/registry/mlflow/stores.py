@@ -4,7 +4,7 @@ import functools
 import inspect
 from collections.abc import Callable
 from contextvars import ContextVar
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from mlflow.entities import Experiment, LoggedModel, Run, RunInfo, RunTag, Trace, TraceInfo
 from mlflow.entities.model_registry import ModelVersion, RegisteredModel
@@ -14,8 +14,10 @@ from mlflow.utils.mlflow_tags import MLFLOW_ARTIFACT_LOCATION
 
 from oneread.errors import OnereadError
 from oneread.protocol.gates import LockRefused
-from oneread.registry.mlflow import guards, locate, names
-from oneread.registry.mlflow.storage import Storage
+from oneread.registry.mlflow import guards, names, serving
+
+if TYPE_CHECKING:
+    from oneread.registry.storage import Storage
 
 C = TypeVar("C", bound=type)
 
@@ -43,7 +45,7 @@ def _wrap(method: Callable[..., Any], rule: guards.Rule | None) -> Callable[...,
         if rule and signature:
             with self.storage.ledger.reading() as tx:
                 if reason := rule(tx, signature.bind(self, *args, **options).arguments):
-                    raise locate.refusal(f"Refused by oneread. {reason}")
+                    raise serving.refusal(f"Refused by oneread. {reason}")
         outermost = not _inside.get()
         token = _inside.set(True)
         try:
@@ -79,15 +81,15 @@ def _resolve(value: Any, root: str) -> Any:
 
 
 class _OnWorkspace:
-    def _attach(self, storage: Storage) -> str:
+    def _attach(self, storage: "Storage") -> str:
         self.storage = storage
-        self.root = None if storage in locate.served else storage.access.artifact_uri
+        self.root = None if storage in serving.served else storage.access.artifact_uri
         return storage.url.render_as_string(hide_password=False)
 
 
 @_guarded(guards.TRACKING)
 class _TrackingStore(_OnWorkspace, StockTrackingStore):
-    def __init__(self, storage: Storage) -> None:
+    def __init__(self, storage: "Storage") -> None:
         super().__init__(self._attach(storage), f"{names.ARTIFACTS}/")
 
 
@@ -111,12 +113,12 @@ class TrackingStore(_TrackingStore):
 
 @_guarded(guards.MODELS)
 class _ModelStore(_OnWorkspace, StockModelStore):
-    def __init__(self, storage: Storage) -> None:
+    def __init__(self, storage: "Storage") -> None:
         super().__init__(self._attach(storage))
 
 
 class ModelStore(_ModelStore):
-    def __init__(self, storage: Storage, lock: Callable[[str, int, None], object]) -> None:
+    def __init__(self, storage: "Storage", lock: Callable[[str, int, None], object]) -> None:
         super().__init__(storage)
         self._lock_version = lock
 
@@ -129,7 +131,9 @@ class ModelStore(_ModelStore):
         if state is None:
             super().set_registered_model_alias(name, alias, version)
         elif state.declared is None or state.result:
-            raise locate.refusal(f"Refused by oneread. No version of `{name}` can be promoted now.")
+            raise serving.refusal(
+                f"Refused by oneread. No version of `{name}` can be promoted now."
+            )
         else:
             number = int(self.get_model_version(name, version).version)
             try:
@@ -137,7 +141,7 @@ class ModelStore(_ModelStore):
             except OnereadError as error:
                 # The UI shows this as one paragraph, where the passed gates would bury the rest.
                 text = error.brief if isinstance(error, LockRefused) else str(error)
-                raise locate.refusal(f"Refused by oneread. {text}") from None
+                raise serving.refusal(f"Refused by oneread. {text}") from None
 
     def create_model_version(
         self,

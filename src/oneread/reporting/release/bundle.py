@@ -191,7 +191,7 @@ def _same(one: Any, other: Any) -> bool:
 
 
 @dataclass(frozen=True)
-class Findings:
+class ExaminedRelease:
     problems: list[str]
     entry: Entry | None = None
     """The one that made the release."""
@@ -203,18 +203,20 @@ class Findings:
     """Of the targets that custodians keep."""
 
 
-def examine(folder: Path) -> Findings:
+def examine(folder: Path) -> ExaminedRelease:
     """What `check_release` checks, and then what needs the protocol. No released code is run."""
     basic = check_release.examine(folder)
     found = list(basic.problems)
     if not basic.entries:
-        return Findings(found)
+        return ExaminedRelease(found)
     try:
         manifest = json.loads((folder / MANIFEST).read_bytes())
         entries = extract.read((folder / extract.FILE).read_bytes())
         state = State(manifest["study"], (e for e in entries if e.study == manifest["study"]))
         if not (state.lock and state.result):
-            return Findings([*found, f"{extract.FILE} does not end with the release of a result"])
+            return ExaminedRelease(
+                [*found, f"{extract.FILE} does not end with the release of a result"]
+            )
         found += final.departures(state)
         if state.rounds != state.selection().rounds:
             found.append("the recorded rounds are not those that the results give")
@@ -227,5 +229,5 @@ def examine(folder: Path) -> Findings:
             found += [f"{MANIFEST}: {text}" for text in digests.differences(due, said)]
         found += stale_tables(folder, state, first_release)
     except (OSError, ValueError, LookupError, TypeError, csv.Error, OnereadError) as error:
-        return Findings([*found, f"the release cannot be read: {error!s:.200}"])
-    return Findings(found, entries[-1], basic.redacted, basic.unchecked, state, cards)
+        return ExaminedRelease([*found, f"the release cannot be read: {error!s:.200}"])
+    return ExaminedRelease(found, entries[-1], basic.redacted, basic.unchecked, state, cards)

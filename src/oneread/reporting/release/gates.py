@@ -52,7 +52,7 @@ class Assembled:
     manifest: Manifest
     state: State
     entries: list[Entry]
-    """Those that the extract shows, as it shows them."""
+    """The ledger entries in the release, after redaction."""
     target: frozenset[str]
     """The digests of the target's files."""
     places: list[str]

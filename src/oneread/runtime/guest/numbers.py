@@ -1,4 +1,4 @@
-"""What a task reports, as plain numbers by name. What is no number costs only itself."""
+"""Convert metrics to floats. Skip any value that is not a number, and keep the rest."""
 
 from __future__ import annotations
 

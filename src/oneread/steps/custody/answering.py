@@ -13,13 +13,13 @@ from oneread.platform.values import Value
 from oneread.protocol import custody
 from oneread.protocol.exchange import Answer, RequestManifest
 from oneread.protocol.openings import require_declaration, require_text
-from oneread.registry.api.custodian import Standing
-from oneread.runtime import interpreter
-from oneread.runtime.confined.sandbox import Limits, Sandbox, removed_even_if_killed
-from oneread.runtime.confined.scoring import Scoring
-from oneread.steps import evaluator, exchange_files
+from oneread.registry.api.custodian import RequestStanding
+from oneread.runtime.environment import interpreter
+from oneread.runtime.isolation.sandbox import Limits, Sandbox, removed_even_if_killed
 from oneread.steps.custody import archive, confining, preview
-from oneread.steps.session import Session, exists
+from oneread.steps.custody.scoring import Scoring
+from oneread.steps.target import evaluator, exchange_files
+from oneread.steps.workspace.session import Session, exists
 
 MOST_NUMBERS = 100
 
@@ -97,7 +97,9 @@ def answer(
         return shown.replace(opened=True, answer=signed)
 
 
-def _standing(session: Session, manifest: RequestManifest, required: bool) -> Standing | None:
+def _standing(
+    session: Session, manifest: RequestManifest, required: bool
+) -> RequestStanding | None:
     """None where someone who is not its custodian tries the request, as its author may."""
     if exists(session.place):
         with contextlib.suppress(*([] if required else [Refused])):
@@ -110,7 +112,9 @@ def _standing(session: Session, manifest: RequestManifest, required: bool) -> St
     return None
 
 
-def _require_confinement(session: Session, sandbox: Sandbox, standing: Standing | None) -> None:
+def _require_confinement(
+    session: Session, sandbox: Sandbox, standing: RequestStanding | None
+) -> None:
     if why := sandbox.why_not():
         raise Refused(
             f"Nothing was run or opened, as the kernel cannot confine the code here: {why}.\n"
@@ -130,7 +134,7 @@ def _require_confinement(session: Session, sandbox: Sandbox, standing: Standing 
 def _require_allowed(
     session: Session,
     manifest: RequestManifest,
-    standing: Standing,
+    standing: RequestStanding,
     terms: Terms,
     declaration: str | None,
 ) -> None:
@@ -144,7 +148,7 @@ def _require_allowed(
 
 
 def _sample(
-    session: Session, patterns: Sequence[str], standing: Standing | None, folder: Path
+    session: Session, patterns: Sequence[str], standing: RequestStanding | None, folder: Path
 ) -> Path:
     sample = fileset.find(patterns, Path.cwd(), "sample")
     if standing:
@@ -167,7 +171,7 @@ def _sample(
 def _read(
     session: Session,
     manifest: RequestManifest,
-    standing: Standing,
+    standing: RequestStanding,
     declaration: str | None,
     sandbox: Sandbox,
     job: Scoring,

@@ -14,7 +14,7 @@ from oneread.platform import digests, disk
 from oneread.platform.words import some
 from oneread.protocol import custody
 from oneread.protocol.exchange import RequestManifest
-from oneread.steps.exchange_files import MOST_JSON_BYTES, parse
+from oneread.steps.target.exchange_files import MOST_JSON_BYTES, parse
 
 MANIFEST, REQUIREMENTS = "request.json", "requirements.txt"
 MOST_BYTES = 4 * 10**9

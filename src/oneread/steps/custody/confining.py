@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from oneread.platform.fileset import FileSet
-from oneread.runtime.confined.sandbox import Sandbox
-from oneread.runtime.confined.scoring import Scored, Scoring
+from oneread.runtime.isolation.sandbox import Sandbox
+from oneread.steps.custody.scoring import Scored, Scoring
 
 # oneread's folder may be on the import path through a file that the sandbox does not show.
 _START = (
     "import runpy, sys; sys.path.append(sys.argv.pop(1)); "
-    "runpy.run_module('oneread.runtime.confined.scoring', run_name='__main__')"
+    "runpy.run_module('oneread.steps.custody.scoring', run_name='__main__')"
 )
 
 

@@ -8,9 +8,9 @@ from oneread.platform.commands import Commands
 from oneread.platform.snapshot import COMMANDS, MAX_BYTES
 from oneread.platform.words import count, some
 from oneread.protocol.exchange import RequestManifest
-from oneread.registry.api.custodian import Standing
-from oneread.runtime import interpreter
-from oneread.runtime.confined.sandbox import Sandbox
+from oneread.registry.api.custodian import RequestStanding
+from oneread.runtime.environment import interpreter
+from oneread.runtime.isolation.sandbox import Sandbox
 from oneread.steps.custody import archive
 
 
@@ -19,7 +19,7 @@ def of(
     folder: Path,
     sandbox: Sandbox,
     python: str | None,
-    standing: Standing | None,
+    standing: RequestStanding | None,
 ) -> str:
     question, limits, python = manifest.summary, sandbox.limits, python or sys.executable
     code = [name.removeprefix("code/") for name in manifest.files if name.startswith("code/")]

@@ -18,21 +18,13 @@ from oneread.protocol import events
 from oneread.protocol.events import Version
 from oneread.protocol.exchange import Answer, Card, LockEntry, RequestManifest, ShippedInput
 from oneread.protocol.openings import Request, is_answered, require_lock
-from oneread.runtime.confined import scoring
-from oneread.runtime.confined.sandbox import Limits, Sandbox
+from oneread.runtime.isolation.sandbox import Limits, Sandbox
 from oneread.runtime.runner import Setup
-from oneread.steps import (
-    declaring,
-    drafting,
-    evaluating,
-    evaluator,
-    exchange_files,
-    sealing,
-    targets,
-)
-from oneread.steps.custody import archive, confining
+from oneread.steps import admission, declaring, drafting
+from oneread.steps.custody import archive, confining, scoring
 from oneread.steps.custody.answering import MOST_NUMBERS
-from oneread.steps.session import Session
+from oneread.steps.target import evaluator, exchange_files, lookup, sealing
+from oneread.steps.workspace.session import Session
 
 
 def write_request(session: Session, request: Request, path: Path, metrics: Sequence[str]) -> None:
@@ -43,7 +35,7 @@ def write_request(session: Session, request: Request, path: Path, metrics: Seque
     if path.is_dir() or (path.exists() and not _is_request(path)):
         raise InputError(f"{path} exists, and is no earlier request. Name a new file.")
     request, card = _unanswered(session, request)
-    evaluating.require_declared_targets(session)
+    admission.require_declared_targets(session)
     declaring.tell_of_unused_edits(session)
     with session.holding("evaluate") as lease, disk.temporary_folder() as temporary:
         versions = registry.requests.models(session.name, request)
@@ -101,7 +93,7 @@ def _is_request(path: Path) -> bool:
 
 
 def _unanswered(session: Session, request: Request) -> tuple[Request, Card]:
-    cards = targets.cards(session)
+    cards = lookup.cards(session)
     if not cards:
         raise InputError(
             "`--request` is for a target that a custodian keeps, as in `target: "
@@ -115,7 +107,7 @@ def _unanswered(session: Session, request: Request) -> tuple[Request, Card]:
 
 def _note_earlier_reads(session: Session) -> None:
     """No `--declare` is needed for them, since the custodian decides on a further opening."""
-    evaluating.note_lost_openings(session, evaluating.lost_openings(session))
+    admission.note_lost_openings(session, admission.lost_openings(session))
     sealing.note_file_prior_reads(session)
 
 

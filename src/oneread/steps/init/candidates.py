@@ -8,8 +8,8 @@ from typing import Any
 
 from oneread.errors import InputError
 from oneread.platform.words import count, some
-from oneread.search.exploration import Exploration, rank
 from oneread.steps.init import roles
+from oneread.steps.init.exploration import Exploration, rank
 from oneread.steps.init.task_draft import TaskDraft
 
 

@@ -10,8 +10,8 @@ from oneread.errors import InputError
 from oneread.platform.words import nearest, some
 from oneread.registry.mlflow import foreign_runs
 from oneread.registry.mlflow.foreign_runs import Run
-from oneread.search.exploration import Exploration, Tried
 from oneread.steps.init import roles
+from oneread.steps.init.exploration import Exploration, PastTrial
 
 _WORDS = {"true": True, "false": False, "none": None, "null": None}
 # `007` and `3.10` stay text, since no program prints a number like that.
@@ -41,7 +41,7 @@ def read(address: str, name: str | None, metric: str | None) -> Exploration:
 
 def _trials(
     run: Run, inherited: dict[str, str], children: dict[str | None, list[Run]], metric: str
-) -> Iterator[Tried]:
+) -> Iterator[PastTrial]:
     """A parent is a trial if it sums up its seeds or folds. Otherwise it only groups trials."""
     params, nested = inherited | run.params, children.get(run.id, [])
     has_config = any(
@@ -50,7 +50,9 @@ def _trials(
         for key, value in child.params.items()
     )
     if not nested or (metric in run.metrics and not has_config):
-        yield Tried(run.name, _typed(params), run.metrics.get(metric) if run.is_finished else None)
+        yield PastTrial(
+            run.name, _typed(params), run.metrics.get(metric) if run.is_finished else None
+        )
         return
     shared = {key: value for key, value in params.items() if not key.startswith("best_")}
     for child in nested:

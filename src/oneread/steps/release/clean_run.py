@@ -11,11 +11,11 @@ from oneread.platform.disk import temporary_folder
 from oneread.platform.snapshot import Code
 from oneread.platform.words import some
 from oneread.reporting.release import bundle
-from oneread.runtime import fresh_environment
+from oneread.runtime.environment import fresh_environment
 from oneread.runtime.jobs import Evaluate
 from oneread.runtime.pool import Pool
 from oneread.steps import drafting
-from oneread.steps.session import Session
+from oneread.steps.workspace.session import Session
 
 
 def rehearse(

@@ -10,7 +10,7 @@ from pathlib import Path
 from oneread.errors import InputError
 from oneread.platform import fileset
 
-_GUEST = Path(__file__).with_name("guest")
+_GUEST = Path(__file__).parents[1] / "guest"
 _THREADS = (
     "OMP_NUM_THREADS",
     "MKL_NUM_THREADS",
@@ -90,7 +90,7 @@ def install_guest(library: Path, python: str) -> None:
     (library / "sitecustomize.py").write_text(_SITECUSTOMIZE)
     if python != sys.executable:
         (library / "oneread").mkdir()
-        for name in ("__init__.py", "errors.py", "task.py"):
+        for name in ("__init__.py", "errors.py", "moved.py", "task.py"):
             shutil.copy(_GUEST.parents[1] / name, library / "oneread")
 
 

@@ -12,8 +12,8 @@ from oneread.platform.study_file import FILE_NAMES
 from oneread.platform.words import count
 from oneread.platform.yaml_text import command, inline, printable
 from oneread.reporting.views import directions
-from oneread.search.exploration import Exploration, first_unused_seed
 from oneread.steps.init import candidates, from_hydra, from_options
+from oneread.steps.init.exploration import Exploration, first_unused_seed
 from oneread.steps.init.script import Script
 from oneread.steps.init.task_draft import CHANGE_ME, TaskDraft, join
 
@@ -97,7 +97,7 @@ def _task(path: Path | None) -> TaskDraft | None:
 def _exploration(origins: Origins) -> Exploration | None:
     # Both import SQLAlchemy, which a draft from a script alone can do without.
     if origins.optuna:
-        from oneread.search import optuna_trials
+        from oneread.steps.init import optuna_trials
 
         return optuna_trials.read(origins.optuna, origins.name, origins.metric)
     if origins.mlflow:

@@ -26,18 +26,11 @@ from oneread.reporting.release.redaction import Redaction
 from oneread.reporting.render.report import render
 from oneread.reporting.views import attachments, identities, planning, results, status
 from oneread.reporting.views.study import StudyView
-from oneread.steps import (
-    clean_run,
-    drafting,
-    evaluator,
-    reading,
-    run_store,
-    sealing,
-    snapshots,
-    targets,
-    verifying,
-)
-from oneread.steps.session import Session
+from oneread.steps import drafting, reading, snapshots, verifying
+from oneread.steps.release import clean_run
+from oneread.steps.target import evaluator, lookup, sealing
+from oneread.steps.workspace import run_store
+from oneread.steps.workspace.session import Session
 
 _README = """# {study}
 
@@ -258,7 +251,7 @@ def assemble(
         state=state,
         entries=public,
         target=frozenset().union(
-            *(t.inventory.marks for t in targets.as_declared(session).values())
+            *(t.inventory.marks for t in lookup.as_declared(session).values())
         ),
         places=[
             str(home),

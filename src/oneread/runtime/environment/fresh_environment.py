@@ -10,7 +10,7 @@ from pathlib import Path
 
 from oneread.errors import InputError, OnereadError
 from oneread.platform.words import count, some
-from oneread.runtime import interpreter
+from oneread.runtime.environment import interpreter
 
 # Nothing but a name and a version may reach pip, since the lock can be a stranger's.
 _PIN = re.compile(r"([A-Za-z0-9][\w.-]*)==[\w.!+-]+", re.ASCII)

@@ -12,7 +12,8 @@ import sqlalchemy as sa
 
 from oneread.errors import InputError
 from oneread.platform import foreign_database
-from oneread.search.exploration import Exploration, Tried, choose
+from oneread.platform.foreign_database import choose
+from oneread.steps.init.exploration import Exploration, PastTrial
 
 _METRIC_NAMES = "study:metric_names"
 
@@ -48,7 +49,7 @@ def read(address: str, name: str | None, metric: str | None) -> Exploration:
     elif len(study.directions) > 1:
         metric = None  # it was a position
     tried = [
-        Tried(f"trial-{number}", trial.params, trial.values[at] if _counts(trial) else None)
+        PastTrial(f"trial-{number}", trial.params, trial.values[at] if _counts(trial) else None)
         for number, trial in enumerate(study.trials)
         if trial.state != "WAITING"
     ]

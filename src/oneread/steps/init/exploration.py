@@ -7,14 +7,11 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
-from oneread.errors import InputError
-from oneread.platform.words import nearest, some
-
 _SEED_BLOCK = 1000
 
 
 @dataclass(frozen=True)
-class Tried:
+class PastTrial:
     name: str
     params: dict[str, Any]
     value: float | None
@@ -27,7 +24,7 @@ class Exploration:
     metric: str | None
     maximize: bool | None
     """None where the tool does not record it."""
-    tried: list[Tried]
+    tried: list[PastTrial]
     other_params: Sequence[dict[str, Any]] = ()
     """What else may show a seed that was used."""
 
@@ -39,7 +36,7 @@ class Ranked:
     values: list[float]
 
 
-def rank(tried: Sequence[Tried], maximize: bool) -> list[Ranked]:
+def rank(tried: Sequence[PastTrial], maximize: bool) -> list[Ranked]:
     """Best first. Trials with equal parameters are one, at their mean. Ties go to the earlier."""
     configs: dict[str, Ranked] = {}
     for trial in tried:
@@ -53,14 +50,3 @@ def first_unused_seed(used: Collection[int]) -> int:
     """Where a thousand unused seeds start. Not at 0, since unrecorded seeds tend to be small."""
     taken = {seed // _SEED_BLOCK for seed in used}
     return _SEED_BLOCK * next(block for block in range(1, len(taken) + 2) if block not in taken)
-
-
-def choose(name: str | None, names: Sequence[str], noun: str) -> str:
-    """The named study or experiment, or the only one."""
-    if not names:
-        raise InputError(f"There is no {noun} there. Check the address.")
-    if name is None and len(names) > 1:
-        raise InputError(f"Choose the {noun} with `--name`: {some(sorted(names), 20)}.")
-    if name is not None and name not in names:
-        raise InputError(f"There is no {noun} `{name}`. {nearest(name, names)}")
-    return names[0] if name is None else name

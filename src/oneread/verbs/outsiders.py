@@ -11,12 +11,12 @@ from oneread.platform.disk import explained
 from oneread.platform.settings import as_seconds
 from oneread.platform.values import listed
 from oneread.reporting.render.progress import Progress
-from oneread.steps.session import Session, locate
 from oneread.steps.verifying import Verified, verify_release
+from oneread.steps.workspace.session import Session, locate
 
 if TYPE_CHECKING:
     from oneread.steps.custody.answering import Answering
-    from oneread.steps.reproducing import Reproduction
+    from oneread.steps.release.reproducing import Reproduction
 
 Where = str | os.PathLike[str]
 
@@ -42,7 +42,7 @@ def answer(
     With `sample`, run it on those files and open nothing. With neither, only describe it. `memory`
     and `max_size`, which is the request's, are in GB. `confirm` is asked before anything runs.
     """
-    from oneread.runtime.confined.sandbox import Limits
+    from oneread.runtime.isolation.sandbox import Limits
     from oneread.steps.custody import answering
 
     try:
@@ -76,7 +76,7 @@ def reproduce(
 
     This installs the packages that the release names, but for `without`, and runs its code.
     """
-    from oneread.steps import reproducing
+    from oneread.steps.release import reproducing
 
     with explained():
         return reproducing.reproduce(

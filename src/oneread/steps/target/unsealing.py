@@ -13,7 +13,7 @@ from oneread.platform.values import Value
 from oneread.platform.words import some
 from oneread.protocol.openings import TargetHistory, require_in_vault
 from oneread.registry.target.vault import Splitter
-from oneread.steps.session import Session, exists
+from oneread.steps.workspace.session import Session, exists
 
 
 class Unsealing(Value):

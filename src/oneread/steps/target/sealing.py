@@ -20,8 +20,9 @@ from oneread.reporting.render.progress import Progress
 from oneread.runtime.hooks import Fingerprint
 from oneread.runtime.pool import Pool
 from oneread.runtime.runner import Setup
-from oneread.steps import exchange_files, machine, snapshots
-from oneread.steps.session import Session, exists
+from oneread.steps import machine, snapshots
+from oneread.steps.target import exchange_files
+from oneread.steps.workspace.session import Session, exists
 
 _NO_LOOK = ("", "-", "--", "0", "false", "n/a", "na", "never", "nil", "no", "none", "nothing")
 

@@ -9,8 +9,9 @@ from oneread.errors import InputError
 from oneread.registry.mlflow import addresses
 from oneread.reporting.render.progress import Progress
 from oneread.reporting.table import Table
-from oneread.steps import reading, sealing, unsealing
-from oneread.steps.session import Place, Session, exists, locate
+from oneread.steps import reading
+from oneread.steps.target import sealing, unsealing
+from oneread.steps.workspace.session import Place, Session, exists, locate
 
 
 def studies(workspace: str | None) -> Table:

@@ -19,7 +19,7 @@ from oneread.registry.api.leases import Lease
 from oneread.registry.api.registry import Registry
 from oneread.reporting.render.progress import Progress
 from oneread.runtime.relay import Reply
-from oneread.steps.session import Place, connect
+from oneread.steps.workspace.session import Place, connect
 
 
 class WorkspaceStore:
@@ -90,7 +90,7 @@ class WorkspaceStore:
         return response.status_code, response.headers, response.iter_content(CHUNK)
 
     def _start_private_server(self) -> str:
-        command = [sys.executable, "-P", "-m", "oneread.registry.mlflow.private_server"]
+        command = [sys.executable, "-P", "-m", "oneread.registry.private_server"]
         server = subprocess.Popen(
             [*command, str(self._place)],
             stdin=subprocess.PIPE,

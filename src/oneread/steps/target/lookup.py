@@ -10,8 +10,8 @@ from oneread.platform.settings import FIRST
 from oneread.platform.words import count
 from oneread.protocol import custody
 from oneread.protocol.exchange import Card
-from oneread.steps import exchange_files
-from oneread.steps.session import Session, exists
+from oneread.steps.target import exchange_files
+from oneread.steps.workspace.session import Session, exists
 
 
 @dataclass(frozen=True)

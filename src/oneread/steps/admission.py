@@ -1,4 +1,4 @@
-"""The steps around the evaluator: receipts, earlier looks, and asking twice."""
+"""`evaluate` up to the evaluator: which reads are still due, and whether they are allowed."""
 
 import itertools
 
@@ -11,8 +11,10 @@ from oneread.protocol import events, final
 from oneread.protocol.entry import Link
 from oneread.protocol.openings import Request, is_answered, pending_opening
 from oneread.runtime.pool import Pool
-from oneread.steps import declaring, drafting, evaluator, machine, receipt, sealing, targets
-from oneread.steps.session import Session
+from oneread.steps import declaring, drafting, machine
+from oneread.steps.target import evaluator, lookup, sealing
+from oneread.steps.workspace import receipt
+from oneread.steps.workspace.session import Session
 
 
 def evaluate(session: Session, request: Request, device: str | None) -> None:
@@ -60,7 +62,7 @@ def _unanswered(session: Session, request: Request) -> list[Request]:
     each = [request.replace(target=target) for target in state.declaration.targets]
     unanswered, cards = (
         [asked for asked in each if not is_answered(state, asked)],
-        targets.cards(session),
+        lookup.cards(session),
     )
     # If only a custodian's are left, the registry's refusal says how those are read.
     return [asked for asked in unanswered if asked.target not in cards] or unanswered
@@ -115,7 +117,7 @@ def require_declared_targets(session: Session) -> None:
     state, settings = session.state(), session.file.settings
     declared = {key: held.files.digest for key, held in state.declaration.targets.items()}
     named = {
-        key: digests.of_listing(targets.find(session, key).inventory.files)
+        key: digests.of_listing(lookup.find(session, key).inventory.files)
         for key in settings.targets
     }
     if named == declared:

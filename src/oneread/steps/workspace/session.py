@@ -17,10 +17,10 @@ from oneread.protocol.state import State
 from oneread.registry import plugins
 from oneread.registry.api import leases
 from oneread.registry.api.registry import Registry
-from oneread.registry.mlflow.storage import DATABASE, Storage
+from oneread.registry.storage import DATABASE, Storage
 from oneread.registry.target.vault import Vault
 from oneread.reporting.render.progress import Progress
-from oneread.steps import receipt
+from oneread.steps.workspace import receipt
 
 _log = logging.getLogger(__name__)
 

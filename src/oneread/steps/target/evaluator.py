@@ -27,7 +27,7 @@ from oneread.registry.target.vault import Sink, Splitter
 from oneread.runtime.hooks import Fingerprint
 from oneread.runtime.jobs import Evaluate
 from oneread.runtime.pool import Pool
-from oneread.steps.run_store import download
+from oneread.steps.workspace.run_store import download
 
 _UPLOAD_ATTEMPTS = 5
 _AFTER_A_FAILED_READ = (

@@ -5,13 +5,10 @@ from pathlib import Path, PurePosixPath
 from urllib.parse import unquote, urlparse
 
 import sqlalchemy as sa
-from mlflow.exceptions import MlflowException
 
 from oneread.errors import OnereadError
-from oneread.registry.mlflow.storage import DATABASE, SCHEME, Storage
-
-served: list[Storage] = []
-"""The workspace that this process serves over HTTP, if it is a server."""
+from oneread.registry.mlflow.serving import refusal, served
+from oneread.registry.storage import DATABASE, SCHEME, Storage
 
 
 def by_database(uri: str, by_server: bool = False) -> Storage:
@@ -58,9 +55,3 @@ def _open(folder: Path, inode: int) -> Storage:
         return Storage(folder)
     except OnereadError as error:
         raise refusal(str(error)) from None
-
-
-def refusal(message: str) -> MlflowException:
-    """As a 400, whose text MLflow's UI shows and its client does not retry."""
-    error: MlflowException = MlflowException.invalid_parameter_value(message)
-    return error

@@ -18,7 +18,7 @@ from oneread.platform.words import count, some
 from oneread.protocol.declaration import Declaration
 from oneread.protocol.outcome import Slot
 from oneread.reporting.release import bundle
-from oneread.runtime import devices, fresh_environment, interpreter
+from oneread.runtime.environment import devices, fresh_environment, interpreter
 from oneread.runtime.jobs import Train
 from oneread.runtime.pool import Pool
 from oneread.runtime.runner import Setup

@@ -17,7 +17,7 @@ from pathlib import Path
 import psutil
 
 from oneread.errors import InputError
-from oneread.runtime import isolation
+from oneread.runtime.isolation import hiding
 
 _SYSTEM = (
     *("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/sys/devices/system/cpu"),
@@ -80,7 +80,7 @@ class Sandbox:
         """What keeps this machine from confining code, found by trying."""
         if sys.platform != "linux":
             return "it needs the namespaces of Linux"
-        if isolation.methods()[0] != "namespace":
+        if hiding.methods()[0] != "namespace":
             return "ONEREAD_ISOLATION turns namespaces off"
         if missing := [name for name in ("setpriv", "unshare") if not shutil.which(name)]:
             return f"`{missing[0]}`, of util-linux, is not installed"

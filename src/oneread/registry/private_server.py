@@ -16,15 +16,14 @@ from werkzeug.middleware.dispatcher import DispatcherMiddleware
 from werkzeug.serving import make_server
 
 from oneread.registry.mlflow import server
-from oneread.registry.mlflow.storage import Storage
+from oneread.registry.storage import Storage
 
 
 def main() -> None:
     # The task gets each error in its reply. Logged too, it would land among the search's progress.
     os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "CRITICAL")
     server.attach(Storage(Path(sys.argv[1])))
-    from mlflow.server import app
-
+    app = server.wsgi_app()
     logging.getLogger("werkzeug").setLevel(logging.ERROR)
     secret = f"/{secrets.token_hex(16)}"
     listener = make_server("127.0.0.1", 0, DispatcherMiddleware(NotFound(), {secret: app}), True)

@@ -1,1 +1,0 @@
-"""Running a stranger's code: no network, no files but those that it is given, and limits."""

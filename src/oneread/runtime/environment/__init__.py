@@ -1,0 +1,1 @@
+"""What a task runs in: its interpreter, its packages and its devices."""

@@ -1,0 +1,1 @@
+"""The steps that act on a table in a file."""
