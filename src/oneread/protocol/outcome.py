@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from oneread.platform import digests
+from oneread.platform.settings import Resources
 from oneread.platform.values import Value, added
 from oneread.protocol.declaration import Cell
 from oneread.protocol.score import Row
@@ -43,6 +44,13 @@ class Outcome(Value):
     params: dict[str, str] = added({})
     tags: dict[str, str] = added({})
     """Like `params`, what the task logged through MLflow."""
+    outside: digests.Listing = added({})
+    """The Python files that were loaded from outside the snapshot, the inputs and the installed
+    distributions. Each is named by its path below the folder that it was imported from."""
+    outside_paths: dict[str, str] = added({})
+    """Where each of those files was, on the worker's machine."""
+    resources: Resources = added(Resources())
+    """What the study asked for, for this run."""
 
     def row(self, cell: Cell) -> Row:
         place = {"candidate": cell.candidate, "seed": cell.seed}

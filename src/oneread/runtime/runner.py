@@ -50,6 +50,8 @@ class Setup:
     """Where the snapshot was taken from, if not from `folder`."""
     python: str | None = None
     """The interpreter that the study names."""
+    outside: digests.Listing = field(default_factory=dict)
+    """Outside code as earlier results loaded it. A call that loads another version is refused."""
     resources: Resources = field(default_factory=Resources)
     timeout: float | None = None
     clean: bool = False
