@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from oneread import InputError
-from oneread.platform import commands, inputs, project_files
+from oneread.platform import commands, inputs, project_files, snapshot
 from oneread.platform.disk import write_files
 from oneread.platform.inventory import Inventory
 from oneread.platform.settings import Resources
@@ -60,6 +60,11 @@ def test_braces_that_are_no_placeholder_stay_text():
         (STUDY.replace("evaluate", "evalute"), "line 6: .*Did you mean `evaluate`"),
         (STUDY + "  metrics: {loss: 'loss \\S+'}", "one group"),
         (STUDY + "  metrics: {loss: 'loss ('}", "broken pattern"),
+        (STUDY + "  metrics: {loss: '(a{99999999999999999999})'}", "broken pattern"),
+        (STUDY + "  metrics: {loss: {pattern: '(.)', take: best}}", "last, min or max"),
+        (STUDY + "  metrics: {loss: {pattern: '(.)', tak: min}}", "Did you mean `take`"),
+        (STUDY + "  metrics: {loss: {take: min}}", "needs a pattern for `loss`"),
+        (STUDY + "  booleans: python", "line 7: .*'bare', 'value' or 'negated'"),
         (STUDY + "  keep: ../model.pt", "inside the working folder"),
         (STUDY + "  place: {/data: '{root}'}", "relative paths"),
         (STUDY + "timeout: soon", "such as 90s"),
@@ -139,3 +144,47 @@ def test_resources_decide_the_workers_and_what_each_sees(monkeypatch):
     assert devices.for_task("cuda:2,cuda:3", narrow=True) == ("cuda:0", "6,7")
     assert devices.for_task("cuda:2", narrow=False) == ("cuda:2", None)
     assert devices.for_task("cpu", narrow=True) == ("cpu", "")
+
+
+RELEASED_FILE = """{
+  "train": [
+    "run",
+    "{seed}"
+  ],
+  "evaluate": [
+    "score",
+    "{root}"
+  ],
+  "metrics": {
+    "loss": "é (.+)"
+  },
+  "keep": [],
+  "place": {}
+}"""
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        "metrics: {loss: 'é (.+)'}",
+        "metrics: {loss: {pattern: 'é (.+)'}}",
+        "metrics: {loss: {pattern: 'é (.+)', take: last}}\n  booleans: bare\n  lists: json",
+    ],
+)
+def test_the_defaults_of_new_keys_leave_the_stored_commands_as_released(tmp_path, keys):
+    code = snapshot.take(settings(tmp_path, f"{STUDY}  {keys}").task, [], tmp_path)
+    assert code.files[snapshot.COMMANDS] == RELEASED_FILE.encode()
+
+
+def test_new_keys_come_back_from_the_stored_commands(tmp_path):
+    keys = (
+        "metrics: {a: 'a(.)', b: {pattern: 'b(.)', take: min}}\n  booleans: value\n  lists: comma"
+    )
+    code = snapshot.take(settings(tmp_path, f"{STUDY}  {keys}").task, [], tmp_path)
+    stored = commands.Commands.model_validate_json(code.files[snapshot.COMMANDS])
+    assert [(p.pattern, p.take) for p in stored.patterns.values()] == [
+        *(("a(.)", "last"), ("b(.)", "min"))
+    ]
+    assert stored.fill(["{flags}"], {"config": {"a": False, "b": [1, 2]}}) == [
+        *("--a=False", "--b=1,2")
+    ]

@@ -1,29 +1,21 @@
-"""A task that is a pair of commands: its keys, and filling in the placeholders."""
+"""A task that is a pair of commands, and its keys."""
 
-import json
 import posixpath
 import re
 import shlex
 from collections.abc import Mapping
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from oneread.errors import InputError
-from oneread.platform.values import Texts, Value, flatten
+from oneread.platform import placeholders
+from oneread.platform.spelling import Booleans, Lists, Spelling, as_text, config_file_text
+from oneread.platform.values import Texts, Value, added
 from oneread.platform.words import nearest
 
-_BOTH = (
-    *("candidate", "seed", "device", "root", "files", "out", "scratch", "cache", "metrics"),
-    *("flags", "overrides", "config_file"),
-)
-PLACEHOLDERS = {"train": (*_BOTH, "final", "selected"), "evaluate": (*_BOTH, "model", "target")}
-_SEVERAL = ("files", "flags", "overrides")
-_KEYED = ("config", "data", "inputs")
-# `{{name}}` stands for the text `{name}`, and Hydra's `${name}` is left alone.
-_PLACEHOLDER = re.compile(r"(?<!\$)\{\{([^{}]*)\}\}|(?<!\$)\{([a-z_]+(?:\.[^{}]+)?)\}")
+__all__ = ["Commands", "Pattern", "Take", "as_text", "config_file_text", "fill"]
+
 _SHELL = ("|", "||", "&&", "&", ";", ">", ">>", "<", "2>&1")
-_BARE_IN_HYDRA = re.compile(r"[A-Za-z_/][\w./@+-]*", re.ASCII)
 
 
 def _as_words(command: Any) -> Any:
@@ -42,30 +34,56 @@ def _as_words(command: Any) -> Any:
 
 
 Words = Annotated[list[str], BeforeValidator(_as_words), Field(min_length=1)]
+Take = Literal["last", "min", "max"]
+
+
+class Pattern(Value):
+    """How a metric is read from what a command prints."""
+
+    pattern: str
+    take: Take = "last"
+    """Which of the matches is the result."""
+
+
+def _pattern(name: str, written: Any) -> str | Pattern:
+    """One that takes the last match is stored as its text, however it was written."""
+    if isinstance(written, Pattern):
+        written = written.model_dump()
+    keys = written if isinstance(written, dict) else {"pattern": written}
+    if unknown := [key for key in keys if key not in Pattern.model_fields]:
+        hint = nearest(unknown[0], Pattern.model_fields)
+        raise ValueError(f"has the unknown key `{unknown[0]}` for `{name}`. {hint}")
+    pattern, take = keys.get("pattern"), keys.get("take", "last")
+    if not isinstance(pattern, str):
+        raise ValueError(rf"needs a pattern for `{name}`, in quotes, as in 'loss: (\S+)'.")
+    if take not in get_args(Take):
+        raise ValueError(f"has `take: {as_text(take):.60}` for `{name}`. Use last, min or max.")
+    try:
+        groups = re.compile(pattern).groups
+    except (re.error, OverflowError, RecursionError, ValueError) as error:
+        raise ValueError(f"has a broken pattern for `{name}`: {error}.") from None
+    if groups != 1:
+        raise ValueError(rf"needs one group around the number of `{name}`, as in 'loss: (\S+)'.")
+    return pattern if take == "last" else Pattern(pattern=pattern, take=take)
 
 
 class Commands(Value):
     train: Words
     evaluate: Words
-    metrics: dict[str, str] = Field(default_factory=dict)
+    metrics: dict[str, str | Pattern] = Field(default_factory=dict)
     keep: Texts = Field(default_factory=list)
     place: dict[str, str] = Field(default_factory=dict)
+    booleans: Booleans = added("bare")
+    lists: Lists = added("json")
     folder: str = Field(default=".", exclude=True)
     """Where the code is. Like the place of the data, that is no part of the declaration."""
 
-    @field_validator("metrics")
+    @field_validator("metrics", mode="before")
     @classmethod
-    def _have_one_group(cls, patterns: dict[str, str]) -> dict[str, str]:
-        for name, pattern in patterns.items():
-            try:
-                groups = re.compile(pattern).groups
-            except re.error as error:
-                raise ValueError(f"has a broken pattern for `{name}`: {error}.") from None
-            if groups != 1:
-                raise ValueError(
-                    rf"needs one group around the number of `{name}`, as in 'loss: (\S+)'."
-                )
-        return patterns
+    def _are_patterns(cls, metrics: Any) -> Any:
+        if not isinstance(metrics, dict):
+            return metrics
+        return {name: _pattern(name, written) for name, written in metrics.items()}
 
     @field_validator("keep")
     @classmethod
@@ -85,9 +103,9 @@ class Commands(Value):
 
     @model_validator(mode="after")
     def _placeholders_fit(self) -> Self:
-        for name, known in PLACEHOLDERS.items():
+        for name in placeholders.PLACEHOLDERS:
             for word in [*self.words(name), *self.place.values()]:
-                _check(word, name, known)
+                placeholders.check(word, name)
         scoring = self.placeholders("evaluate")
         if not scoring & {"root", "files"}:
             raise ValueError(
@@ -100,77 +118,26 @@ class Commands(Value):
         return self.train if name == "train" else self.evaluate
 
     def placeholders(self, name: str) -> set[str]:
-        words = [*self.words(name), *self.place.values()]
-        return {match[2] for word in words for match in _PLACEHOLDER.finditer(word) if match[2]}
+        return set(placeholders.names_in([*self.words(name), *self.place.values()]))
 
+    @property
+    def patterns(self) -> dict[str, Pattern]:
+        return {
+            name: Pattern(pattern=given) if isinstance(given, str) else given
+            for name, given in self.metrics.items()
+        }
 
-def _check(word: str, command: str, known: tuple[str, ...]) -> None:
-    for name in (match[2] for match in _PLACEHOLDER.finditer(word) if match[2]):
-        kind, dot, _ = name.partition(".")
-        if name in _SEVERAL and word != f"{{{name}}}":
-            raise ValueError(f"must have `{{{name}}}` by itself, since it gives several arguments.")
-        if kind not in (_KEYED if dot else known):
-            raise ValueError(
-                f"has `{{{name}}}`, which is no placeholder of `{command}`. "
-                f"{nearest(name, [*known, 'config.KEY'])} For the text itself, double the braces."
-            )
+    @property
+    def spelling(self) -> Spelling:
+        return Spelling(self.booleans, self.lists)
+
+    def fill(
+        self, words: list[str], values: Mapping[str, Any], code: Mapping[str, bytes] | None = None
+    ) -> list[str]:
+        """A command's arguments. `code`, the snapshot's files, shows whether it starts Hydra."""
+        return placeholders.fill(words, values, self.spelling, code or {})
 
 
 def fill(words: list[str], values: Mapping[str, Any]) -> list[str]:
-    """The command is split before it is filled in, so a value stays one argument."""
-    filled: list[str] = []
-    for word in words:
-        if word == "{files}":
-            filled += map(str, values["files"])
-        elif word == "{flags}":
-            filled += _flags(values["config"])
-        elif word == "{overrides}":
-            filled += [f"{k}={_for_hydra(v)}" for k, v in flatten(values["config"]).items()]
-        else:
-            filled.append(_PLACEHOLDER.sub(lambda match: _value(match, values), word))
-    if any("\0" in word for word in filled):
-        raise InputError("An argument cannot hold a NUL. Pass that value in `{config_file}`.")
-    return filled
-
-
-def _value(match: re.Match[str], values: Mapping[str, Any]) -> str:
-    if match[1] is not None:
-        return f"{{{match[1]}}}"
-    kind, dot, key = match[2].partition(".")
-    if not dot:
-        return as_text(values["scratch"] if kind == "cache" and not values[kind] else values[kind])
-    known = values[kind] | flatten(values[kind])
-    if key not in known:
-        hint = nearest(key, known) if known else "Add it to the study."
-        raise InputError(f"The command has `{match[0]}`, and there is no such key. {hint}")
-    return as_text(known[key])
-
-
-def as_text(value: Any) -> str:
-    """JSON, but for text and paths, which stand as they are."""
-    is_json = value is None or isinstance(value, bool | int | float | list | dict)
-    return json.dumps(value, ensure_ascii=False) if is_json else str(value)
-
-
-def _flags(config: dict[str, Any]) -> list[str]:
-    return [
-        f"--{key}" if value is True else f"--{key}={as_text(value)}"
-        for key, value in flatten(config).items()
-        if value is not False and value is not None
-    ]
-
-
-def _for_hydra(value: Any) -> str:
-    """Text is quoted wherever Hydra would read it as a number, a sweep or bad syntax."""
-    if isinstance(value, list):
-        return f"[{','.join(map(_for_hydra, value))}]"
-    if isinstance(value, dict):
-        return "{" + ",".join(f"{key}:{_for_hydra(item)}" for key, item in value.items()) + "}"
-    if not isinstance(value, str):
-        return repr(value) if isinstance(value, float) else as_text(value)
-    is_keyword = value.lower() in ("true", "false", "null", "inf", "nan")
-    if _BARE_IN_HYDRA.fullmatch(value) and not is_keyword:
-        return value
-    # Backslashes are doubled only before a quote, or the end.
-    escaped = re.sub(r"(\\*)('|\Z)", lambda m: m[1] * 2 + ("\\'" if m[2] else ""), value)
-    return f"'{escaped}'"
+    """As `Commands.fill`, with the defaults of `booleans:` and `lists:`."""
+    return placeholders.fill(words, values, Spelling(), {})
