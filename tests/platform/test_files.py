@@ -7,7 +7,8 @@ import pytest
 
 from oneread import InputError
 from oneread.platform import digests, disk, fileset, snapshot
-from oneread.platform.disk import temporary_folder, write_files
+from oneread.platform.disk import write_files
+from oneread.platform.temporary import temporary_folder
 
 
 def test_digests_are_those_of_sha256sum(tmp_path):

@@ -14,7 +14,7 @@ from oneread.registry.api.files import Files
 from oneread.registry.files import FolderFiles
 from oneread.registry.ledger import engines
 from oneread.registry.ledger.transaction import Ledger
-from oneread.runtime import attempt
+from oneread.runtime import curves
 from tests.support.lab import until
 
 A_AND_A_SLOW_B = {"A": {"loss": 1}, "B": {"loss": 2, "wait_from": 0}}
@@ -78,7 +78,7 @@ def test_no_checkpoint_is_hashed_copied_or_removed_under_the_write_lock(lab, mon
 
 
 def test_a_hanging_workspace_holds_up_neither_a_cell_nor_its_curves(lab, monkeypatch):
-    monkeypatch.setattr(attempt, "_FLUSH_SECONDS", 0)
+    monkeypatch.setattr(curves, "_FLUSH_SECONDS", 0)
     (lab.folder / "wait").touch()
     released, ended = threading.Event(), threading.Event()
 

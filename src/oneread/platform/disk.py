@@ -3,21 +3,16 @@
 import contextlib
 import errno
 import hashlib
-import os
 import secrets
-import shutil
-import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path, PurePosixPath
 
-from filelock import FileLock, Timeout
-
 from oneread.errors import InputError, OnereadError
 from oneread.platform.digests import Listing
+from oneread.platform.removal import not_removed, remove_tree
 
 CHUNK = 1 << 20
 
-_TEMPORARY = "oneread-tmp-"
 _FULL = ("No space left on device", "disk is full", "Disk quota exceeded")
 
 
@@ -64,30 +59,15 @@ def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
 
 
 def empty_folder(folder: Path) -> Path:
-    shutil.rmtree(folder, ignore_errors=True)
+    if not remove_tree(folder):
+        raise OnereadError(not_removed(folder))
     folder.mkdir(parents=True)
     return folder
 
 
-@contextlib.contextmanager
-def temporary_folder() -> Iterator[Path]:
-    """A private folder under ONEREAD_TMP. Those that killed processes left there go first."""
-    parent = Path(os.environ.get("ONEREAD_TMP") or tempfile.gettempdir()).absolute()
-    parent.mkdir(parents=True, exist_ok=True)
-    for claim in parent.glob(f"{_TEMPORARY}*/.claimed"):
-        with contextlib.suppress(Timeout, OSError), FileLock(claim.with_name(".lock"), timeout=0):
-            shutil.rmtree(claim.parent, ignore_errors=True)
-    folder = Path(tempfile.mkdtemp(prefix=_TEMPORARY, dir=parent))
-    try:
-        with FileLock(folder / ".lock", thread_local=False):
-            (folder / ".claimed").touch()
-            yield folder
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
-
-
 def disk_full(error: BaseException) -> OnereadError | None:
-    """The plain report of a full disk, however deeply a library has wrapped it."""
+    """The plain report of a full disk, however deeply a library has wrapped it. This is for
+    oneread's own writes, and never for what a task raised."""
     cause: BaseException | None = error
     while cause:
         code = getattr(cause, "errno", None)

@@ -11,10 +11,11 @@ from typing import Any, Self, TypeVar
 
 from oneread.errors import InputError, OnereadError
 from oneread.platform import identity
+from oneread.runtime.crash import WorkerLost
+from oneread.runtime.environment.devices import GpuPool
 from oneread.runtime.jobs import Job
 from oneread.runtime.pool import Pool
 from oneread.runtime.runner import Setup
-from oneread.runtime.supervised import WorkerLost
 
 T = TypeVar("T")
 GPU = "GPU"
@@ -119,9 +120,9 @@ def _connect(address: str) -> Any:
 
 # The state below lives in each Dask worker's process.
 _lock = threading.Lock()
-_pools: dict[int, tuple[str, Pool]] = {}
-"""By slot: the search that last used it, and its worker process."""
-_busy: set[int] = set()
+_gpus = GpuPool()
+_idle: list[tuple[str, str, Pool]] = []
+"""Worker processes between two jobs: the search that each belongs to, and its devices."""
 
 
 class _RemoteJob:
@@ -136,26 +137,31 @@ class _RemoteJob:
                 f"A Dask worker runs on {identity.host()}, and an embedded workspace is safe on "
                 "one machine only.\nStart `oneread serve`, and set ONEREAD_WORKSPACE to its URL."
             )
+        with _gpus.slot(self.gpus) as slot:
+            pool = self._take_pool(slot)
+            try:
+                return pool.run(self.job)
+            finally:
+                with _lock:
+                    _idle.append((self.key, slot, pool))
+
+    def _take_pool(self, slot: str) -> Pool:
+        """A new one takes the place of another search's, whose coordinator may have been killed."""
         with _lock:
-            slot = min(set(range(len(_busy) + 1)) - _busy)
-            key, pool = _pools.get(slot, (None, None))
-            if pool is None or key != self.key:
-                if pool:
-                    pool.close()
-                gpus = [f"cuda:{slot * self.gpus + n}" for n in range(self.gpus)]
-                pool = Pool(self.setup, [",".join(gpus) or "cpu"])
-                _pools[slot] = (self.key, pool)
-            _busy.add(slot)
-        try:
-            return pool.run(self.job)
-        finally:
-            with _lock:
-                _busy.discard(slot)
+            own = [entry for entry in _idle if entry[:2] == (self.key, slot)]
+            others = [entry for entry in _idle if entry[0] != self.key]
+            if taken := next(iter(own + others), None):
+                _idle.remove(taken)
+        if own:
+            return own[0][2]
+        if taken:
+            taken[2].close()
+        return Pool(self.setup, [slot])
 
 
 def _close(key: str) -> None:
     with _lock:
-        for slot, (owner, pool) in list(_pools.items()):
-            if owner == key:
-                del _pools[slot]
-                pool.close()
+        closing = [pool for owner, _, pool in _idle if owner == key]
+        _idle[:] = [entry for entry in _idle if entry[0] != key]
+    for pool in closing:
+        pool.close()

@@ -1,34 +1,32 @@
 """The runner for a task that is a pair of commands."""
 
+import errno
 import json
 import os
 import platform
-import re
 import shlex
-import shutil
+import subprocess
 import sys
-import time
-from collections import Counter
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-from oneread.errors import InputError, OnereadError
-from oneread.platform import commands
-from oneread.platform.commands import Commands
-from oneread.platform.disk import disk_full, empty_folder
-from oneread.platform.words import some
+from oneread.errors import InputError, OnereadError, Refused
+from oneread.platform.commands import Commands, config_file_text
+from oneread.platform.words import count, some
 from oneread.runtime import outputs
-from oneread.runtime.attempt import Attempt, Follower
+from oneread.runtime.attempt import Attempt
+from oneread.runtime.crash import BadResult, WorkerLost
 from oneread.runtime.environment import interpreter
-from oneread.runtime.guest.numbers import as_metrics, as_number
-from oneread.runtime.runner import BadResult, Reported, Setup, TaskRunner, is_refit
-from oneread.runtime.supervised import WorkerLost
+from oneread.runtime.guest.numbers import as_metrics
+from oneread.runtime.guest.startup import COMMAND
+from oneread.runtime.links import SharedLinks
+from oneread.runtime.matches import Matches
+from oneread.runtime.runner import Reported, Setup, TaskRunner, is_refit
 from oneread.runtime.work_folder import WorkFolder
 from oneread.task import Evaluation, Trial
 
 _PYTHON = ("python", "python3")
-_NOT_FOUND = re.compile(r"(?i)no such file|not ?found|cannot (find|open)|does not exist|no module")
 
 
 class CommandTask(TaskRunner):
@@ -36,14 +34,19 @@ class CommandTask(TaskRunner):
         super().__init__(setup, slot, temporary)
         self.python = setup.python or interpreter.active()
         self._commands = Commands.model_validate_json(setup.code.files[setup.code.entry])
+        self._links = SharedLinks(temporary / "links")
 
     def has(self, hook: str) -> bool:
         return hook in ("train", "evaluate")
+
+    def takes_best(self, metric: str) -> bool:
+        return metric in self._commands.patterns and self._commands.patterns[metric].take != "last"
 
     def _narrows_gpus(self) -> bool:
         return True  # a script takes "the" GPU, whichever its cell was given
 
     def _supervisor(self) -> tuple[str, None]:
+        interpreter.write_starters(self.temporary / "bin", self.temporary / "library", self._path())
         return sys.executable, None
 
     def environment(self) -> str:
@@ -58,39 +61,64 @@ class CommandTask(TaskRunner):
         names = " and ".join(sorted(Path(program).name for program in programs))
         return f"# {names} on {platform.system()} {platform.machine()}; no packages are recorded\n"
 
-    def call(self, name: str, *arguments: object, attempt: Attempt | None = None) -> Reported:
-        if not self.has(name) or attempt is None:
+    def call(self, attempt: Attempt, name: str, *arguments: object) -> Reported:
+        if not self.has(name):
             raise InputError(
                 f"This needs the task's `{name}` hook, and commands have no hooks.\n"
                 "Run your own script on the model's files, which MLflow and a release both give."
             )
         (given,) = arguments
         assert isinstance(given, Trial | Evaluation)
-        folder = empty_folder(self.temporary / "call")
-        (config_file := folder / "config.json").write_text(json.dumps(given.config, indent=2))
-        metrics_file = folder / "metrics.json"
-        values = vars(given) | {"config_file": config_file, "metrics": metrics_file}
+        values = _placeholders(given, attempt.folder)
+        values["config_file"].write_text(config_file_text(given.config), "utf-8")
+        matches = Matches(self._commands.patterns)
+
+        def match(lines: list[str]) -> None:
+            if (points := matches.add(lines)) and attempt.curves:
+                attempt.curves.add(points)
+
+        attempt.printed.on_lines = match if self._commands.patterns else None
         try:
-            work = WorkFolder(folder / "work", self.setup, self._commands, given, values)
-            matches = _Matches(self._commands.metrics, attempt)
-            self._execute(name, commands.fill(self._commands.words(name), values), work, matches)
+            root = attempt.folder / "work"
+            work = WorkFolder(root, self.setup, self._commands, given, values, self._links)
+            if isinstance(given, Trial) and self._commands.keep:
+                attempt.saves_in.append(work.path)
+            unfinished = self._execute(name, self._argv(name, values), work, attempt)
             if isinstance(given, Trial):
                 work.keep(given.out)
+                self._require_whole([p for p in unfinished if work.is_kept(p, given.out)])
             # Now, while links into the working folder still lead somewhere.
             attempt.warnings += outputs.settle(given.out, self.hidden, isinstance(given, Trial))
-            logged = attempt.run.metrics if attempt.run else {}
-            written = {}
-            if metrics_file.exists() or not is_refit(given):
-                written = self._read_metrics(name, metrics_file, attempt)
-            metrics, left_out = as_metrics(logged | matches.last | written)
         finally:
-            shutil.rmtree(folder, ignore_errors=True)
+            self._links.drop_changed()
+        written = {}
+        if values["metrics"].exists() or not is_refit(given):
+            written = self._read_metrics(name, values["metrics"], attempt)
+        return self._result(name, written, matches, attempt, is_refit(given))
+
+    def _result(
+        self, name: str, written: dict[str, Any], matches: Matches, attempt: Attempt, refit: bool
+    ) -> Reported:
+        logged = attempt.run.metrics if attempt.run else {}
+        printed = matches.values | dict.fromkeys(matches.unreadable)
+        metrics, left_out = as_metrics(logged | printed | written)
+        for metric, text in matches.unreadable.items():
+            if metric in left_out and metric not in written:
+                quoted = "" if attempt.on_target else f" `{text:.60}`,"
+                problem = f"The pattern of `{metric}` matched{quoted} text that is no number"
+                remedy = "Narrow the pattern under `metrics:`, so that it takes only the number."
+                if metric in attempt.needed:
+                    raise BadResult.of(attempt.crash(problem), remedy)
+                attempt.warnings.append(f"{problem}, so `{metric}` is missing. {remedy}")
+                del left_out[metric]
         self._require_matches([n for n in attempt.needed if n not in metrics], attempt)
-        if not (metrics or (attempt.on_target and left_out) or is_refit(given)):
+        is_partial_read = attempt.on_target and (left_out or matches.unreadable)
+        if not (metrics or is_partial_read or refit):
             self._require_matches(self._commands.metrics, attempt)
-            raise BadResult(
-                f"`{name}` gave no metric. Add a pattern under `metrics:`, have it write JSON to "
-                f"`{{metrics}}`, or log to MLflow.\n{attempt.tail()}"
+            raise BadResult.of(
+                attempt.crash(f"`{name}` gave no metric"),
+                "Add a pattern under `metrics:`, have it write JSON to `{metrics}`, or log to "
+                "MLflow.",
             )
         return metrics, left_out
 
@@ -98,31 +126,52 @@ class CommandTask(TaskRunner):
         self._require_matches([n for n in self._commands.metrics if n not in names], attempt)
 
     def _require_matches(self, absent: Collection[str], attempt: Attempt) -> None:
-        for name, pattern in self._commands.metrics.items():
+        for name, given in self._commands.patterns.items():
             if name in absent:
-                raise BadResult(
-                    f"The pattern of `{name}`, {pattern}, never matched a number. Correct it under "
-                    f"`metrics:`.\n{attempt.tail()}"
-                )
+                problem = f"The pattern of `{name}`, {given.pattern}, never matched a number"
+                raise BadResult.of(attempt.crash(problem), "Correct it under `metrics:`.")
 
-    def _execute(self, name: str, argv: list[str], work: WorkFolder, matches: "_Matches") -> None:
-        attempt, shown = matches.attempt, shlex.join(argv)
+    def require_startable(self, evaluation: Evaluation) -> None:
+        """The system's limit on a command line is found by starting a shell with this one."""
+        argv = self._argv("evaluate", _placeholders(evaluation, self.temporary / "0000"))
+        margin = {"ONEREAD_MARGIN": "x" * 16_000}  # for the variables that the real call adds
+        try:
+            subprocess.run(["/bin/sh", "-c", ":", *argv], env=os.environ | margin)
+        except OSError as error:
+            if error.errno != errno.E2BIG:
+                raise
+            raise Refused(
+                f"Nothing was opened: `{{files}}` gives {count(len(evaluation.files), 'path')} on "
+                "the target, which is more than a command line can hold.\nGive `evaluate` their "
+                "folder, `{root}`. After the lock, record that with `oneread amend --keep-results "
+                "--reason TEXT`."
+            ) from None
+
+    def _argv(self, name: str, values: dict[str, Any]) -> list[str]:
+        return self._commands.fill(self._commands.words(name), values, self.setup.code.files)
+
+    def _path(self) -> str:
         path = os.environ.get("PATH", os.defpath)
         if self.setup.python or Path(self.python).parents[1] != Path("/usr"):
             path = f"{Path(self.python).parent}{os.pathsep}{path}"
-        request = {
-            "argv": [self.python, *argv[1:]] if argv[0] in _PYTHON else argv,
-            "folder": str(work.path),
-            "environment": {
-                "PATH": path,
-                "PWD": str(work.path),
-                "ONEREAD_COMMAND": "1",
-            },
+        return path
+
+    def _execute(
+        self, name: str, argv: list[str], work: WorkFolder, attempt: Attempt
+    ) -> list[Path]:
+        """Returns the files that were still being written when the command's processes ended."""
+        variables = self._code_variables(work.path) | {
+            "PATH": f"{self.temporary / 'bin'}{os.pathsep}{self._path()}",
+            "PWD": str(work.path),
+            COMMAND: "1",
         }
+        if Path(argv[0]).name == "srun":
+            variables |= interpreter.rank_variables()
         if self.setup.foreground:
-            print(f"$ {shown:.2000}", file=sys.stderr, flush=True)
-        ended = self._run(request, attempt, matches.tick)
-        matches.tick(to_the_end=True)
+            print(f"$ {shlex.join(argv):.2000}", file=sys.stderr, flush=True)
+        started = [self.python, *argv[1:]] if argv[0] in _PYTHON else argv
+        request = {"argv": started, "folder": str(work.path), "environment": variables}
+        ended = self._run(request, attempt)
         if "not_started" in ended:
             raise InputError(
                 f"`{name}` cannot start `{argv[0]}`: {ended['not_started']}.\n"
@@ -130,32 +179,37 @@ class CommandTask(TaskRunner):
                 "for pipes or `VAR=value`, use a script or `env`."
             )
         if ended["code"] < 0:
-            raise WorkerLost(f"{WorkerLost.by(ended['code'], f'`{name}`')}\n{attempt.tail()}")
+            raise WorkerLost.by(ended["code"], attempt.crash, f"`{name}`")
         if ended["code"]:
-            raise self._failure(name, ended["code"], work, attempt)
+            raise self._exited(name, ended["code"], work, attempt)
+        if Path(argv[0]).name.startswith("python") and not ended["observed"]:
+            attempt.warnings.append(
+                f"`{name}` starts Python with -I, -E or -S, so oneread cannot see which code it "
+                "imports, or keep that to the snapshot. Leave the option out."
+            )
+        unfinished: list[Path] = ended["unfinished"]
+        return unfinished
 
-    def _failure(self, name: str, code: int, work: WorkFolder, attempt: Attempt) -> OnereadError:
-        output = "\n".join(attempt.last_lines())
-        if full := disk_full(OSError(output)):
-            return full
-        text = f"`{name}` ended with exit code {code}. {attempt.tail()}"
-        if _NOT_FOUND.search(output) and not attempt.on_target:
-            lacking = [file for file in work.left_behind() if Path(file).name in output]
-            text += (
-                "\nIt runs in a copy of the snapshot"
+    def _exited(self, name: str, code: int, work: WorkFolder, attempt: Attempt) -> OnereadError:
+        crash = attempt.crash(f"`{name}` ended with exit code {code}")
+        lacking = [file for file in work.left_behind() if file in "\n".join(crash.output)]
+        raised, hint = crash.raised, ""
+        if lacking or (raised and (raised.missing_module or raised.errno == errno.ENOENT)):
+            hint = (
+                "It runs in a copy of the snapshot"
                 + (f", which lacks {some(lacking)}" if lacking else "")
                 + ". List files under `code:` or `inputs:`, and its environment under `python:`."
             )
-        return self._crash(text, attempt, work.path)
+        return self._failure(crash, work.path, hint)
 
     def _read_metrics(self, name: str, file: Path, attempt: Attempt) -> dict[str, Any]:
-        if not file.exists():
+        if not file.is_file():
             if "metrics" in self._commands.placeholders(name):
-                raise BadResult(f"`{name}` did not write its `{{metrics}}` file. {attempt.tail()}")
+                raise BadResult.of(attempt.crash(f"`{name}` did not write its `{{metrics}}` file"))
             return {}
         try:
             written = json.loads(file.read_bytes())
-        except ValueError:
+        except (RecursionError, ValueError):
             written = None
         if not isinstance(written, dict):
             content = "" if attempt.on_target else f" It starts {file.read_bytes()[:80]!r}."
@@ -166,29 +220,5 @@ class CommandTask(TaskRunner):
         return written
 
 
-class _Matches:
-    """The numbers that the patterns find in the output, as it is printed."""
-
-    def __init__(self, patterns: dict[str, str], attempt: Attempt) -> None:
-        self._patterns = {name: re.compile(pattern) for name, pattern in patterns.items()}
-        self._output, self._counts = Follower(attempt.log), Counter[str]()
-        self.attempt = attempt
-        self.last: dict[str, float] = {}
-
-    def tick(self, to_the_end: bool = False) -> None:
-        points, now = [], int(time.time() * 1000)
-        for line in self._output.lines(to_the_end) if self._patterns else []:
-            for name, pattern in self._patterns.items():
-                for match in pattern.finditer(line):
-                    if (value := _number_in(match[1] or "")) is not None:
-                        points.append((name, value, now, self._counts[name]))
-                        self._counts[name] += 1
-                        self.last[name] = value
-        if points and self.attempt.curves:
-            self.attempt.curves.add(points)
-        self.attempt.tick()
-
-
-def _number_in(text: str) -> float | None:
-    r"""`(\S+)` also takes in the punctuation around a number, as in `loss: 0.04, accuracy: 98%`."""
-    return as_number(text.removeprefix("tensor(").lstrip("([").rstrip(",;:.%)]"))
+def _placeholders(given: Trial | Evaluation, folder: Path) -> dict[str, Any]:
+    return vars(given) | {"config_file": folder / "config.json", "metrics": folder / "metrics.json"}

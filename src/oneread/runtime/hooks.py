@@ -1,7 +1,7 @@
 """Jobs that call a task's optional hooks."""
 
 import json
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
@@ -31,7 +31,7 @@ class Hook:
     arguments: tuple[object, ...]
 
     def run(self, task: TaskRunner) -> Any:
-        result = task.call(self.name, *json.loads(json.dumps(self.arguments)))
+        result = task.hook(self.name, *json.loads(json.dumps(self.arguments)))
         try:
             return json.loads(json.dumps(result, default=lambda number: number.item()))
         except (AttributeError, TypeError, ValueError):
@@ -72,7 +72,7 @@ class Resolve:
 @dataclass(frozen=True)
 class Check:
     def run(self, task: TaskRunner) -> Audit:
-        audit = task.call("check", Dataset(**task.files())) if task.has("check") else None
+        audit = task.hook("check", Dataset(**task.files())) if task.has("check") else None
         if not isinstance(audit, Audit | None):
             raise TaskError("`check` must return a oneread.Audit, or nothing.")
         return audit or Audit()
@@ -89,8 +89,7 @@ class Fingerprint:
             return None
         side: Literal["source", "target"] = "target" if self.target else "source"
         dataset = Dataset(**task.files(self.target), side=side)
-        attempt = replace(task.attempt(), echo=self.target is None)
-        sessions: list[list[str]] = task.call("fingerprints", dataset, attempt=attempt)
+        sessions: list[list[str]] = task.hook("fingerprints", dataset, on_target=side == "target")
         return sessions
 
 
@@ -100,7 +99,7 @@ class OddUnits:
 
     def run(self, task: TaskRunner) -> list[str]:
         sides = Dataset(**task.files()), Dataset(**task.files(self.target), side="target")
-        return [str(name) for name in task.call("odd_units", *sides)]
+        return [str(name) for name in task.hook("odd_units", *sides, on_target=True)]
 
 
 @dataclass(frozen=True)
@@ -112,7 +111,7 @@ class Predict:
     def run(self, task: TaskRunner) -> Any:
         arguments, seed = _trained(self.model, task)
         prediction = Prediction(**arguments, inputs=self.inputs, out=self.out)
-        return task.call("predict", prediction, attempt=task.attempt(seed))
+        return task.hook("predict", prediction, seed=seed)
 
 
 @dataclass(frozen=True)
@@ -123,9 +122,7 @@ class Plan:
 
     def run(self, task: TaskRunner) -> Any:
         arguments, seed = _trained(self.model, task)
-        return task.call(
-            self.hook, Planning(**arguments, **self.request), attempt=task.attempt(seed)
-        )
+        return task.hook(self.hook, Planning(**arguments, **self.request), seed=seed)
 
 
 def _trained(model: Path, task: TaskRunner) -> tuple[dict[str, Any], int]:

@@ -1,7 +1,9 @@
 """What a worker can be asked to do: train a cell, and evaluate a model."""
 
+import contextlib
 import json
 import math
+import os
 import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -17,23 +19,29 @@ from oneread.platform import digests, disk
 from oneread.platform.commands import as_text
 from oneread.platform.disk import empty_folder, write_atomically
 from oneread.platform.fileset import FileSet
+from oneread.platform.removal import not_removed, remove_tree
 from oneread.platform.settings import Score
+from oneread.platform.temporary import end_processes
 from oneread.platform.values import flatten
 from oneread.platform.words import nearest
 from oneread.protocol import bootstrap
 from oneread.protocol.declaration import REFIT, Cell
 from oneread.protocol.outcome import Outcome, Point, Slot
-from oneread.runtime import outputs
-from oneread.runtime.attempt import Attempt, Curves
+from oneread.runtime import curves, outputs, printed, score_checks
+from oneread.runtime.attempt import Attempt
+from oneread.runtime.crash import BadResult
+from oneread.runtime.curves import Curves
 from oneread.runtime.guest.numbers import as_metrics, as_number
 from oneread.runtime.relay import RelayedRun, Reply
-from oneread.runtime.runner import BadResult, Reported, TaskRunner
+from oneread.runtime.runner import Reported, TaskRunner
 from oneread.task import Evaluation, InvalidRun, Trial
 
 T_co = TypeVar("T_co", covariant=True)
 LOGS = "logs"
 """The folder, among a run's artifacts, with the output of each attempt."""
-_LONGEST_TMPDIR = 60  # a socket's path inside it may have 107 characters
+_ATTEMPT = "attempt-"
+_WHOLE_CURVES = "whole-curves"
+"""In a cell's folder, the points that take the place of all that its attempts have sent."""
 
 
 class Job(Protocol[T_co]):
@@ -43,7 +51,8 @@ class Job(Protocol[T_co]):
 class RunStore(Protocol):
     """What a worker needs of the workspace. It is pickled for a worker on another machine."""
 
-    def log(self, slot: Slot, points: list[Point]) -> None: ...
+    def log(self, slot: Slot, points: list[Point], replace: bool = False) -> None:
+        """With `replace`, the run first loses the points that it has."""
 
     def upload(self, slot: Slot, folder: Path, names: Sequence[str]) -> None: ...
 
@@ -90,6 +99,10 @@ class Train:
                     raise
                 write_atomically(note, outcome.model_dump_json())
             if self.store:
+                if (folder / _WHOLE_CURVES).exists():
+                    self.store.log(self.slot, [], replace=True)
+                    for batch in curves.batches(curves.read(folder / _WHOLE_CURVES)):
+                        self.store.log(self.slot, batch)
                 self.store.upload(self.slot, folder / "files", list(outcome.files))
                 logged = [name for name in _names(folder / "logged") if name != "config.json"]
                 self.store.upload(self.slot, folder / "logged", logged)
@@ -97,7 +110,7 @@ class Train:
         return outcome
 
     def _upload_logs(self, folder: Path, must: bool) -> None:
-        logs = [f"{LOGS}/{log.name}" for log in (folder / LOGS).glob("*") if log.stat().st_size]
+        logs = [f"{LOGS}/{log.name}" for log in (folder / LOGS).glob("*.log") if log.stat().st_size]
         try:
             if self.store:
                 self.store.upload(self.slot, folder, logs)
@@ -106,8 +119,54 @@ class Train:
                 raise
 
     def _train(self, task: TaskRunner, folder: Path) -> Outcome:
+        _clear_earlier_attempts(folder)
+        name, earlier = f"{datetime.now(UTC):%Y%m%d-%H%M%S.%f}", sorted(folder.glob("curves*"))
+        with task.attempt(
+            self.cell.seed,
+            log=folder / LOGS / f"{name}.log",
+            timeout=task.setup.timeout,
+            echo=task.setup.foreground,
+            needed=self.score.metrics if self.score else (),
+        ) as attempt:
+            # A process that outlives an earlier attempt does not know this folder.
+            own = attempt.own(folder / f"{_ATTEMPT}{name}")
+            (own / "worker").write_bytes(os.fsencode(task.temporary))
+            points, run = self._connect(attempt, folder, name)
+            try:
+                metrics, invalid = self._call(task, attempt, folder, own / "files/model")
+            finally:
+                points.wait_for_the_sender(seconds=2)
+            attempt.warnings += _settle_logged(folder / "logged", task)
+            attempt.warnings += score_checks.of(
+                task, attempt, metrics, own / "files/model", earlier
+            )
+            write_atomically(own / "files/config.json", self.config_file)
+            (own / "files").rename(folder / "files")
+        if (unsent := None if earlier else points.unsent()) is None:
+            whole = Curves(folder / _WHOLE_CURVES)
+            for batch in curves.batches(curves.of_the_run([*earlier, points.path])):
+                whole.add(batch)
+        return _outcome(task, attempt, metrics, folder / "files").replace(
+            invalid=invalid, points=unsent or [], params=run.params, tags=run.tags
+        )
+
+    def _connect(self, attempt: Attempt, folder: Path, name: str) -> tuple[Curves, RelayedRun]:
+        """Give the attempt its way to the cell's run."""
+        store, slot = self.store, self.slot
+        points = Curves(folder / f"curves-{name}", partial(store.log, slot) if store else None)
+        (logged := folder / "logged").mkdir(exist_ok=True)
+        forward = store.forward if store else None
+        run = RelayedRun(slot.experiment, slot.run_id, str(self.cell), logged, points, forward)
+        attempt.curves, attempt.run = points, run
+        return points, run
+
+    def _call(
+        self, task: TaskRunner, attempt: Attempt, folder: Path, out: Path
+    ) -> tuple[dict[str, float], str | None]:
+        """The metrics, and why the run is invalid, if it is."""
         stored = json.loads(self.config_file)
-        (out := empty_folder(folder / "files") / "model").mkdir()
+        out.mkdir(parents=True)
+        attempt.saves_in.append(out)
         (folder / "scratch").mkdir(exist_ok=True)
         trial = Trial(
             **task.files(),
@@ -120,12 +179,10 @@ class Train:
             final=stored.get("final", False),
             selected=stored.get("selected", {}),
         )
-        attempt = self._attempt(task, folder)
-        assert attempt.curves and attempt.run
         reported: Reported = {}, {}
         invalid = None
         try:
-            reported = task.call("train", trial, attempt=attempt)
+            reported = task.call(attempt, "train", trial)
         except InvalidRun as error:
             if trial.final:  # there is no other run to stand in for it
                 raise BadResult(
@@ -135,33 +192,24 @@ class Train:
         metrics, left_out = reported
         if invalid is None and self.score:
             _require_score(metrics, left_out, self.score)
-        warnings = [*attempt.warnings, *_left_out("train", left_out)]
-        warnings += _contradictions(attempt.run.params, trial.config)
-        warnings += outputs.settle(out, task.hidden)
-        warnings += _settle_logged(folder / "logged", task)
-        write_atomically(out.parent / "config.json", self.config_file)
-        return _outcome(task, metrics, out.parent, warnings).replace(
-            invalid=invalid,
-            points=attempt.curves.unsent(),
-            params=attempt.run.params,
-            tags=attempt.run.tags,
-        )
+        assert attempt.run
+        attempt.warnings += _left_out("train", left_out)
+        attempt.warnings += _contradictions(attempt.run.params, trial.config)
+        attempt.warnings += outputs.settle(out, task.hidden)
+        return metrics, invalid
 
-    def _attempt(self, task: TaskRunner, folder: Path) -> Attempt:
-        store, slot = self.store, self.slot
-        curves = Curves(folder / "curves", partial(store.log, slot) if store else None)
-        (logged := folder / "logged").mkdir(exist_ok=True)
-        forward = store.forward if store else None
-        run = RelayedRun(slot.experiment, slot.run_id, str(self.cell), logged, curves.add, forward)
-        return Attempt(
-            log=folder / LOGS / f"{datetime.now(UTC):%Y%m%d-%H%M%S.%f}.log",
-            seed=self.cell.seed,
-            curves=curves,
-            run=run,
-            timeout=task.setup.timeout,
-            echo=task.setup.foreground,
-            needed=self.score.metrics if self.score else (),
-        )
+
+def _clear_earlier_attempts(folder: Path) -> None:
+    """Scratch, logs and curves stay. An attempt's own folder is still there only after a kill."""
+    for own in folder.glob(f"{_ATTEMPT}*"):
+        with contextlib.suppress(FileNotFoundError):
+            if worker := (own / "worker").read_bytes():
+                end_processes(Path(os.fsdecode(worker)))
+        remove_tree(own)
+    for name in ("files", _WHOLE_CURVES):
+        if not remove_tree(folder / name):
+            raise OnereadError(not_removed(folder / name))
+    printed.complete_logs(folder / LOGS)
 
 
 def _require_score(metrics: dict[str, float], left_out: dict[str, str], score: Score) -> None:
@@ -209,7 +257,7 @@ def _settle_logged(folder: Path, task: TaskRunner) -> list[str]:
     notes = outputs.settle(folder, task.hidden)
     for name in ("model", "config.json"):
         if (folder / name).exists():
-            shutil.rmtree(folder / f"logged-{name}", ignore_errors=True)
+            remove_tree(folder / f"logged-{name}")
             (folder / name).replace(folder / f"logged-{name}")
     return notes
 
@@ -234,58 +282,66 @@ class Evaluate:
     """For a custodian, who holds the target anyway."""
 
     def run(self, task: TaskRunner) -> Outcome:
-        stored = json.loads((self.model / "config.json").read_bytes())
         (self.model / "model").mkdir(exist_ok=True)
         before = disk.folder_digests(self.model) if self.target is None else None
-        scratch = empty_folder(task.temporary / "e")
-        evaluation = Evaluation(
-            **task.files(self.target, rehearsal=True),
-            model=self.model / "model",
-            config=stored["config"],
-            candidate=stored["candidate"],
-            seed=stored["seed"],
-            out=empty_folder(self.out),
-            scratch=empty_folder(scratch / "scratch"),
-            rehearsal=self.target is None,
-            target=task.setup.target_name if self.target_name is None else self.target_name,
-            device=task.device,
-        )
-        attempt = self._attempt(task, scratch, evaluation.seed)
-        try:
-            metrics, left_out = task.call("evaluate", evaluation, attempt=attempt)
+        with self._attempt(task) as attempt:
+            empty_folder(self.out)
+            evaluation = self.evaluation(task, attempt.own(attempt.folder / "scratch"))
+            attempt.seed = evaluation.seed
+            if task.setup.code.is_commands:  # what a script logs counts as its metrics
+                logged, points = attempt.folder / "logged", Curves(attempt.folder / "curves")
+                attempt.run = RelayedRun(0, "0" * 32, "evaluate", attempt.own(logged), points)
+            metrics, left_out = task.call(attempt, "evaluate", evaluation)
             if self.trained is not None:
                 task.require_reported([*self.trained, *metrics], attempt)
-            notes = [*attempt.warnings, *_left_out("evaluate", left_out)]
-            notes += outputs.settle(self.out, task.hidden, refuse=False)
-            metrics, remarks = _with_bootstrap(metrics, self.out, self.target is not None)
-            notes += remarks
-        finally:
-            shutil.rmtree(scratch, ignore_errors=True)
+            attempt.warnings += _left_out("evaluate", left_out)
+            attempt.warnings += outputs.settle(self.out, task.hidden, refuse=False)
+        metrics, remarks = _with_bootstrap(metrics, self.out, self.target is not None)
+        attempt.warnings += remarks
         if self.target is None and not metrics:
-            raise BadResult(
-                " ".join(["`evaluate` returned no metrics. Return at least one.", *notes])
-            )
+            problem = "`evaluate` returned no metrics. Return at least one."
+            raise BadResult(" ".join([problem, *attempt.warnings]))
+        outputs.make_walkable(self.model)
         if self.target is None and disk.folder_digests(self.model) != before:
             raise Refused(
                 "`evaluate` changed the files in `evaluation.model`, so the target would meet "
                 "another model than the locked one.\nWrite to `evaluation.out` instead."
             )
-        notes += [f"`{k}` is {v}." for k, v in metrics.items() if not math.isfinite(v)]
-        return _outcome(task, metrics, self.out, notes)
+        attempt.warnings += [f"`{k}` is {v}." for k, v in metrics.items() if not math.isfinite(v)]
+        return _outcome(task, attempt, metrics, self.out)
 
-    def _attempt(self, task: TaskRunner, scratch: Path, seed: int) -> Attempt:
-        attempt = Attempt(scratch / "output", seed, on_target=self.target is not None)
-        if self.target and self.shows_target_output:
-            attempt.on_target, attempt.echo = False, True
-        if self.target is None:  # a timeout must not waste the read
-            attempt.timeout, attempt.echo = task.setup.timeout, task.setup.foreground
-        if task.setup.code.is_commands:  # what a script logs counts as its metrics
-            attempt.run = RelayedRun(0, "0" * 32, "evaluate", empty_folder(scratch / "logged"))
-        if len(str(scratch)) <= _LONGEST_TMPDIR:  # temporary copies of the target go with the rest
-            attempt.variables["TMPDIR"] = str(scratch)
-        if self.note_imports:
-            attempt.variables["ONEREAD_NOTE_IMPORTS"] = str(self.note_imports)
-        return attempt
+    def evaluation(self, task: TaskRunner, scratch: Path) -> Evaluation:
+        stored = json.loads((self.model / "config.json").read_bytes())
+        return Evaluation(
+            **task.files(self.target, rehearsal=True),
+            model=self.model / "model",
+            config=stored["config"],
+            candidate=stored["candidate"],
+            seed=stored["seed"],
+            out=self.out,
+            scratch=scratch,
+            rehearsal=self.target is None,
+            target=task.setup.target_name if self.target_name is None else self.target_name,
+            device=task.device,
+        )
+
+    def _attempt(self, task: TaskRunner) -> Attempt:
+        variables = {"ONEREAD_NOTE_IMPORTS": str(self.note_imports)} if self.note_imports else {}
+        if self.target is None:
+            setup = task.setup
+            return task.attempt(timeout=setup.timeout, echo=setup.foreground, variables=variables)
+        # It has no timeout, which could waste the read.
+        return task.attempt(on_target=not self.shows_target_output, echo=True, variables=variables)
+
+
+@dataclass(frozen=True)
+class RequireStartable:
+    """Refuse an evaluation that could not be started, while its target is still sealed."""
+
+    job: Evaluate
+
+    def run(self, task: TaskRunner) -> None:
+        task.require_startable(self.job.evaluation(task, task.temporary / "0000/scratch"))
 
 
 @dataclass(frozen=True)
@@ -306,7 +362,7 @@ class Rehearse:
             trained = None if self.train.cell.group == REFIT else list(self.outcome.metrics)
             return Evaluate(folder / "model", folder / "out", trained=trained).run(task)
         finally:
-            shutil.rmtree(folder)
+            remove_tree(folder)
 
 
 def _with_bootstrap(
@@ -326,7 +382,7 @@ def _with_bootstrap(
 
 
 def _outcome(
-    task: TaskRunner, metrics: dict[str, float], folder: Path, notes: list[str]
+    task: TaskRunner, attempt: Attempt, metrics: dict[str, float], folder: Path
 ) -> Outcome:
     return Outcome(
         metrics=metrics,
@@ -335,5 +391,8 @@ def _outcome(
         unlisted=sorted(task.unlisted),
         device=task.slot,
         isolation=task.isolation,
-        notes=notes,
+        notes=list(dict.fromkeys(attempt.warnings)),
+        outside={name: digest for name, (_, digest) in attempt.outside.items()},
+        outside_paths={name: path for name, (path, _) in attempt.outside.items()},
+        resources=task.setup.resources,
     )

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Protocol, Self, TypeVar
 
-from oneread.platform.disk import explained, temporary_folder
+from oneread.platform.disk import explained
+from oneread.platform.temporary import temporary_folder
 from oneread.runtime.command_task import CommandTask
 from oneread.runtime.jobs import Job
 from oneread.runtime.python_task import PythonTask
@@ -29,12 +30,14 @@ class Pool:
     def __init__(self, setup: Setup, devices: Sequence[str] = ("cpu",)) -> None:
         self._stack = contextlib.ExitStack()
         self.folder = self._stack.enter_context(temporary_folder())
-        """Removed when the pool closes, or by a supervisor if this process is killed."""
+        """It goes when the pool closes, and also if this process is killed."""
         kind = CommandTask if setup.code.is_commands else PythonTask
         self._runners: list[TaskRunner] = []
-        for number, device in enumerate(devices):
-            (self.folder / str(number)).mkdir()
-            self._runners.append(kind(setup, device, self.folder / str(number)))
+        with self._stack:  # a device that is refused leaves no folder behind
+            for number, device in enumerate(devices):
+                (self.folder / str(number)).mkdir()
+                self._runners.append(kind(setup, device, self.folder / str(number)))
+            self._stack = self._stack.pop_all()
         # Last in, first out: jobs that come one at a time all meet the same warm worker.
         self._idle: queue.LifoQueue[TaskRunner] = queue.LifoQueue()
         for runner in reversed(self._runners):

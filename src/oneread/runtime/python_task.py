@@ -11,15 +11,15 @@ from pathlib import Path
 from typing import Any
 
 from oneread.errors import InputError, OnereadError, TaskError
-from oneread.platform.disk import disk_full, write_files
+from oneread.platform.disk import write_files
 from oneread.runtime.attempt import Attempt
+from oneread.runtime.crash import BadResult, Raised, WorkerLost
 from oneread.runtime.environment import interpreter
 from oneread.runtime.guest import codec
 from oneread.runtime.guest.calls import LIBRARIES
 from oneread.runtime.guest.task_module import ERRORS
-from oneread.runtime.runner import BadResult, Setup, TaskRunner, is_refit
+from oneread.runtime.runner import Setup, TaskRunner, is_refit
 from oneread.runtime.side_reads import SideReads
-from oneread.runtime.supervised import WorkerLost
 from oneread.task import InvalidRun
 
 _log = logging.getLogger(__name__)
@@ -29,7 +29,7 @@ class PythonTask(TaskRunner):
     def __init__(self, setup: Setup, slot: str, temporary: Path) -> None:
         super().__init__(setup, slot, temporary)
         self.python = setup.python or sys.executable
-        self._home = temporary / "code"
+        self._home = temporary.resolve() / "code"
         self._folder = setup.folder if setup.folder.is_dir() else self._home
         self._side_reads = SideReads(setup, self._home, self.python)
         self.unlisted = self._side_reads.unlisted
@@ -39,13 +39,13 @@ class PythonTask(TaskRunner):
     def has(self, hook: str) -> bool:
         return hook in self._functions
 
-    def call(self, name: str, *arguments: object, attempt: Attempt | None = None) -> Any:
+    def call(self, attempt: Attempt, name: str, *arguments: object) -> Any:
         if not self.has(name):
             raise InputError(
                 f"This needs the task's `{name}` hook, which the declared code does not have.\n"
                 "docs/own-model.md lists the hooks."
             )
-        result = self._call(name, arguments, attempt or self.attempt())
+        result = self._call(name, arguments, attempt)
         if name in ("train", "evaluate") and isinstance(result, str):
             if result == "NoneType" and is_refit(arguments[0]):
                 return {}, {}
@@ -60,7 +60,8 @@ class PythonTask(TaskRunner):
 
     @cached_property
     def _functions(self) -> list[str]:
-        functions: list[str] = self._call(None, (), self.attempt())
+        with self.attempt(echo=True) as attempt:
+            functions: list[str] = self._call(None, (), attempt)
         for name in ("train", "evaluate"):
             if name not in functions:
                 raise InputError(
@@ -76,13 +77,14 @@ class PythonTask(TaskRunner):
             "entry": self.setup.code.entry,
             "home": str(self._home),
             "folder": str(self._folder),
+            "code": self._code_variables(self._home),
             "guard": str(self.temporary / "guard.json"),
             "watch": self._side_reads.to_watch(self.temporary.parent),
         }
 
     def _call(self, name: str | None, arguments: tuple[object, ...], attempt: Attempt) -> Any:
         """Without a name, list the module's functions."""
-        (written := self.temporary / "reply.json").unlink(missing_ok=True)
+        written = attempt.folder / "reply.json"
         repeated = name in ("train", "evaluate", "predict", "episodes")
         request = {
             "name": name,
@@ -92,10 +94,10 @@ class PythonTask(TaskRunner):
             "libraries": self._libraries if repeated else [],
             "reply": str(written),
         }
-        ended = self._run(request, attempt, attempt.tick)
+        ended = self._run(request, attempt)
         _log.debug("`%s` ended with %s", name or "import", ended)
         if ended["code"] or not written.exists():
-            raise WorkerLost.by(ended["code"])
+            raise WorkerLost.by(ended["code"], attempt.crash, "The worker process")
         reply = json.loads(written.read_bytes())
         if repeated:
             self._libraries = list(dict.fromkeys(self._libraries + reply["libraries"]))
@@ -103,10 +105,10 @@ class PythonTask(TaskRunner):
         self._side_reads.judge(reply["read"], reply["written"])
         if "invalid" in reply:
             raise InvalidRun(reply["invalid"])
-        if "error" in reply:
-            raise ERRORS[reply["error"]](reply["message"])
-        if "traceback" in reply:
-            raise self._failure(name, reply, attempt)
+        if "raised" in reply:
+            attempt.raised = Raised(**reply["raised"])
+            raise self._error(name, reply["kind"], reply["importing"], attempt)
+        self._require_whole(ended["unfinished"])
         try:
             return codec.decode(reply["result"])
         except (ImportError, AttributeError, TypeError, pickle.UnpicklingError) as error:
@@ -115,21 +117,30 @@ class PythonTask(TaskRunner):
                 "Return only text, numbers, flags, lists and dicts."
             ) from None
 
-    def _failure(self, name: str | None, reply: dict[str, Any], attempt: Attempt) -> OnereadError:
-        if reply["missing_module"] and self.setup.code.builtin:
+    def _error(
+        self, name: str | None, kind: str | None, importing: bool, attempt: Attempt
+    ) -> OnereadError:
+        """`kind` names the error of oneread's that the task raised, if it raised one."""
+        assert attempt.raised
+        what = "Importing the task failed" if importing else f"The task's `{name}` failed"
+        crash = attempt.crash(what, with_output=False)
+        if kind:
+            # `fingerprints` tells the target's own holder what is wrong with its structure.
+            is_for_the_sealer = (name, kind) == ("fingerprints", "InputError")
+            is_shown = is_for_the_sealer or not crash.is_withheld
+            return ERRORS[kind](attempt.raised.message if is_shown else crash.text)
+        assert crash.raised
+        if (missing := crash.raised.missing_module) and self.setup.code.builtin:
             return InputError(
-                f"The `forecast` task needs {reply['missing_module']}, which is not installed.\n"
+                f"The `forecast` task needs {missing}, which is not installed.\n"
                 "Install oneread with its extra: `pip install '.[forecast]'` in its folder."
             )
-        if full := disk_full(OSError(reply["errno"], reply["traceback"], reply["file"])):
-            return full
-        what = "Importing the task" if reply["importing"] else f"The task's `{name}`"
-        text = f"{what} failed:\n{reply['traceback']}"
-        if reply["errno"] == errno.ENOENT and reply["file"]:
-            text += self._side_reads.hint(Path(reply["file"]))
-        if reply["missing_module"] and not self.setup.python:
-            text += "\nIf the task has an environment of its own, name it under `python:`."
-        return self._crash(text, attempt, self._folder)
+        hint = ""
+        if crash.raised.errno == errno.ENOENT and crash.raised.paths:
+            hint = self._side_reads.hint(self._folder / crash.raised.paths[0])
+        if missing and not self.setup.python:
+            hint = "If the task has an environment of its own, name it under `python:`."
+        return self._failure(crash, self._folder, hint)
 
 
 def _named_libraries(setup: Setup) -> list[str]:

@@ -8,13 +8,14 @@ waits for it.
 
 import contextlib
 import json
+import math
 import secrets
 import socket
 import socketserver
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler
 from pathlib import Path
@@ -23,6 +24,8 @@ from urllib.parse import parse_qsl, urlsplit
 
 from oneread.errors import OnereadError, Unreachable
 from oneread.protocol.outcome import Point
+from oneread.runtime import curves
+from oneread.runtime.curves import Curves
 from oneread.runtime.guest.numbers import as_metrics
 
 _API = "/api/2.0/mlflow/"
@@ -31,6 +34,8 @@ _OUTSIDE_TRAIN = (
     "MLflow was called outside `train`, where no run is open. Return the metrics instead, and save "
     "files in the `out` folder."
 )
+_REGISTRY = ("registered-models/", "model-versions/")
+_REGISTERING = ("registered-models/create", "model-versions/create")
 _PASSED_HEADERS = ("Content-Type", "Content-Length", "Content-Disposition")
 
 Reply = tuple[int, Mapping[str, str], Iterator[bytes]]
@@ -44,13 +49,27 @@ class RelayedRun:
     run_id: str
     name: str
     artifacts: Path
-    on_points: Callable[[Sequence[Point]], None] | None = None
+    points: Curves
     forward: Forward | None = None
     """None off the record, where nested runs and logged models are taken and dropped."""
     params: dict[str, str] = field(default_factory=dict)
     tags: dict[str, str] = field(default_factory=dict)
-    metrics: dict[str, float] = field(default_factory=dict)
-    """The last value that was logged of each."""
+    warnings: list[str] = field(default_factory=list)
+    fault: Exception | None = None
+    """A bug that a request met. The script may swallow the error, and lose a metric unnoticed."""
+    _latest: dict[str, Point] = field(default_factory=dict)
+    _read_back: set[tuple[str, int, int]] = field(default_factory=set)
+    """The name, time and step of the points that the script has fetched."""
+    _unregistered: set[str] = field(default_factory=set)
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        """The latest value of each, by MLflow's rule: the greatest step, then time, then value."""
+        return {name: point[1] for name, point in self._latest.items()}
+
+    def require_no_fault(self) -> None:
+        if self.fault:
+            raise self.fault
 
     def answer(self, endpoint: str, request: dict[str, Any]) -> dict[str, Any] | None:
         """None for a request that is not about this run."""
@@ -61,6 +80,8 @@ class RelayedRun:
             return {"experiment_id": experiment, "experiment": found}
         if endpoint == "experiments/set-experiment-tag":
             return {}
+        if endpoint.startswith(_REGISTRY) and request.get("name") in self._unregistered:
+            return self.drop(endpoint, request)
         if endpoint == "runs/create":
             if _PARENT not in _pairs(request.get("tags", [])):
                 self.tags |= _pairs(request.get("tags", []))
@@ -74,6 +95,10 @@ class RelayedRun:
             return {"run": self._described(self.run_id)}
         if endpoint == "runs/update":  # the registry ends the run when it accepts the result
             return {"run_info": self._described(self.run_id)["info"]}
+        if endpoint == "metrics/get-history":
+            history = [p for p in curves.read(self.points.path) if p[0] == request["metric_key"]]
+            self._read_back.update((name, at, step) for name, _, at, step in history)
+            return {"metrics": list(map(_as_json, history))}
         if endpoint == "runs/delete-tag":
             self.tags.pop(request["key"], None)
             return {}
@@ -91,11 +116,23 @@ class RelayedRun:
         for metric in batch.get("metrics", []):
             at, step = int(metric.get("timestamp", time.time() * 1000)), int(metric.get("step", 0))
             values, _ = as_metrics({metric["key"]: metric.get("value", 0.0)})
-            points += [(name, value, at, step) for name, value in values.items()]
-            self.metrics |= values
-        if points and self.on_points:
-            self.on_points(points)
+            # `log_model` fetches a step's points, and logs them again under the model's id.
+            if not (metric.get("model_id") and (metric["key"], at, step) in self._read_back):
+                points += [(name, value, at, step) for name, value in values.items()]
+        for point in points:
+            self._latest[point[0]] = max(point, self._latest.get(point[0], point), key=_lateness)
+        self.points.add(points)
         return {}
+
+    def not_registered(self, endpoint: str, request: dict[str, Any]) -> dict[str, Any]:
+        """For a registration that the workspace refused. That must not cost a trained cell."""
+        if endpoint == "model-versions/create":
+            self._unregistered.add(name := request["name"])
+            self.warnings.append(
+                f"The task's own MLflow model was not registered as `{name:.60}`. Its files are "
+                "logged with the run, and oneread registers the finalists itself."
+            )
+        return self.drop(endpoint, request)
 
     def drop(self, endpoint: str, request: dict[str, Any]) -> dict[str, Any]:
         """Enough of an answer for the script to go on."""
@@ -108,7 +145,14 @@ class RelayedRun:
             "artifact_uri": (self.artifacts / model_id).as_uri(),
             "status": "LOGGED_MODEL_READY",
         }
-        return {"run": run, "run_info": run["info"], "model": {"info": model}}
+        registered = {"name": request.get("name", "model"), "version": "1", "status": "READY"}
+        return {
+            "run": run,
+            "run_info": run["info"],
+            "model": {"info": model},
+            "registered_model": {"name": registered["name"]},
+            "model_version": registered,
+        }
 
     def _described(self, run_id: str) -> dict[str, Any]:
         info = {
@@ -121,13 +165,24 @@ class RelayedRun:
             "lifecycle_stage": "active",
             "artifact_uri": self.artifacts.as_uri(),
         }
-        data: dict[str, Mapping[str, object]] = {
-            "params": self.params,
-            "tags": self.tags,
-            "metrics": self.metrics,
+        data = {
+            "params": [{"key": key, "value": value} for key, value in list(self.params.items())],
+            "tags": [{"key": key, "value": value} for key, value in list(self.tags.items())],
+            "metrics": list(map(_as_json, list(self._latest.values()))),
         }
-        listed = {k: [{"key": n, "value": v} for n, v in dict(d).items()] for k, d in data.items()}
-        return {"info": info, "data": listed}
+        return {"info": info, "data": data}
+
+
+def _lateness(point: Point) -> tuple[int, int, float]:
+    _, value, at, step = point
+    return step, at, 0.0 if math.isnan(value) else value
+
+
+def _as_json(point: Point) -> dict[str, Any]:
+    """Protobuf's JSON wants `NaN` and `Infinity` in quotes."""
+    name, value, at, step = point
+    written = value if math.isfinite(value) else json.dumps(value)
+    return {"key": name, "value": written, "timestamp": at, "step": step}
 
 
 def _pairs(items: list[dict[str, str]]) -> dict[str, str]:
@@ -151,7 +206,7 @@ class Relay(socketserver.ThreadingTCPServer):
                 self.process_request(*self.get_request())
 
     def handle_error(self, *_: object) -> None:
-        """A task that is killed drops its connection, which is no fault of the relay's."""
+        """A task that is killed drops its connection. Any other error is the run's `fault`."""
 
     def close(self) -> None:
         with contextlib.suppress(OSError):
@@ -179,6 +234,11 @@ class _Handler(BaseHTTPRequestHandler):
                 return self._route(run, path, body)
             except (OnereadError, KeyError, TypeError, ValueError) as error:
                 return self._refuse(400, f"oneread could not take this request: {error}")
+            except ConnectionError:
+                raise
+            except Exception as error:
+                run.fault = error
+                return self._refuse(400, f"oneread failed on this request: {error!r}")
 
     do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = _handle
 
@@ -205,6 +265,8 @@ class _Handler(BaseHTTPRequestHandler):
                     raise
                 time.sleep(1)
             else:
+                if reply[0] >= 400 and endpoint in _REGISTERING:
+                    return self._send_json(200, run.not_registered(endpoint, request))
                 return self._send(*reply)
 
     def _refuse(self, status: int, message: str) -> None:

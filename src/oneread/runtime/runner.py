@@ -1,30 +1,35 @@
 """What a task runner is: the one thing through which jobs reach a task's code."""
 
 import copy
+import errno
+import itertools
+import os
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from oneread.errors import InputError, OnereadError, Refused, TaskError
+from oneread.errors import InputError, OnereadError, Refused
 from oneread.platform import digests
 from oneread.platform.fileset import FileSet
 from oneread.platform.inputs import Input
 from oneread.platform.settings import Resources
 from oneread.platform.snapshot import Code
+from oneread.platform.temporary import WORKER, short_name
 from oneread.platform.words import some
 from oneread.protocol.outcome import Isolation
 from oneread.runtime.attempt import Attempt
+from oneread.runtime.crash import BadResult, Crash, Failed, Raised, WorkerLost
 from oneread.runtime.environment import devices, interpreter
+from oneread.runtime.guest import ending, imports, report
 from oneread.runtime.isolation.hiding import Hidden
+from oneread.runtime.outside_code import OutsideCode
 from oneread.runtime.relay import Relay
-from oneread.runtime.supervised import Supervised, WorkerLost
-from oneread.task import Trial
-
-_DENIED = re.compile(r"Permission denied|EACCES|Errno 13|errno 13|cross-device link")
+from oneread.runtime.supervised import Supervised
+from oneread.task import Evaluation, Trial
 
 
 @dataclass(frozen=True)
@@ -62,10 +67,6 @@ class Setup:
     """An uncaught exception in Python opens the debugger."""
 
 
-class BadResult(TaskError):
-    """The task ran to its end, and what it gave is of no use. Another attempt would do the same."""
-
-
 Reported = tuple[dict[str, float], dict[str, str]]
 """What `train` and `evaluate` give: the metrics and, by name, what the other values were."""
 
@@ -88,6 +89,10 @@ class TaskRunner(ABC):
         """Files that the task has read, and that are neither code nor source."""
         self.isolation: Isolation = "python"
         """What held in the last call."""
+        project = setup.code_folder or setup.folder
+        self._project = project.resolve() if project.is_dir() and not setup.code.builtin else None
+        self._outside = OutsideCode(setup.outside, setup.code, self._project)
+        self._numbers = itertools.count()
         self._supervised: Supervised | None = None
         self._relay: Relay | None = None
         self._stopped = False
@@ -96,7 +101,7 @@ class TaskRunner(ABC):
     def has(self, hook: str) -> bool: ...
 
     @abstractmethod
-    def call(self, name: str, *arguments: object, attempt: Attempt | None = None) -> Any:
+    def call(self, attempt: Attempt, name: str, *arguments: object) -> Any:
         """Run `train`, `evaluate` or a hook."""
 
     @abstractmethod
@@ -110,13 +115,25 @@ class TaskRunner(ABC):
     def require_reported(self, names: Collection[str], attempt: Attempt) -> None:  # noqa: B027
         """Raise if `train` and `evaluate` together should have reported more than `names`."""
 
+    def require_startable(self, evaluation: Evaluation) -> None:  # noqa: B027
+        """Raise if `evaluate` could not even be started on these files, which need not exist."""
+
+    def takes_best(self, metric: str) -> bool:
+        """Whether the metric's result is the best of its curve, and not the last value."""
+        return False
+
     def _narrows_gpus(self) -> bool:
         """Whether the task sees only its own GPUs, numbered from 0."""
         return self.setup.resources.gpus is not None
 
-    def attempt(self, seed: int = 0) -> Attempt:
-        """For a hook, whose output is shown and not kept."""
-        return Attempt(self.temporary / "hook.log", seed, echo=True)
+    def attempt(self, seed: int = 0, **options: Any) -> Attempt:
+        """A new attempt, in a folder that no earlier one knows. `options` are its fields."""
+        return Attempt(self.temporary / str(next(self._numbers)), seed, **options)
+
+    def hook(self, name: str, *arguments: object, seed: int = 0, on_target: bool = False) -> Any:
+        """Call a hook. Its output is shown and not kept."""
+        with self.attempt(seed, echo=True, on_target=on_target) as attempt:
+            return self.call(attempt, name, *arguments)
 
     def files(self, files: FileSet | None = None, rehearsal: bool = False) -> dict[str, Any]:
         """The arguments that name a job's data: `files`, or else the source."""
@@ -163,26 +180,60 @@ class TaskRunner(ABC):
     def hidden(self) -> Hidden:
         return self._supervised.hidden if self._supervised else Hidden.find(self.setup.forbidden)
 
-    def _run(
-        self, request: dict[str, Any], attempt: Attempt, on_tick: Callable[[], None]
-    ) -> dict[str, Any]:
-        """Have the supervisor run one request."""
+    def _run(self, request: dict[str, Any], attempt: Attempt) -> dict[str, Any]:
+        """Have the supervisor run one request, and take in what the task's Python reported."""
+        self._outside.require_unchanged()
         supervised = self._start()
         assert self._relay is not None
-        variables = dict(attempt.variables)
-        if run := attempt.run:
-            variables["MLFLOW_RUN_ID"] = variables["ONEREAD_RUN_ID"] = run.run_id
-            variables["MLFLOW_EXPERIMENT_ID"] = str(run.experiment)
-        request["environment"] = variables | request.get("environment", {})
-        self._relay.run = run
+        request["environment"] = self._variables_of(attempt) | request.get("environment", {})
+        self._relay.run = attempt.run
         try:
-            reply = supervised.run(request | {"log": str(attempt.log)}, on_tick, attempt.timeout)
+            reply = supervised.run(request, attempt)
         finally:
             self._relay.run = None
         self.isolation = supervised.isolation
         if denied := supervised.denied():
-            raise target_refusal(denied)
-        return reply
+            raise target_refusal("a file" if attempt.on_target else denied)
+        if attempt.run:
+            attempt.run.require_no_fault()
+            attempt.warnings += attempt.run.warnings
+        reported = attempt.reported()
+        attempt.warnings += [text for kind, text in reported if kind == "warning"]
+        attempt.raised = next((Raised(**of) for kind, of in reported if kind == "raised"), None)
+        attempt.outside = self._outside.accept(file for kind, file in reported if kind == "code")
+        return reply | {"observed": any(kind == "started" for kind, _ in reported)}
+
+    def _variables_of(self, attempt: Attempt) -> dict[str, str]:
+        found = {report.FILE: str(attempt.report_file), "TMPDIR": self._tmpdir(attempt.folder)}
+        if attempt.saves_in:
+            found[ending.MODEL] = os.path.realpath(attempt.saves_in[0])
+        if run := attempt.run:
+            found["MLFLOW_RUN_ID"] = found["ONEREAD_RUN_ID"] = run.run_id
+            found["MLFLOW_EXPERIMENT_ID"] = str(run.experiment)
+        return found | attempt.variables
+
+    def _tmpdir(self, folder: Path) -> str:
+        pool = self.temporary.parent
+        return str(short_name(pool) / folder.relative_to(pool) / "tmp")
+
+    def _code_variables(self, snapshot: Path) -> dict[str, str]:
+        """What `guest.imports` needs to tell the project's code from other code."""
+        setup = self.setup
+        covered = [self.temporary.parent, Path(__file__).parents[1], setup.local]
+        covered += [Path(given.for_task) for given in setup.inputs if given.files]
+        return {
+            imports.PROJECT: str(self._project or ""),
+            imports.SNAPSHOT: os.path.realpath(snapshot),
+            imports.COVERED: "\n".join(os.path.realpath(path) for path in covered if path),
+        }
+
+    def _require_whole(self, unfinished: list[Path]) -> None:
+        if unfinished:
+            raise BadResult(
+                f"`train` ended while another process was still writing "
+                f"{some(path.name for path in unfinished)}, so the model may not be whole.\n"
+                "Have `train` wait for that process, or end it, or let it write somewhere else."
+            )
 
     def _start(self) -> Supervised:
         if self._supervised and not self._supervised.is_usable:
@@ -192,17 +243,31 @@ class TaskRunner(ABC):
             library = self.temporary / "library"
             if self._relay is None:
                 interpreter.install_guest(library, self.python)
+                (self.temporary / "tmp").mkdir()
                 self._relay = Relay()
             if self.setup.local:
                 self.setup.local.mkdir(parents=True, exist_ok=True)
             python, task = self._supervisor()
             hidden, keyboard = Hidden.find(self.setup.forbidden), self.setup.foreground
             self._supervised = Supervised(
-                python, library, self.temporary, hidden, self._variables, task, keyboard
+                python,
+                library,
+                self.temporary,
+                hidden,
+                self._variables,
+                task,
+                keyboard,
+                self._needed(),
             )
         if self._stopped or self._supervised is None:
             raise WorkerLost("The worker was stopped.")
         return self._supervised
+
+    def _needed(self) -> list[Path]:
+        setup = self.setup
+        data = [files.root for files in (setup.source, *(i.files for i in setup.inputs)) if files]
+        own = [setup.folder, setup.code_folder, setup.local, self.temporary, Path(__file__)]
+        return [*filter(None, own), *data, *interpreter.places(self.python)]
 
     def _variables(self, method: str) -> dict[str, str]:
         assert self._relay is not None
@@ -213,34 +278,37 @@ class TaskRunner(ABC):
             found["CUDA_VISIBLE_DEVICES"] = self._visible
         if method == "python":  # then Python in the task's subprocesses is guarded too
             found["ONEREAD_GUARD"] = str(self.temporary / "guard.json")
-        if method == "landlock":  # a new file in /tmp itself may be unreadable
-            (self.temporary / "tmp").mkdir(exist_ok=True)
-            found["TMPDIR"] = str(self.temporary / "tmp")
+        found |= {WORKER: str(self.temporary), "TMPDIR": self._tmpdir(self.temporary)}
         if setup.debug:
             found |= {"ONEREAD_PDB": "1", "HYDRA_FULL_ERROR": "1"}
         return found
 
-    def _crash(self, text: str, attempt: Attempt, folder: Path) -> OnereadError:
-        """The error for a call that failed in `folder`, with the cause if isolation is it."""
+    def _failure(self, crash: Crash, folder: Path, hint: str) -> OnereadError:
+        """The error for a call that failed in `folder`. Only the exception's own values can make
+        it a refusal. The output is searched for the user's sake, and decides nothing."""
         assert self._supervised is not None
-        lines = [
-            line for line in text.splitlines() + attempt.last_lines(50) if _DENIED.search(line)
-        ]
-        if not lines or self._supervised.method == "python":
-            return TaskError(text)
-        quoted = (word for line in lines for word in re.findall(r"""['"‘]([^'"’]+)""", line))
-        between = (word.strip() for line in lines for word in line.split(":"))
-        for word in [*quoted, *between]:
-            if word and self.hidden.holds(folder / word):
-                return target_refusal(word)
-        cause = "oneread keeps the held-out target and the vault's key from the task."
-        if self._supervised.method == "landlock":
-            self._supervised.stop()  # the next attempt may read the files that exist by then
-            cause += (
-                " Landlock, which does that here, also keeps it from new files in the folders above"
-                " them: write those to the scratch folder."
+        raised, method = crash.raised, self._supervised.method
+        is_denied = bool(raised and raised.errno == errno.EACCES)
+        paths = (raised.paths or (_words([raised.message]) if is_denied else [])) if raised else []
+        if opened := self._hidden_among(paths, folder):
+            return target_refusal(opened)
+        if named := self._hidden_among(_words(crash.output), folder):
+            hint += (
+                f"\nThe output names {named}, which belongs to the held-out target or its vault. "
+                "oneread keeps both from the task."
             )
-        return TaskError(f"If a file could not be opened: {cause}\n{text}")
+        if method == "landlock":
+            self._supervised.stop()  # the next attempt may read the files that exist by then
+            if is_denied or not raised:
+                hint += (
+                    "\nLandlock keeps the task from the target here, and also from new files in "
+                    "the folders above it. Write such files to the scratch folder."
+                )
+        return Failed.of(crash, hint.strip())
+
+    def _hidden_among(self, words: list[str], folder: Path) -> str | None:
+        usable = (word for word in words if word and "\0" not in word)
+        return next((word for word in usable if self.hidden.holds(folder / word)), None)
 
     def stop(self) -> None:
         """End the call that is running, from another thread."""
@@ -253,6 +321,12 @@ class TaskRunner(ABC):
             self._supervised.close()
         if self._relay:
             self._relay.close()
+
+
+def _words(lines: list[str]) -> list[str]:
+    """Whatever could be a path in a message."""
+    quoted = (word for line in lines for word in re.findall(r"""['"‘]([^'"’]+)""", line))
+    return [*quoted, *(word.strip() for line in lines for word in line.split(":"))]
 
 
 def target_refusal(path: str) -> Refused:

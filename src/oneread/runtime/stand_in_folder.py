@@ -6,7 +6,7 @@ from pathlib import Path
 from oneread.platform.disk import write_files
 from oneread.platform.fileset import FileSet
 from oneread.platform.snapshot import Code
-from oneread.runtime.work_folder import link_files
+from oneread.runtime.links import link_files
 
 
 class StandInFolder:

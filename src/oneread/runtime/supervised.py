@@ -3,19 +3,26 @@
 import contextlib
 import json
 import logging
+import math
 import os
 import select
 import signal
 import subprocess
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import psutil
 
-from oneread.errors import OnereadError, TaskError
+from oneread.errors import OnereadError
+from oneread.platform.temporary import end_processes
+from oneread.platform.words import some
 from oneread.protocol.outcome import Isolation
+from oneread.runtime import lingering
+from oneread.runtime.attempt import Attempt
+from oneread.runtime.crash import Crash, TimedOut, WorkerLost
 from oneread.runtime.guest.channel import Channel
 from oneread.runtime.isolation import hiding
 from oneread.runtime.isolation.hiding import Hidden
@@ -27,20 +34,8 @@ _START = (
 )
 _TICK_SECONDS = 0.05
 _SAMPLES = 50
-
-
-class WorkerLost(TaskError):
-    """The process that ran a job died."""
-
-    @classmethod
-    def by(cls, code: int, what: str = "The worker process") -> "WorkerLost":
-        how = f"by signal {-code}" if code < 0 else f"with exit code {code}"
-        hint = " If memory ran out, use fewer `--workers`." if code == -signal.SIGKILL else ""
-        return cls(f"{what} ended {how}.{hint}")
-
-
-class TimedOut(TaskError):
-    pass
+_ANSWER_SECONDS = 60
+"""A supervisor that takes longer to end a call is killed."""
 
 
 class Supervised:
@@ -53,18 +48,19 @@ class Supervised:
         environment: Callable[[str], dict[str, str]],
         task: dict[str, Any] | None,
         keyboard: bool,
+        needed: Sequence[Path],
     ) -> None:
-        """`folder` is this worker's own, inside the temporary folder that must not outlive oneread.
-        `environment` gives the variables for a method of isolation."""
-        self.hidden = hidden
+        """`folder` is this worker's own. `environment` gives the variables for a method of
+        isolation. `needed` are paths that the task must be able to read."""
+        self.hidden, self._folder = hidden, folder
         self._denied = folder / "denied"
         inodes = sorted(hidden.inodes)
         guard = {"paths": hidden.covers, "inodes": inodes, "report": str(self._denied)}
         (folder / "guard.json").write_text(json.dumps(guard))
         samples = hidden.files[:: len(hidden.files) // _SAMPLES + 1]
-        start = {"task": task, "temporary": str(folder.parent), "hidden": samples}
+        start = {"task": task, "hidden": samples}
         for method in hiding.methods():
-            if (launcher := hiding.launcher(method, hidden, folder)) is None:
+            if (launcher := hiding.launcher(method, hidden, folder, needed)) is None:
                 continue
             command = [*launcher, python, "-c", _START, str(library)]
             problem = self._start(command, environment(method), folder, keyboard, start, method)
@@ -120,37 +116,69 @@ class Supervised:
     def is_usable(self) -> bool:
         return self._process.poll() is None and self.hidden.is_current()
 
-    def run(
-        self, request: dict[str, Any], on_tick: Callable[[], None], timeout: float | None
-    ) -> dict[str, Any]:
+    def run(self, request: dict[str, Any], attempt: Attempt) -> dict[str, Any]:
         """Returns once the call has ended, and with it every process that it started."""
-        started = time.monotonic()
         self._denied.unlink(missing_ok=True)
         try:
-            self._channel.send(request)
-            waiting = select.poll()
-            waiting.register(self._channel.fileno(), select.POLLIN)
-            while not waiting.poll(_TICK_SECONDS * 1000):
-                on_tick()
-                if timeout and time.monotonic() - started > timeout:
-                    self._channel.send("kill")
-                    self._channel.receive()
-                    raise TimedOut(
-                        f"The attempt ran past its timeout of {timeout:g} s, and was ended.\n"
-                        "Raise `timeout:`, or resume from a checkpoint in the scratch folder."
-                    )
-            reply: dict[str, Any] = self._channel.receive()
+            return self._run(request | {"output": str(attempt.printed.pipe)}, attempt)
         except EOFError:
-            self._kill_session()
-            raise WorkerLost.by(self._process.wait()) from None
+            self._kill()
+            lines = (self._folder / "supervisor.log").read_text(errors="replace").splitlines()
+            raise WorkerLost.by(
+                self._process.wait(), lambda what: Crash(what, lines[-5:]), "The worker process"
+            ) from None
         except TimedOut:
             raise
         except BaseException:
             self.stop()
             raise
-        finally:
-            on_tick()
+
+    def _run(self, request: dict[str, Any], attempt: Attempt) -> dict[str, Any]:
+        self._channel.send(request)
+        if not (in_time := self._wait(attempt, attempt.timeout)):
+            self._channel.send("kill")
+        reply: dict[str, Any] = self._receive(attempt)
+        left = lingering.Lingering([], [])
+        if in_time and reply["left"] and reply.get("code") == 0 and attempt.saves_in:
+            pause = partial(self._wait, attempt)
+            left = lingering.wait(self._process.pid, reply["spared"], attempt.saves_in, pause)
+        self._channel.send("end")
+        self._receive(attempt)
+        attempt.printed.read_to_the_end()
+        if not in_time:
+            raise TimedOut.of(
+                attempt.crash(f"The attempt ran past its timeout of {attempt.timeout:g} s"),
+                "Raise `timeout:`, or resume from a checkpoint in the scratch folder.",
+            )
+        reply["unfinished"] = left.unfinished
+        if left.programs:
+            attempt.warnings.append(
+                f"`train` left {some(left.programs)} running, which was ended. If that was to "
+                "save a part of the model, have `train` wait for it."
+            )
         return reply
+
+    def _wait(self, attempt: Attempt, seconds: float | None) -> bool:
+        """Follow the attempt until the supervisor answers. False if the time ran out first."""
+        deadline = time.monotonic() + (seconds or math.inf)
+        waiting = select.poll()
+        waiting.register(self._channel.fileno(), select.POLLIN)
+        waiting.register(attempt.printed.fileno(), select.POLLIN)
+        while (left := deadline - time.monotonic()) > 0:
+            ready = dict(waiting.poll(min(left, _TICK_SECONDS) * 1000))
+            attempt.printed.read()
+            if attempt.curves:
+                attempt.curves.send_if_due()
+            if self._channel.fileno() in ready:
+                return True
+            if not ready:  # a task can stop its parent by a signal
+                self._process.send_signal(signal.SIGCONT)
+        return False
+
+    def _receive(self, attempt: Attempt) -> Any:
+        if not self._wait(attempt, _ANSWER_SECONDS):
+            raise EOFError
+        return self._channel.receive()
 
     def denied(self) -> str | None:
         """The hidden file that Python tried to open in the last call, if it did."""
@@ -160,18 +188,20 @@ class Supervised:
         """End the call and the supervisor. Another thread may be waiting in `run`."""
         with contextlib.suppress(EOFError):
             self._channel.send("close")
-        try:
+        self._process.send_signal(signal.SIGCONT)
+        with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(10)
-        except subprocess.TimeoutExpired:
-            self._kill_session()
+        if self._process.returncode != 0:
+            self._kill()
             self._process.wait()
 
     def close(self) -> None:
         self.stop()
         self._channel.close()
 
-    def _kill_session(self) -> None:
+    def _kill(self) -> None:
         """For a supervisor that could not end the task's processes itself."""
+        end_processes(self._folder)
         for pid in psutil.pids():
             with contextlib.suppress(OSError):
                 if os.getsid(pid) == self._process.pid:

@@ -7,17 +7,16 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from oneread.errors import InputError
 from oneread.platform import commands
 from oneread.platform.commands import Commands
 from oneread.platform.disk import write_files
 from oneread.platform.fileset import FileSet
 from oneread.platform.words import some
-from oneread.runtime.runner import BadResult, Setup
+from oneread.runtime import outputs
+from oneread.runtime.crash import BadResult
+from oneread.runtime.links import SharedLinks, link_files
+from oneread.runtime.runner import Setup
 from oneread.task import Evaluation, Trial
-
-_MOST_LINKS = 1000
-"""Up to here each data file is linked by itself, so a script can write beside it without harm."""
 
 
 class WorkFolder:
@@ -28,7 +27,9 @@ class WorkFolder:
         task: Commands,
         given: Trial | Evaluation,
         values: dict[str, Any],
+        shared: SharedLinks,
     ) -> None:
+        self._shared = shared
         self._home, self._task, self._code = setup.code_folder or setup.folder, task, setup.code
         sets = [files for files in (setup.source, *(i.files for i in setup.inputs)) if files]
         usual = [(os.path.relpath(files.root, self._home), files) for files in sets]
@@ -46,7 +47,7 @@ class WorkFolder:
             self._place(self._at(name), self._home / source, given)
         placed = [self._at(name) for name in task.place]
         for name, files in usual:
-            link_files(self._at(name), files, unless_below=placed)
+            link_files(self._at(name), files, placed, shared)
         if isinstance(given, Evaluation) and task.keep:  # where `train` left them
             found = (path for path in given.model.rglob("*") if path.is_file())
             model = FileSet(given.model, [str(path.relative_to(given.model)) for path in found])
@@ -61,15 +62,17 @@ class WorkFolder:
         else:
             path.unlink(missing_ok=True)
         if source == given.root:
-            link_files(
-                path, FileSet(source, [str(file.relative_to(source)) for file in given.files])
-            )
+            names = [str(file.relative_to(source)) for file in given.files]
+            link_files(path, FileSet(source, names), shared=self._shared)
         else:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.symlink_to(source)
 
     def keep(self, out: Path) -> None:
         """Copy the files that `keep:` names into `out`, under the same relative paths."""
+        if self._task.keep:
+            outputs.make_walkable(self.path)
+            outputs.make_walkable(out)
         for pattern in self._task.keep:
             found = glob.glob(pattern, root_dir=self.path, recursive=True)  # noqa: PTH207
             if not found:
@@ -84,6 +87,11 @@ class WorkFolder:
                 if not os.path.lexists(out / name):
                     (out / name).symlink_to(self.path / name)
 
+    def is_kept(self, file: Path, out: Path) -> bool:
+        """After `keep`: whether a file, given by its real path, is part of the model."""
+        here = self.path.resolve()
+        return not file.is_relative_to(here) or (out / file.relative_to(here)).exists()
+
     def _written(self) -> Iterator[str]:
         for path in self.path.rglob("*"):
             name = path.relative_to(self.path).as_posix()
@@ -95,29 +103,3 @@ class WorkFolder:
         """What the project's folder has at its top, and the copy has not."""
         present = self._home.iterdir() if self._home.is_dir() else []
         return sorted(path.name for path in present if not (self.path / path.name).exists())
-
-
-def link_files(folder: Path, files: FileSet, unless_below: list[Path] | None = None) -> None:
-    _link_names(folder, files.root, files.names, unless_below or [], len(files.names) > _MOST_LINKS)
-
-
-def _link_names(folder: Path, root: Path, names: list[str], skip: list[Path], many: bool) -> None:
-    if folder in skip or any(folder.is_relative_to(path) for path in skip) or folder.is_symlink():
-        return
-    if many and not folder.exists():
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        folder.symlink_to(root)
-        return
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except FileExistsError:
-        raise InputError(f"{folder.name} is both a file and a folder. Correct `place:`.") from None
-    inner: dict[str, list[str]] = {}
-    for name in names:
-        first, _, rest = name.partition("/")
-        if rest:
-            inner.setdefault(first, []).append(rest)
-        elif not os.path.lexists(folder / first):
-            (folder / first).symlink_to(root / first)
-    for first, rests in inner.items():
-        _link_names(folder / first, root / first, rests, skip, many)

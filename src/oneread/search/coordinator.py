@@ -16,10 +16,9 @@ from oneread.platform.words import count, some
 from oneread.protocol.declaration import Cell
 from oneread.protocol.outcome import Outcome
 from oneread.protocol.score import why_left_out
+from oneread.runtime.crash import BadResult, Failed, WorkerLost
 from oneread.runtime.jobs import Rehearse, Train
 from oneread.runtime.pool import Executor
-from oneread.runtime.runner import BadResult
-from oneread.runtime.supervised import WorkerLost
 from oneread.search.sampler import Trials
 
 _log = logging.getLogger(__name__)
@@ -140,7 +139,7 @@ class _Round:
         try:
             outcome = future.result()
             if not self._recorder.rehearsed and _is_valid(cell.job, outcome):
-                _rehearse(cell.job, outcome, self._executor)
+                outcome = _rehearsed(cell.job, outcome, self._executor)
                 self._recorder.rehearsed = True
             self._held.append((cell, outcome))
         except Unreachable as error:
@@ -156,8 +155,9 @@ class _Round:
             raise
 
     def _pause(self, cell: _Running, error: Unreachable) -> None:
-        """The cell is trained, so this is no attempt. Only pauses while the coordinator reaches the
-        workspace count against it: its worker may be where it never will."""
+        """The cell is trained, so this is no attempt. Waiting time counts only while the
+        coordinator can reach the workspace. If it can and the worker cannot, waiting won't help.
+        """
         if not cell.paused_for:
             self._recorder.say(f"{cell.job.cell} is trained, and waits to be handed in.")
         self._record(self._recorder.wait_for_workspace)
@@ -212,14 +212,19 @@ def _is_hopeless(cells: Sequence[Cell], given_up: dict[Cell, Exception]) -> bool
     return len(unscored) > 1 or all(cell.candidate in failed for cell in cells)
 
 
-def _rehearse(job: Train, outcome: Outcome, executor: Executor) -> None:
+def _rehearsed(job: Train, outcome: Outcome, executor: Executor) -> Outcome:
+    """Rehearse `evaluate`. The outside code that it loads goes on the record with the cell's."""
     try:
-        executor.submit(Rehearse(job, outcome)).result()
+        rehearsal = executor.submit(Rehearse(job, outcome)).result()
     except WorkerLost:
         raise
     except TaskError as error:
-        cause = f"Rehearsing on the source, before any result is kept. {error}"
-        raise _RehearsalFailed(cause) from None
+        text = f"Rehearsing on the source, before any result is kept. {error}"
+        raise _RehearsalFailed(text, error.cause if isinstance(error, Failed) else None) from None
+    return outcome.replace(
+        outside=rehearsal.outside | outcome.outside,
+        outside_paths=rehearsal.outside_paths | outcome.outside_paths,
+    )
 
 
 def _is_valid(job: Train, outcome: Outcome) -> bool:

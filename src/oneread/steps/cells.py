@@ -1,7 +1,6 @@
 """Training cells and handing their results to the registry."""
 
 import contextlib
-import shutil
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -9,6 +8,7 @@ from pathlib import Path
 from oneread.errors import TaskError, Unreachable
 from oneread.platform import digests
 from oneread.platform.identity import Revision
+from oneread.platform.removal import not_removed, remove_tree
 from oneread.protocol.declaration import GATE, SEARCH, Cell
 from oneread.protocol.outcome import Outcome
 from oneread.protocol.state import State, arm_of
@@ -102,12 +102,16 @@ class _RegistryRecorder:
         self._session.registry.cells.accept(self._lease, job.cell, job.slot, outcome, self._git)
         self.committed = self.committed or job.cell.group != GATE
         folder = cell_folder(self._session.local, job.slot.run_id)
-        self._cleaner.submit(shutil.rmtree, folder, ignore_errors=True)
+        self._cleaner.submit(self._remove, folder)
         for note in outcome.notes:
             if note not in self._said and len(self._said) < _MOST_WARNINGS:
                 self._said.add(note)
                 self._session.progress.say(f"Warning, from {job.cell}: {note}")
         self._advance(1)
+
+    def _remove(self, folder: Path) -> None:
+        if not remove_tree(folder):
+            self._session.progress.say(f"Warning: {not_removed(folder)}")
 
     def wait_for_workspace(self) -> None:
         self._session.registry.ledger.ready()

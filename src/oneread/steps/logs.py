@@ -1,5 +1,7 @@
 """`logs`: what a cell printed, in every attempt."""
 
+import codecs
+import contextlib
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,12 +10,28 @@ from oneread.errors import InputError
 from oneread.platform.words import nearest
 from oneread.protocol.declaration import Cell
 from oneread.protocol.outcome import Failure, Slot
-from oneread.runtime.attempt import Follower
 from oneread.runtime.jobs import LOGS, cell_folder
+from oneread.runtime.printed import END
 from oneread.steps.workspace.session import Session
 
 _POLL_SECONDS = 0.2
 _LAST_BYTES = 4000
+
+
+class Follower:
+    """Reads what has been added to a file since the last time."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._offset = path, 0
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+
+    def text(self) -> str:
+        with contextlib.suppress(FileNotFoundError), self._path.open("rb") as file:
+            file.seek(self._offset)
+            content = file.read()
+            self._offset += len(content)
+            return self._decoder.decode(content)
+        return ""
 
 
 def read(
@@ -38,6 +56,8 @@ def read(
                 yield _heading(len(shown), name)
             if folder and (folder / name).exists() and name in followers:
                 text = followers[name].text()
+                if not going_on:  # the log of an attempt that runs, or was killed, lacks its end
+                    text += Follower(folder / f"{name}{END}").text()
             elif name in stored and shown[name] >= 0:
                 yield _stored(session, slot, name)[shown[name] :]
                 shown[name], text = -1, ""

@@ -22,9 +22,12 @@ class Files(Routes):
             self.storage.files.put(slot.location, name, chunks)
 
     @route("files/log", "write")
-    def log(self, lease: Lease, slot: Slot, points: list[Point]) -> None:
+    def log(self, lease: Lease, slot: Slot, points: list[Point], replace: bool = False) -> None:
+        """With `replace`, the run first loses the points that it has."""
         with self.storage.ledger.writing() as tx:
             _require_open(tx, lease, slot)
+            if replace:
+                runs.clear(tx, slot.run_id, [])
             runs.add_points(tx, slot.run_id, points)
 
     @route("files/names", "read")

@@ -1,8 +1,18 @@
-"""Which device each worker gets, found without importing any framework."""
+"""Which device each worker gets, found without importing any framework.
 
+`cuda:N` is the Nth of the GPUs that the user was allotted, as it is for CUDA itself.
+"""
+
+import contextlib
+import itertools
+import math
 import os
 import re
+import shutil
 import subprocess
+import threading
+from collections.abc import Iterator
+from functools import cache
 from importlib import metadata
 
 from oneread.errors import InputError
@@ -10,6 +20,7 @@ from oneread.platform.settings import Resources
 from oneread.platform.words import count
 
 _ONE_EACH = Resources()
+_NAME = re.compile(r"\d+|(GPU|MIG)-\S+")
 
 
 def assign(
@@ -30,6 +41,7 @@ def assign(
             raise InputError("No usable CUDA GPU was found. Use `--device cpu`.")
     elif re.fullmatch(r"cpu|mps|cuda:\d+(,cuda:\d+)*", wanted):
         devices = [] if wanted == "cpu" else wanted.split(",")
+        _require_allotted(devices)
     else:
         raise InputError(
             f"`{device}` is not a device. Use auto, cpu, cuda, mps, or a list like cuda:0,cuda:2."
@@ -51,14 +63,53 @@ def assign(
 
 def for_task(slot: str, narrow: bool) -> tuple[str, str | None]:
     """The device that a task is told and, with `narrow`, its CUDA_VISIBLE_DEVICES."""
-    if not narrow:
-        return slot, None
     if not slot.startswith("cuda"):
-        return slot, ""
-    indices = [int(name.removeprefix("cuda:")) for name in slot.split(",")]
-    visible = [name.strip() for name in os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")]
-    names = [visible[n] if n < len(visible) and visible[n] else str(n) for n in indices]
-    return "cuda:0", ",".join(names)
+        return slot, "" if narrow else None
+    _require_allotted(slot.split(","))
+    allotted = _allotted()
+    names = [allotted[n] if allotted else str(n) for n in _indices(slot.split(","))]
+    # A process can use only the first MIG slice that it sees.
+    if narrow or names[0].startswith("MIG-"):
+        return "cuda:0", ",".join(names)
+    return slot, None
+
+
+class GpuPool:
+    """The GPUs of a Dask worker. Each is lent to one job at a time, whichever study that is of."""
+
+    def __init__(self) -> None:
+        self._lent: set[int] = set()
+        self._returned = threading.Condition()
+
+    @contextlib.contextmanager
+    def slot(self, gpus: int) -> Iterator[str]:
+        """Waits for that many to be free. Dask is trusted on how many there are only where
+        neither CUDA_VISIBLE_DEVICES nor `nvidia-smi` says."""
+        _require_allotted([f"cuda:{index}" for index in range(gpus)])
+        total = math.inf if not gpus or (allotted := _allotted()) is None else len(allotted)
+        with self._returned:
+            self._returned.wait_for(lambda: len(self._lent) + gpus <= total)
+            taken = sorted(set(range(len(self._lent) + gpus)) - self._lent)[:gpus]
+            self._lent.update(taken)
+        try:
+            yield ",".join(f"cuda:{index}" for index in taken) or "cpu"
+        finally:
+            with self._returned:
+                self._lent.difference_update(taken)
+                self._returned.notify_all()
+
+
+def _indices(devices: list[str]) -> list[int]:
+    return [int(name.removeprefix("cuda:")) for name in devices if name.startswith("cuda:")]
+
+
+def _require_allotted(devices: list[str]) -> None:
+    last = max(_indices(devices), default=None)
+    if last is not None and (allotted := _allotted()) is not None and last >= len(allotted):
+        raise InputError(
+            f"There is no cuda:{last} among the {count(len(allotted), 'GPU')} that may be used "
+            "here.\nDevices are numbered from 0 within CUDA_VISIBLE_DEVICES, where that is set."
+        )
 
 
 def _torch_lacks_cuda() -> bool:
@@ -71,12 +122,33 @@ def _cores() -> int:
 
 
 def _gpus() -> int:
+    """How many can be used."""
+    return min(len(_allotted() or []), len(_installed()))
+
+
+def _allotted() -> list[str] | None:
+    """As CUDA_VISIBLE_DEVICES would name them. None where nothing is known."""
+    if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is None:
+        return _installed() or None
+    # CUDA stops at the first name that it does not know, such as -1 or Slurm's NoDevFiles.
+    names = (name.strip() for name in visible.split(","))
+    return list(dict.fromkeys(itertools.takewhile(_NAME.fullmatch, names)))
+
+
+def _installed() -> list[str]:
+    return list(_listed(shutil.which("nvidia-smi")))
+
+
+@cache
+def _listed(program: str | None) -> tuple[str, ...]:
+    """Each GPU's index or, for one that is divided, the ids of its MIG slices."""
     try:
-        listed = subprocess.run(["nvidia-smi", "-L"], capture_output=True, text=True).stdout
+        text = (
+            subprocess.run([program, "-L"], capture_output=True, text=True).stdout
+            if program
+            else ""
+        )
     except OSError:
-        return 0
-    present = len(re.findall(r"(?m)^GPU \d", listed))
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-    if visible is None:
-        return present
-    return min(present, sum(1 for name in visible.split(",") if name.strip() not in ("", "-1")))
+        return ()
+    gpus = re.findall(r"(?m)^GPU (\d+).*((?:\n\s+MIG .*)*)", text)
+    return tuple(n for index, slices in gpus for n in re.findall(r"MIG-[\w/-]+", slices) or [index])

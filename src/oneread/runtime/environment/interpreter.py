@@ -1,6 +1,8 @@
 """The task's interpreter, and the variables and files that every one of its calls starts with."""
 
 import os
+import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -9,6 +11,7 @@ from pathlib import Path
 
 from oneread.errors import InputError
 from oneread.platform import fileset
+from oneread.runtime.guest import report
 
 _GUEST = Path(__file__).parents[1] / "guest"
 _THREADS = (
@@ -19,7 +22,6 @@ _THREADS = (
     "VECLIB_MAXIMUM_THREADS",
 )
 _DEFAULTS = {
-    "PYTHONHASHSEED": "0",
     "PYTHONUNBUFFERED": "1",  # so that the output is in the log even after a kill
     "COLUMNS": "200",  # rich and its like wrap at 80 otherwise, which breaks a metric's line
     "MPLBACKEND": "agg",
@@ -36,6 +38,19 @@ _OTHER_RUNS = {
     f"MLFLOW_{name}"
     for name in ("RUN_ID", "EXPERIMENT_ID", "EXPERIMENT_NAME", "TRACKING_URI", "REGISTRY_URI")
 }
+# What tells Lightning and the like that a launcher has already started their processes.
+_RANK = re.compile(
+    r"SLURM_(NTASKS.*|NPROCS|PROCID|LOCALID|NODEID|GTIDS|TASKS_PER_NODE|STEP_.*|STEPID)"
+    r"|OMPI_COMM_WORLD_.*|PMIX?_(RANK|SIZE)|(LOCAL_|NODE_|GROUP_)?RANK|(LOCAL_)?WORLD_SIZE"
+)
+_IN_A_CLEAN_RUN = ("PATH", "LD_LIBRARY_PATH", "CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER")
+_STARTER = """#!/bin/sh
+library={library}
+case "$PYTHONPATH" in "$library" | "$library":*) ;; *)
+  export PYTHONPATH="$library${{PYTHONPATH:+:$PYTHONPATH}}" ;;
+esac
+exec {python} "$@"
+"""
 _SITECUSTOMIZE = """import os, sys
 if sys.version_info >= (3, 9):
     from oneread_guest import startup
@@ -64,9 +79,15 @@ def active() -> str:
     return (prefix and shutil.which(Path(prefix, "bin/python"))) or sys.executable
 
 
-@cache
 def packages(python: str) -> str:
     """An interpreter's version and installed packages, in the form of a requirements file."""
+    folders = Path(python).parents[1].glob("lib/python*/*-packages")
+    return _packages(python, tuple(folder.stat().st_mtime_ns for folder in folders))
+
+
+@cache
+def _packages(python: str, changed_at: tuple[int, ...]) -> str:
+    """A notebook or a Dask worker outlives a `pip install`, which `changed_at` shows."""
     if python == sys.executable:
         from oneread.runtime.guest.packages import environment
 
@@ -94,14 +115,40 @@ def install_guest(library: Path, python: str) -> None:
             shutil.copy(_GUEST.parents[1] / name, library / "oneread")
 
 
+def write_starters(folder: Path, library: Path, path: str) -> None:
+    """A shell script may set PYTHONPATH afresh. With `folder` first on PATH, the Python that it
+    then starts still finds `library`, through which oneread sees what is imported."""
+    folder.mkdir(exist_ok=True)
+    for name in ("python", "python3"):
+        if python := shutil.which(name, path=path):
+            text = _STARTER.format(library=shlex.quote(str(library)), python=shlex.quote(python))
+            (folder / name).write_bytes(os.fsencode(text))
+            (folder / name).chmod(0o755)
+
+
+def places(python: str) -> list[Path]:
+    """Where a task's programs and libraries are likely to be."""
+    names = ("HOME", "PATH", "PYTHONPATH", "LD_LIBRARY_PATH")
+    listed = [path for name in names for path in os.environ.get(name, "").split(os.pathsep)]
+    return [Path(path) for path in [python, sys.executable, *sys.path, *listed] if path]
+
+
+def rank_variables() -> dict[str, str]:
+    """They describe the job that oneread or its worker runs in, and not the task."""
+    return {name: value for name, value in os.environ.items() if _RANK.fullmatch(name)}
+
+
 def variables(library: Path, relay: str, cpus: int | None, home: Path | None) -> dict[str, str]:
     """With `home`, next to nothing is inherited from this process."""
-    inherited = {name: value for name, value in os.environ.items() if name not in _OTHER_RUNS}
+    dropped = {*_OTHER_RUNS, *rank_variables(), report.FILE}
+    inherited = {name: value for name, value in os.environ.items() if name not in dropped}
     if home:
-        needed = ("PATH", "LD_LIBRARY_PATH")
-        inherited = {k: v for k, v in inherited.items() if k in needed} | {"HOME": str(home)}
+        inherited = {k: v for k, v in inherited.items() if k in _IN_A_CLEAN_RUN}
+        inherited["HOME"] = str(home)
     threads = dict.fromkeys(_THREADS, inherited.get("OMP_NUM_THREADS") or "1")
     found = _DEFAULTS | threads | inherited
+    # The order of a set of labels must be the same wherever a model is trained and evaluated.
+    found["PYTHONHASHSEED"] = "0"
     if cpus:
         found |= dict.fromkeys(_THREADS, str(cpus))
     # The working folder, with its unhashed code, stays off the import path.

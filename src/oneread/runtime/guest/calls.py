@@ -12,7 +12,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from . import processes
+from . import ending, processes, report
 from .channel import Channel
 from .task_module import TaskModule
 
@@ -27,22 +27,18 @@ def serve(supervisor: Channel, settings: dict[str, Any], warmth: str) -> None:
     module, tried = TaskModule(settings), set()
     while True:
         request = supervisor.receive()
-        log = os.open(request["log"], os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
-        os.dup2(log, 1)
-        os.dup2(log, 2)
-        os.close(log)
+        output = processes.open_pipe(request["output"])
+        os.dup2(output, 1)
+        os.dup2(output, 2)
+        os.close(output)
         libraries = [name for name in request["libraries"] if name not in tried]
         tried.update(libraries)
         if warmth != "nothing" and not _import_ahead(module, warmth == "task", libraries):
             supervisor.send({})
             return
         if (pid := os.fork()) == 0:
-            try:
-                supervisor.close()
-                _call(module, request)
-                os._exit(0)
-            finally:
-                os._exit(1)
+            supervisor.close()
+            _call(module, request)
         supervisor.send({"code": os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])})
 
 
@@ -56,6 +52,8 @@ def _import_ahead(module: TaskModule, with_task: bool, libraries: list[str]) -> 
             module.load()
     except BaseException:  # the call imports it again, and reports that
         return False
+    if module.cleans_up_at_exit:  # the first call to end would do that for all the others
+        return False
     for name in libraries:
         with contextlib.suppress(Exception):
             importlib.import_module(name)
@@ -65,10 +63,18 @@ def _import_ahead(module: TaskModule, with_task: bool, libraries: list[str]) -> 
 
 
 def _call(module: TaskModule, request: dict[str, Any]) -> None:
+    """Never returns."""
     os.environ.update(request["environment"])
     tempfile.tempdir = None  # so that TMPDIR is read again
-    before, pid = set(sys.modules), os.getpid()
+    before, pid, inherited = set(sys.modules), os.getpid(), ending.open_for_writing()
+    report.start_call()
+    ending.start_call()
     reply = module.call(request)
+    if os.getpid() != pid:  # a fork of the task's that ran on
+        os._exit(0)
+    if "result" in reply:
+        ending.run_exit_steps()
+    reply |= module.observed()
     reply["libraries"] = [
         name
         for name in list(sys.modules)
@@ -77,5 +83,7 @@ def _call(module: TaskModule, request: dict[str, Any]) -> None:
     for stream in (sys.stdout, sys.stderr):
         with contextlib.suppress(Exception):
             stream.flush()
-    if os.getpid() == pid:  # and not a fork of the task's that ran on
-        Path(request["reply"]).write_text(json.dumps(reply))
+    Path(request["reply"]).write_text(json.dumps(reply))
+    if "result" in reply:
+        ending.leave(inherited, module.home)
+    os._exit(0)

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-import importlib.util
 import sys
-from collections.abc import Callable
-from typing import Any
+
+TYPE_CHECKING = False  # importing `typing` would delay every Python process of a task
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from importlib.machinery import ModuleSpec
+    from typing import Any
 
 _waiting: dict[str, list[Callable[[Any], None]]] = {}
 
@@ -19,15 +22,19 @@ def when_imported(name: str, action: Callable[[Any], None]) -> None:
     _waiting.setdefault(name, []).append(action)
 
 
+def ask_the_later_finders(finder: object, name: str, path: Any, target: Any) -> ModuleSpec | None:
+    finders: list[Any] = sys.meta_path
+    for later in finders[finders.index(finder) + 1 :]:
+        if hasattr(later, "find_spec") and (spec := later.find_spec(name, path, target)):
+            return spec  # type: ignore[no-any-return]
+    return None
+
+
 class _Finder:
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
         if name not in _waiting:
             return None
-        actions = _waiting.pop(name)  # so that the other finders answer
-        try:
-            spec = importlib.util.find_spec(name)
-        finally:
-            _waiting[name] = actions  # the caller may only be looking
+        spec = ask_the_later_finders(self, name, path, target)
         if spec is None or spec.loader is None:
             return spec
         loader = spec.loader

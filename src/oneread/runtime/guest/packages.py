@@ -7,27 +7,53 @@ import sys
 if __name__ == "__main__":
     del sys.path[0]  # this folder's modules must not stand in for the standard library's
 
+import json
+import os
 import platform
 from importlib import metadata
+from urllib.parse import unquote, urlparse
 
 
 def environment() -> str:
-    """The interpreter and every installed package, in the form of a requirements file."""
-    found = (distribution.metadata for distribution in metadata.distributions())
-    pins = sorted({f"{m['Name']}=={m['Version']}" for m in found if "Name" in m}, key=str.lower)
+    """The interpreter and every installed package, in the form of a requirements file.
+
+    A package that was installed from a folder is a comment, since an index may have a stranger's
+    package of that name."""
+    lines = {
+        pin if _has_a_pin(found) else f"# {pin}, installed from a folder"
+        for found in metadata.distributions()
+        if (pin := _pin(found))
+    }
     system = f"# Python {platform.python_version()} on {platform.system()} {platform.machine()}"
-    return "\n".join([system, *pins, ""])
+    return "\n".join([system, *sorted(lines, key=str.lower), ""])
 
 
 def note_imported(file: str) -> None:
     """Add to `file` the pins of the packages that this process has imported."""
     imported = {name.partition(".")[0] for name in list(sys.modules)}
     with open(file, "a", encoding="utf-8") as pins:  # noqa: PTH123
-        for distribution in metadata.distributions():
-            lines = (distribution.read_text("RECORD") or "").splitlines()
+        for found in metadata.distributions():
+            lines = (found.read_text("RECORD") or "").splitlines()
             modules = {line.partition("/")[0].partition(".")[0] for line in lines}
-            if modules & imported and distribution.metadata["Name"] != "oneread":
-                pins.write(f"{distribution.metadata['Name']}=={distribution.version}\n")
+            if modules & imported and _has_a_pin(found) and found.metadata["Name"] != "oneread":
+                pins.write(f"{_pin(found)}\n")
+
+
+def local_folder(direct_url: str | None) -> str | None:
+    """The folder that a package was installed from, by the text of its `direct_url.json`."""
+    origin = json.loads(direct_url or "{}")
+    return os.path.realpath(unquote(urlparse(origin["url"]).path)) if "dir_info" in origin else None
+
+
+def _pin(distribution: metadata.Distribution) -> str | None:
+    fields = distribution.metadata
+    return f"{fields['Name']}=={fields['Version']}" if fields and "Name" in fields else None
+
+
+def _has_a_pin(distribution: metadata.Distribution) -> bool:
+    """oneread is never fetched by its pin, so that stays in any case."""
+    from_folder = local_folder(distribution.read_text("direct_url.json"))
+    return not from_folder or distribution.metadata["Name"] == "oneread"
 
 
 if __name__ == "__main__":

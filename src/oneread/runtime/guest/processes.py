@@ -27,16 +27,16 @@ def kill_group(leader: int) -> None:
 
 def kill_children(spare: int | None = None) -> None:
     """Each one's own children are adopted as it dies, and go in the next turn."""
-    while children := [pid for pid in _children() if pid != spare]:
-        for pid in children:
+    while found := [pid for pid in children() if pid != spare]:
+        for pid in found:
             with contextlib.suppress(OSError):
                 os.kill(pid, signal.SIGKILL)
-        for pid in children:
+        for pid in found:
             with contextlib.suppress(ChildProcessError):
                 os.waitpid(pid, 0)
 
 
-def _children() -> list[int]:
+def children() -> list[int]:
     me = os.getpid()
     with contextlib.suppress(OSError):
         return [int(pid) for pid in Path(f"/proc/{me}/task/{me}/children").read_bytes().split()]
@@ -46,6 +46,13 @@ def _children() -> list[int]:
             if int(stat.read_bytes().rpartition(b")")[2].split()[1]) == me:
                 found.append(int(stat.parent.name))
     return found
+
+
+def open_pipe(path: str) -> int:
+    """For writing. If oneread has gone, this fails, where a plain `open` would wait for ever."""
+    descriptor = os.open(path, os.O_WRONLY | os.O_NONBLOCK)
+    os.set_blocking(descriptor, True)
+    return descriptor
 
 
 def open_files() -> set[str]:

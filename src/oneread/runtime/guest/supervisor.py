@@ -1,7 +1,7 @@
 """The process between oneread and a task. It runs no task code itself, so it always answers.
 
-It starts each call, and afterwards ends all that the call left running. If oneread goes away, it
-ends the call and removes the temporary folder, which may hold a plain target.
+It starts each call, and says when the call's first process has ended. On oneread's word, or if
+oneread goes away, it ends all that the call left running.
 """
 
 from __future__ import annotations
@@ -9,7 +9,6 @@ from __future__ import annotations
 import contextlib
 import os
 import select
-import shutil
 import signal
 import subprocess
 import sys
@@ -17,6 +16,7 @@ from typing import Any
 
 from . import processes
 from .channel import Channel
+from .ending import CallEnded
 
 
 class Supervisor:
@@ -25,6 +25,7 @@ class Supervisor:
         self._parent: tuple[int, Channel] | None = None
         # What the parent of the calls imports ahead. It imports less if a fork would be unsafe.
         self._warmth = ["task", "libraries", "nothing"] if sys.platform == "linux" else ["nothing"]
+        self._command: int | None = None
         self._woken, wake = os.pipe()
         os.set_blocking(wake, False)
         signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
@@ -32,32 +33,46 @@ class Supervisor:
 
     def serve(self) -> None:
         while (request := self._host.receive()) != "close":
-            if request == "kill":  # it crossed the reply
-                continue
-            reply = self._run_command(request) if "argv" in request else self._run_call(request)
-            processes.kill_children(spare=self._parent[0] if self._parent else None)
-            self._host.send(reply)
+            if request == "end":
+                self.end_call()
+                self._host.send("ended")
+            elif request != "kill":  # which may cross the reply
+                reply = self._run_command(request) if "argv" in request else self._run_call(request)
+                spared = self._parent[0] if self._parent else None
+                left = [pid for pid in processes.children() if pid != spared]
+                self._host.send(reply | {"left": bool(left), "spared": spared})
+
+    def end_call(self) -> None:
+        if self._command:
+            processes.kill_group(self._command)
+        self._command = None
+        processes.kill_children(spare=self._parent[0] if self._parent else None)
 
     def _run_command(self, request: dict[str, Any]) -> dict[str, Any]:
-        with open(request["log"], "ab") as log:  # noqa: PTH123
-            try:
-                command = subprocess.Popen(
-                    request["argv"],
-                    cwd=request["folder"],
-                    env=os.environ | request["environment"],
-                    stdout=log,
-                    stderr=log,
-                    preexec_fn=os.setpgrp,
-                )
-            except OSError as error:
-                return {"not_started": error.strerror}
+        output, variables = (
+            processes.open_pipe(request["output"]),
+            os.environ | request["environment"],
+        )
         try:
-            while command.poll() is None:
-                if not self._wait(self._woken):
-                    break
-                os.read(self._woken, 4096)
+            command = subprocess.Popen(
+                list(map(_as_bytes, request["argv"])),
+                cwd=_as_bytes(request["folder"]),
+                env={_as_bytes(name): _as_bytes(value) for name, value in variables.items()},
+                stdout=output,
+                stderr=output,
+                preexec_fn=os.setpgrp,
+            )
+        except OSError as error:
+            return {"not_started": error.strerror}
         finally:
-            processes.kill_group(command.pid)
+            os.close(output)
+        self._command = command.pid
+        while command.poll() is None:
+            if self._wait(self._woken):
+                os.read(self._woken, 4096)
+            else:
+                processes.kill_group(command.pid)
+                command.kill()
         return {"code": command.wait()}
 
     def _run_call(self, request: dict[str, Any]) -> dict[str, Any]:
@@ -98,7 +113,12 @@ class Supervisor:
                 ours.close()
                 self._host.close()
                 calls.serve(theirs, self._task, self._warmth[0])
-            finally:
+            except CallEnded:
+                raise
+            except EOFError:
+                os._exit(1)
+            except BaseException:
+                sys.excepthook(*sys.exc_info())
                 os._exit(1)
         theirs.close()
         return pid, ours
@@ -124,25 +144,36 @@ def _can_read(path: str) -> bool:
     return True
 
 
-def _abandon(*_: object) -> None:
-    raise EOFError
+def _as_bytes(text: str) -> bytes:
+    try:
+        return os.fsencode(text)
+    except UnicodeEncodeError:  # the locale is ASCII, and the script gets the bytes all the same
+        return text.encode("utf-8", "surrogateescape")
+
+
+def _exit_by_signal(number: int, _: object) -> None:
+    raise SystemExit(128 + number)
 
 
 def main() -> None:
-    host = Channel.of(int(sys.argv.pop()))
+    host, own_pid = Channel.of(int(sys.argv.pop())), os.getpid()
     start = host.receive()
     processes.adopt_orphans()
-    supervisor, abandoned = Supervisor(host, start["task"]), False
+    supervisor, code = Supervisor(host, start["task"]), 0
     for number in (signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, _abandon)
+        signal.signal(number, _exit_by_signal)
     try:
         host.send({"readable": [path for path in start["hidden"] if _can_read(path)]})
         supervisor.serve()
     except EOFError:
-        abandoned = True
-    finally:
-        supervisor.end_parent()
-        processes.kill_children()
-        if abandoned:
-            shutil.rmtree(start["temporary"], ignore_errors=True)
-        os._exit(0)
+        pass
+    except SystemExit as stop:
+        if os.getpid() != own_pid:
+            raise
+        code = stop.code if isinstance(stop.code, int) else 0
+    except BaseException:
+        sys.excepthook(*sys.exc_info())
+        code = 1
+    supervisor.end_parent()
+    supervisor.end_call()
+    os._exit(code)

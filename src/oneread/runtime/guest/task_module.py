@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import contextlib
 import dataclasses
 import hashlib
 import importlib
@@ -11,7 +13,6 @@ import os
 import random
 import sys
 import time
-import traceback
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -19,7 +20,7 @@ from typing import Any
 from oneread import errors
 from oneread.task import InvalidRun
 
-from . import codec, mlflow_redirect, numbers, startup
+from . import codec, imports, mlflow_redirect, numbers, report, startup
 from .on_import import when_imported
 from .opens import Opened
 
@@ -36,13 +37,16 @@ ERRORS = {
 
 class TaskModule:
     def __init__(self, settings: dict[str, Any]) -> None:
-        self._entry, self._home = settings["entry"], settings["home"]
+        self._entry, self.home = settings["entry"], settings["home"]
         self._module: Any = None
         self._warnings: dict[str, None] = {}
         self._last: tuple[int | None, int] = None, 0
         os.chdir(settings["folder"])
-        sys.path.insert(0, self._home)
+        sys.path.insert(0, self.home)
         startup.install_guard(settings["guard"])
+        os.environ.update(settings["code"])
+        imports.watch()
+        self.cleans_up_at_exit = False
         self._opened = Opened(**settings["watch"])
         when_imported("mlflow", mlflow_redirect.keep_run_open)
 
@@ -52,7 +56,17 @@ class TaskModule:
 
     def load(self) -> Any:
         if self._module is None:
-            self._module = self._import()
+            register = atexit.register
+
+            def noting(*args: Any, **options: Any) -> Any:
+                self.cleans_up_at_exit |= sys._getframe(1).f_code.co_filename.startswith(self.home)
+                return register(*args, **options)
+
+            atexit.register = noting
+            try:
+                self._module = self._import()
+            finally:
+                atexit.register = register
         return self._module
 
     def _import(self) -> Any:
@@ -62,7 +76,7 @@ class TaskModule:
         standard = getattr(sys, "stdlib_module_names", ())
         if name in sys.modules or name in standard or not name.isidentifier():
             name = "oneread_task"
-        spec = importlib.util.spec_from_file_location(name, Path(self._home, self._entry))
+        spec = importlib.util.spec_from_file_location(name, Path(self.home, self._entry))
         assert spec is not None and spec.loader is not None
         module = sys.modules[name] = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(module)
@@ -70,16 +84,21 @@ class TaskModule:
 
     def call(self, request: dict[str, Any]) -> dict[str, Any]:
         try:
-            reply = {"result": codec.encode(self._run(request))}
+            return {"result": codec.encode(self._run(request))}
         except BaseException as error:
-            reply = self._failure(error, request["name"])
+            return self._failure(error, request["name"])
+
+    def observed(self) -> dict[str, Any]:
+        """What the call did besides returning, once its threads have ended."""
         if pins := os.environ.get("ONEREAD_NOTE_IMPORTS"):
             from .packages import note_imported
 
             note_imported(pins)
-        reply["read"], reply["written"] = sorted(self._opened.read), sorted(self._opened.written)
-        reply["warnings"] = list(self._warnings)
-        return reply
+        return {
+            "read": sorted(self._opened.read),
+            "written": sorted(self._opened.written),
+            "warnings": list(self._warnings),
+        }
 
     def _run(self, request: dict[str, Any]) -> Any:
         module, name = self.load(), request["name"]
@@ -121,29 +140,16 @@ class TaskModule:
     def _failure(self, error: BaseException, name: str | None) -> dict[str, Any]:
         if name == "train" and isinstance(error, InvalidRun):
             return {"invalid": str(error)}
-        frames = error.__traceback__
-        while frames and not frames.tb_frame.f_code.co_filename.startswith(self._home):
-            frames = frames.tb_next
-        # From the task's first frame on, with the paths that its author knows.
-        text = "".join(traceback.format_exception(type(error), error, frames))
-        text = text.replace(self._home + os.sep, "").rstrip()
+        raised = report.describe(error, self.home)
         if name in ("train", "evaluate") or os.environ.get("ONEREAD_PDB"):
-            os.write(2, f"{text}\n".encode(errors="backslashreplace"))
-        if os.environ.get("ONEREAD_PDB") and frames:
+            with contextlib.suppress(OSError):
+                os.write(2, f"{raised['traceback']}\n".encode(errors="backslashreplace"))
+        if os.environ.get("ONEREAD_PDB") and raised["frames"]:
             import pdb
 
-            pdb.post_mortem(frames)
-        for kind, expected in ERRORS.items():
-            if isinstance(error, expected):
-                return {"error": kind, "message": str(error)}
-        file = getattr(error, "filename", None)
-        return {
-            "traceback": text,
-            "importing": not self.is_loaded,
-            "missing_module": error.name if isinstance(error, ModuleNotFoundError) else None,
-            "errno": getattr(error, "errno", None) if isinstance(error, OSError) else None,
-            "file": str(Path(file).absolute()) if isinstance(file, (str, Path)) else None,
-        }
+            pdb.post_mortem(error.__traceback__)
+        kinds = (kind for kind, expected in ERRORS.items() if isinstance(error, expected))
+        return {"raised": raised, "kind": next(kinds, None), "importing": not self.is_loaded}
 
 
 def _plain(name: str, result: Any) -> Any:

@@ -139,12 +139,13 @@ def _outward(start: Path) -> Iterator[tuple[str, Inode]]:
         done = str(root)
 
 
-def launcher(method: str, hidden: Hidden, folder: Path) -> list[str] | None:
+def launcher(method: str, hidden: Hidden, folder: Path, needed: Sequence[Path]) -> list[str] | None:
     """What goes before a command line to run it with the files hidden. None if that cannot work."""
     if method == "python":
         return []
     if method == "landlock":
-        (listed := folder / "hidden.json").write_text(json.dumps(hidden.covers))
+        paths = {"hidden": hidden.covers, "needed": list(map(os.path.realpath, needed))}
+        (listed := folder / "hidden.json").write_text(json.dumps(paths))
         return [sys.executable, "-P", str(Path(__file__).with_name("landlocked.py")), str(listed)]
     if len(hidden.covers) > _MOST_MOUNTS:
         return None
@@ -164,4 +165,5 @@ def _mount_line(path: str) -> bytes:
     )
     if Path(path).is_dir():
         return b"hidden %s tmpfs ro,mode=000,size=4k 0 0\n" % escaped
-    return b"/dev/null %s none bind,nodev,ro 0 0\n" % escaped  # `nodev` makes every open fail
+    # `nodev` makes every open fail. The others may be locked on /dev, and then cannot be dropped.
+    return b"/dev/null %s none bind,nodev,nosuid,noexec,ro 0 0\n" % escaped

@@ -197,11 +197,3 @@ def _own_share(member: psutil.Process) -> int:
     with contextlib.suppress(psutil.Error):  # a process can hide its map, though not its size
         return int(member.memory_info().rss)
     return 0
-
-
-@contextlib.contextmanager
-def removed_even_if_killed(folder: Path) -> Iterator[None]:
-    """A process of its own removes the folder when this one leaves the block, or dies."""
-    remove = ["sh", "-c", 'read -r _; rm -rf -- "$0"', str(folder)]
-    with subprocess.Popen(remove, stdin=subprocess.PIPE, start_new_session=True):
-        yield

@@ -9,13 +9,14 @@ from pathlib import Path
 
 from oneread.errors import InputError, Refused, TaskError
 from oneread.platform import disk, fileset
+from oneread.platform.temporary import temporary_folder
 from oneread.platform.values import Value
 from oneread.protocol import custody
 from oneread.protocol.exchange import Answer, RequestManifest
 from oneread.protocol.openings import require_declaration, require_text
 from oneread.registry.api.custodian import RequestStanding
 from oneread.runtime.environment import interpreter
-from oneread.runtime.isolation.sandbox import Limits, Sandbox, removed_even_if_killed
+from oneread.runtime.isolation.sandbox import Limits, Sandbox
 from oneread.steps.custody import archive, confining, preview
 from oneread.steps.custody.scoring import Scoring
 from oneread.steps.target import evaluator, exchange_files
@@ -56,7 +57,7 @@ def answer(
     require_text(declaration)
     if out:
         exchange_files.require_replaceable(out, Answer)
-    with disk.temporary_folder() as temporary, removed_even_if_killed(temporary):
+    with temporary_folder() as temporary:
         folder = disk.empty_folder(temporary / "request")
         manifest = archive.unpack_request(request, folder, terms.most_bytes)
         standing = _standing(session, manifest, required=bool(out))

@@ -13,6 +13,7 @@ from oneread.errors import InputError, Refused, TaskError
 from oneread.platform import disk
 from oneread.platform.fileset import FileSet
 from oneread.platform.identity import Revision
+from oneread.platform.temporary import temporary_folder
 from oneread.platform.words import count, nearest
 from oneread.protocol import events
 from oneread.protocol.events import Version
@@ -37,7 +38,7 @@ def write_request(session: Session, request: Request, path: Path, metrics: Seque
     request, card = _unanswered(session, request)
     admission.require_declared_targets(session)
     declaring.tell_of_unused_edits(session)
-    with session.holding("evaluate") as lease, disk.temporary_folder() as temporary:
+    with session.holding("evaluate") as lease, temporary_folder() as temporary:
         versions = registry.requests.models(session.name, request)
         setup, folder = drafting.declared_setup(session), temporary / "request"
         inputs = _assemble(session, setup, versions, folder)

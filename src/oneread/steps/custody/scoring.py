@@ -9,10 +9,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from oneread.errors import OnereadError
-from oneread.platform.disk import temporary_folder
 from oneread.platform.fileset import FileSet
 from oneread.platform.inputs import HUB, Input
 from oneread.platform.snapshot import Code
+from oneread.platform.temporary import temporary_folder
 from oneread.platform.values import Value
 from oneread.protocol import bootstrap
 from oneread.protocol.exchange import ShippedInput

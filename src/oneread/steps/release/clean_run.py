@@ -7,8 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from oneread.errors import Refused
-from oneread.platform.disk import temporary_folder
 from oneread.platform.snapshot import Code
+from oneread.platform.temporary import temporary_folder
 from oneread.platform.words import some
 from oneread.reporting.release import bundle
 from oneread.runtime.environment import fresh_environment

@@ -10,8 +10,9 @@ from pathlib import Path
 
 from oneread.errors import InputError, Refused
 from oneread.platform import digests, disk, identity
-from oneread.platform.disk import temporary_folder, write_files
+from oneread.platform.disk import write_files
 from oneread.platform.snapshot import Code
+from oneread.platform.temporary import temporary_folder
 from oneread.platform.words import nearest, some
 from oneread.protocol import events, gates
 from oneread.protocol.declaration import SEARCH

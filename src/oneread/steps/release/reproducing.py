@@ -9,10 +9,10 @@ from typing import Literal
 
 from oneread.errors import InputError
 from oneread.platform import digests, fileset, inputs
-from oneread.platform.disk import temporary_folder
 from oneread.platform.fileset import FileSet
 from oneread.platform.inputs import HUB, Input
 from oneread.platform.snapshot import Code
+from oneread.platform.temporary import temporary_folder
 from oneread.platform.values import Value
 from oneread.platform.words import count, some
 from oneread.protocol.declaration import Declaration

@@ -7,7 +7,7 @@ import threading
 import time
 import weakref
 from collections.abc import Mapping, Sequence
-from functools import cache
+from functools import lru_cache
 from pathlib import Path
 from typing import IO, Any
 
@@ -21,6 +21,8 @@ from oneread.reporting.render.progress import Progress
 from oneread.runtime.relay import Reply
 from oneread.steps.workspace.session import Place, connect
 
+_STORES_ON_A_WORKER = 4
+
 
 class WorkspaceStore:
     def __init__(self, place: Place, lease: Lease, registry: Registry) -> None:
@@ -33,9 +35,9 @@ class WorkspaceStore:
     def __reduce__(self) -> tuple[Any, ...]:
         return _connected, (self._place, self._lease.study, self._lease.token)
 
-    def log(self, slot: Slot, points: list[Point]) -> None:
+    def log(self, slot: Slot, points: list[Point], replace: bool = False) -> None:
         with explained():
-            self._registry.files.log(self._lease, slot, points)
+            self._registry.files.log(self._lease, slot, points, replace)
 
     def upload(self, slot: Slot, folder: Path, names: Sequence[str]) -> None:
         with explained():
@@ -110,9 +112,12 @@ def _stop(server: "subprocess.Popen[str]") -> None:
         server.communicate()
 
 
-@cache  # on a Dask worker, which is sent the store with every job
+@lru_cache(_STORES_ON_A_WORKER)  # on a Dask worker, which is sent the store with every job
 def _connected(place: Place, study: str, token: str) -> WorkspaceStore:
-    return WorkspaceStore(place, Lease(study=study, token=token), connect(place, Progress(True)))
+    registry = connect(place, Progress(True))
+    store = WorkspaceStore(place, Lease(study=study, token=token), registry)
+    weakref.finalize(store, registry.close)
+    return store
 
 
 def download(registry: Registry, location: str, names: Sequence[str], folder: Path) -> None:
