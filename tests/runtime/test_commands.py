@@ -188,3 +188,23 @@ def test_try_opens_the_debugger_and_leaves_no_record(lab, as_command):
     assert (process.returncode, "(Pdb) 42" in stderr) == (1, True), stderr
     assert {file: file.stat().st_atime_ns for file in before} == before
     assert not (lab.folder / ".oneread/oneread.db").exists()
+
+
+REGISTERING = """
+import mlflow
+mlflow.log_metric("gradient", float("nan"))
+mlflow.log_metric("loss", 1)
+assert mlflow.get_run(mlflow.active_run().info.run_id).data.metrics["loss"] == 1
+mlflow.log_text("flavors: {}", "m/MLmodel")  # these two are `log_model`, which needs NumPy
+mlflow.register_model(f"runs:/{mlflow.active_run().info.run_id}/m", "mine")
+mlflow.MlflowClient().set_registered_model_alias("mine", "best", 1)
+"""
+
+
+def test_a_model_that_an_older_mlflow_cannot_register_costs_no_cell(lab, old_python):
+    (lab.folder / "logger.py").write_text(REGISTERING)
+    task = {"train": "python logger.py", "evaluate": "echo rows 1 {root}"}
+    lab.edit(task=task | {"metrics": {"rows": r"rows (\d)"}}, python=old_python, seeds=1)
+    lab.edit(candidates={"A": {}}, score={"weights": {"loss": 1}})
+    assert "was not registered as `mine`" in lab.cli("search").stderr
+    assert "m/MLmodel" in lab.state.accepted()[0].files

@@ -50,13 +50,17 @@ def leave(inherited: set[int], snapshot: str) -> None:
     if not (open_for_writing() - inherited or any("__del__" in vars(kind) for kind in classes)):
         os._exit(0)
     gc.unfreeze()
-    # The collector may close a file before the buffer in front of it, which loses the buffer. So
-    # buffers are flushed first, and the modules stay alive for Python to clear them name by name.
+    # The collector may close a file before the buffer or the archive in front of it. So buffers
+    # are flushed first, and the task's global values are let go one by one, the latest first.
     for found in gc.get_objects():
         if issubclass(type(found), (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)):
             with contextlib.suppress(OSError, ValueError):
                 found.flush()
-    sys._oneread_modules = own  # type: ignore[attr-defined]
+    for names in map(vars, own):
+        for name in reversed(list(names)):
+            is_code = issubclass(type(names[name]), (type, type(sys), type(leave)))
+            if not (is_code or name.startswith("__")):
+                names[name] = None
     raise CallEnded(0)
 
 
