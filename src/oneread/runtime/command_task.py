@@ -67,13 +67,20 @@ class CommandTask(TaskRunner):
         (given,) = arguments
         assert isinstance(given, Trial | Evaluation)
         folder = empty_folder(self.temporary / "call")
-        (config_file := folder / "config.json").write_text(json.dumps(given.config, indent=2))
+        (config_file := folder / "config.json").write_text(
+            commands.config_file_text(given.config), "utf-8"
+        )
         metrics_file = folder / "metrics.json"
         values = vars(given) | {"config_file": config_file, "metrics": metrics_file}
         try:
             work = WorkFolder(folder / "work", self.setup, self._commands, given, values)
-            matches = _Matches(self._commands.metrics, attempt)
-            self._execute(name, commands.fill(self._commands.words(name), values), work, matches)
+            matches = _Matches({n: p.pattern for n, p in self._commands.patterns.items()}, attempt)
+            self._execute(
+                name,
+                self._commands.fill(self._commands.words(name), values, self.setup.code.files),
+                work,
+                matches,
+            )
             if isinstance(given, Trial):
                 work.keep(given.out)
             # Now, while links into the working folder still lead somewhere.
