@@ -137,6 +137,16 @@ class Commands(Value):
         """A command's arguments. `code`, the snapshot's files, shows whether it starts Hydra."""
         return placeholders.fill(words, values, self.spelling, code or {})
 
+    def outline(self, name: str, candidate: str, config: dict[str, Any]) -> list[str]:
+        """A command and its `place:` for one candidate. What all candidates share is left as the
+        name of its placeholder."""
+        used = self.placeholders(name)
+        values: dict[str, Any] = {word: word for word in used} | {"files": ["files"]}
+        for kind in ("data", "inputs"):
+            values[kind] = {word.removeprefix(f"{kind}."): word for word in used}
+        values |= {"candidate": candidate, "config": config}
+        return self.fill(self.words(name), values) + fill(list(self.place.values()), values)
+
 
 def fill(words: list[str], values: Mapping[str, Any]) -> list[str]:
     """As `Commands.fill`, with the defaults of `booleans:` and `lists:`."""

@@ -5,6 +5,7 @@ folder is synced too, and so is the parent of any folder that is new.
 """
 
 import errno
+import fcntl
 import os
 import secrets
 from pathlib import Path
@@ -13,9 +14,21 @@ from pathlib import Path
 def sync_file(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
-        os.fsync(descriptor)
+        _sync(descriptor)
     finally:
         os.close(descriptor)
+
+
+def _sync(descriptor: int) -> None:
+    """On macOS, `fsync` leaves the data in the drive's cache, and only F_FULLFSYNC empties that."""
+    if (full_sync := getattr(fcntl, "F_FULLFSYNC", None)) is not None:
+        try:
+            fcntl.fcntl(descriptor, full_sync)
+            return
+        except OSError as error:  # network file systems do not have it
+            if error.errno not in (errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOTTY, errno.EINVAL):
+                raise
+    os.fsync(descriptor)
 
 
 def sync_folder(folder: Path) -> None:

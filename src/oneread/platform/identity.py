@@ -65,6 +65,6 @@ class Revision(Value):
 def git(folder: Path, *arguments: str) -> str | None:
     command = ["git", "--no-optional-locks", "-C", str(folder), *arguments]
     try:
-        return subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()
+        return os.fsdecode(subprocess.run(command, capture_output=True, check=True).stdout).strip()
     except (OSError, subprocess.CalledProcessError):
         return None

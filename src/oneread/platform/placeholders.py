@@ -65,7 +65,8 @@ def fill(
     filled: list[str] = []
     open_list = False
     for position, word in enumerate(words):
-        is_override = position >= overrides_start and not _takes_value(words[position - 1])
+        is_value = program is None and _takes_value(words[position - 1])
+        is_override = position >= overrides_start and not is_value
         arguments, ends_in_list = filler.arguments(word, is_override)
         if open_list and arguments and not arguments[0].startswith("-"):
             raise InputError(

@@ -4,6 +4,7 @@ Data must stay out, since the snapshot is published: the table that was split in
 is often tracked beside the code.
 """
 
+import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -27,8 +28,7 @@ _NAME = re.compile(rb"(?m)(^|[{,] ?)name:")
 
 def find(home: Path, for_commands: bool) -> Iterator[Path]:
     """The small files that git tracks. Commands get scripts and configs that it does not, too."""
-    tracked = (identity.git(home, "ls-files", "-z") or "").split("\0")
-    paths = {home / name for name in tracked if name}
+    paths = set(_tracked(home))
     if for_commands:
         paths.update(snapshot.sources(home, _SCRIPTS + _CONFIGS))
         # These mark the project's folder: rootutils' file, and any hidden one that is empty.
@@ -36,6 +36,16 @@ def find(home: Path, for_commands: bool) -> Iterator[Path]:
         paths.update(path for path in home.glob(".*") if path.is_file() and not path.stat().st_size)
     for path in sorted(paths):
         if path.is_file() and path.stat().st_size <= _MOST_BYTES and _is_code(path, home):
+            yield path
+
+
+def _tracked(folder: Path) -> Iterator[Path]:
+    """With the files of every submodule that is checked out, whether or not git calls it active."""
+    for name in filter(None, (identity.git(folder, "ls-files", "-z") or "").split("\0")):
+        path = folder / name
+        if path != folder and os.path.exists(path / ".git") and not path.is_symlink():  # noqa: PTH110
+            yield from _tracked(path)
+        else:
             yield path
 
 

@@ -21,8 +21,11 @@ from pydantic import (
 
 from oneread.platform.commands import Commands
 from oneread.platform.values import Texts, Value, added
+from oneread.platform.yaml_file import MAX_DEPTH
 
 MAX_CELLS = 100_000
+MAX_GRID_KEYS = 100
+"""More would not fit into a candidate's name."""
 MAX_CONFIG_BYTES = 50_000_000
 """Of all candidates' or arms' settings together, as JSON. The ledger holds each in full."""
 
@@ -247,6 +250,21 @@ class Settings(Search):
     @property
     def target_paths(self) -> list[str]:
         return [path for paths in self.targets.values() for path in paths]
+
+    @field_validator("grid")
+    @classmethod
+    def _grid_within_limits(cls, grid: dict[str, list[Any]]) -> dict[str, list[Any]]:
+        if len(grid) > MAX_GRID_KEYS:
+            raise ValueError(
+                f"has {len(grid):,} keys, and the limit is {MAX_GRID_KEYS}. Move those that do "
+                "not vary to `base`."
+            )
+        if deep := [key for key in grid if key.count(".") >= MAX_DEPTH]:
+            raise ValueError(
+                f"has the key `{deep[0]:.40}…`, whose dots nest it deeper than the limit of "
+                f"{MAX_DEPTH} levels. Use fewer."
+            )
+        return grid
 
     @field_validator("candidates")
     @classmethod

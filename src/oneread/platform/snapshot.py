@@ -4,7 +4,7 @@ import ast
 import contextlib
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 from importlib.machinery import PathFinder
 from importlib.util import find_spec
@@ -13,6 +13,7 @@ from pathlib import Path
 from oneread.errors import InputError
 from oneread.platform import digests, fileset
 from oneread.platform.commands import Commands
+from oneread.platform.run_folders import is_run_folder
 from oneread.platform.values import Value
 
 BUILTIN = "forecast"
@@ -75,10 +76,12 @@ def take(
     globs: Sequence[str],
     folder: Path,
     also: Callable[[Path], Iterable[Path]] = lambda _: (),
+    declared: Collection[str] = (),
 ) -> Code:
     """Snapshot a file, an importable module, commands, or the built-in task.
 
-    Without `globs`, that is the Python files and what `also` finds in the task's folder.
+    Without `globs`, that is the Python files and what `also` finds in the task's folder. A package
+    keeps the Python files that are `declared`, wherever in it they are.
     """
     if task == BUILTIN:
         package = Path(__file__).parents[1] / "training"
@@ -89,7 +92,7 @@ def take(
     generated = {}
     if isinstance(task, Commands):
         entry, home = COMMANDS, Path(fileset.expand(task.folder, folder, "task"))
-        if not home.is_dir():
+        if not os.path.isdir(home):  # noqa: PTH112
             raise InputError(f"The task's folder {home} does not exist. Correct `folder:`.")
         generated[COMMANDS] = task.model_dump_json(indent=2).encode()
         paths = _programs(task, home)
@@ -97,7 +100,7 @@ def take(
             paths += [*sources(home), *also(home)]
     elif task.endswith(".py"):
         file = Path(fileset.expand(task, folder, "task"))
-        if not file.is_file():
+        if not os.path.isfile(file):  # noqa: PTH113
             raise InputError(f"The task file {file} does not exist. Correct `task:` in the study.")
         entry, home = file.name, file.parent
         paths = [file] if globs else [*sources(home), *also(home)]
@@ -105,6 +108,8 @@ def take(
         entry, module = task, _locate(task, folder)
         home = module.parent
         paths = list(sources(module)) if module.is_dir() else [module]
+        kept = (home / name for name in declared if name.endswith(".py"))
+        paths += [path for path in kept if path.is_relative_to(module) and path.is_file()]
         if module.is_dir() and not globs:
             paths += also(module)
     for path in fileset.find(globs, folder, "code").paths if globs else []:
@@ -140,28 +145,36 @@ def _locate(module: str, folder: Path) -> Path:
 
 
 def sources(folder: Path, suffixes: tuple[str, ...] = (".py",)) -> Iterator[Path]:
+    """A dangling link or a pipe is left out, as no program could load it either."""
     for parent, folders, files in os.walk(folder):
         here = Path(parent)
-        folders[:] = [name for name in folders if _may_hold_code(here / name)]
-        yield from (here / n for n in files if n.endswith(suffixes) and not n.startswith("."))
+        folders[:] = [name for name in folders if _may_hold_code(here / name, folder)]
+        named = (here / n for n in files if n.endswith(suffixes) and not n.startswith("."))
+        yield from filter(os.path.isfile, named)
 
 
-def _may_hold_code(folder: Path) -> bool:
-    if folder.name.startswith(".") or folder.name in _NOT_CODE:
+def _may_hold_code(folder: Path, top: Path) -> bool:
+    if folder.name.startswith(".") or folder.name in _NOT_CODE or is_run_folder(folder, top):
         return False
     # Environments, workspaces and releases hold Python files that are not the task's.
     signs = ("pyvenv.cfg", "conda-meta", "workspace.lock", "SHA256SUMS")
-    return not any((folder / sign).exists() for sign in signs)
+    return not any(os.path.exists(folder / sign) for sign in signs)  # noqa: PTH110
 
 
 def _read(paths: Iterator[Path], root: Path) -> dict[str, bytes]:
     ordered = sorted(set(paths))
-    if sum(path.stat().st_size for path in ordered) > MAX_BYTES:
+    if sum(fileset.require_file(path).st_size for path in ordered) > MAX_BYTES:
         raise InputError(
             f"The code in {root} is over the limit of {MAX_BYTES // 10**6} MB.\n"
             "List the files that the task needs under `code:` in the study."
         )
-    return {path.relative_to(root).as_posix(): path.read_bytes() for path in ordered}
+    try:
+        return {path.relative_to(root).as_posix(): path.read_bytes() for path in ordered}
+    except OSError as error:
+        raise InputError(
+            f"Cannot read {error.filename}: {error.strerror}.\n"
+            "Make it readable, or list the files that the task needs under `code:`."
+        ) from None
 
 
 def _meaning(source: bytes) -> str | bytes:

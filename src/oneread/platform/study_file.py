@@ -3,25 +3,28 @@
 import itertools
 import json
 import math
-from collections.abc import Iterator
+import os
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from oneread.errors import InputError
-from oneread.platform import fileset, yaml_file
+from oneread.platform import fileset, layers, yaml_file
 from oneread.platform.commands import Commands
+from oneread.platform.layers import Combined, Layer, Setting
 from oneread.platform.settings import (
     FIRST,
     MAX_CELLS,
     Config,
     Score,
     Settings,
-    merge,
     named_configs,
     within_limit,
 )
 from oneread.platform.snapshot import Code
+from oneread.platform.spelling import Spelling
 from oneread.platform.values import flatten
 from oneread.platform.words import nearest
 
@@ -37,10 +40,10 @@ class StudyFile:
     @classmethod
     def read(cls, path: Path) -> "StudyFile":
         """Read a study file or the one in a folder. No path in it is followed yet."""
-        path = path.expanduser().absolute()
-        if path.is_dir():
+        path = fileset.expand_home(path).absolute()
+        if os.path.isdir(path):  # noqa: PTH112  # false for a name that is too long
             path = next((path / n for n in FILE_NAMES if (path / n).exists()), path / FILE_NAMES[0])
-        if not path.exists():
+        if not os.path.isfile(path):  # noqa: PTH113
             raise InputError(
                 f"There is no study file at {path}.\n"
                 "Name the file or its folder, or start one with `oneread init DIR`."
@@ -82,10 +85,11 @@ class StudyFile:
         named = self._folder(given) if isinstance(given, str) else given
         size = len(named) * math.prod(map(len, settings.grid.values()))
         if (cells := settings.cells(size)[1]) > MAX_CELLS:
-            message = f"the study could take {cells:,} cells, and the limit is {MAX_CELLS:,}."
+            amount = f"{cells:,}" if cells < 10**12 else "trillions of"
+            message = f"the study could take {amount} cells, and the limit is {MAX_CELLS:,}."
             raise self.document.error(("seeds",), f"{message} Use fewer candidates or seeds.")
         try:
-            expanded = within_limit(self._expand(named))
+            expanded = within_limit((name, made.config) for name, made in self._expand(named))
         except ValueError as error:
             raise self.document.error(("base",), str(error)) from None
         try:
@@ -95,20 +99,50 @@ class StudyFile:
         except ValueError as error:
             raise self.document.error(("grid",), f"`grid` {error}") from None
 
-    def _expand(self, named: dict[str, Config]) -> Iterator[tuple[str, Config]]:
-        settings = self.settings
+    def replaced_settings(self) -> Iterator[tuple[Setting, Setting]]:
+        """As `Combined.replaced`, over all candidates. Call `candidates` first, for its limits."""
+        given = self.settings.candidates or {"": {}}
+        for _, made in self._expand(self._folder(given) if isinstance(given, str) else given):
+            yield from made.replaced
+
+    def _expand(self, named: dict[str, Config]) -> Iterator[tuple[str, Combined]]:
+        grid, base = self.settings.grid, Layer(("base",), self.settings.base)
         for name, overrides in named.items():
-            for values in itertools.product(*settings.grid.values()):
-                config, label = merge(settings.base, overrides or {}), []
-                for key, value in zip(settings.grid, values, strict=True):
-                    label.append(f"{key}={value if isinstance(value, str) else json.dumps(value)}")
-                    for step in reversed(key.split(".")):
-                        value = {step: value}
-                    config = merge(config, value)
-                yield " ".join(filter(None, [name, ",".join(label)])), config
+            own = Layer(("candidates", name), overrides or {})
+            for values in itertools.product(*grid.values()):
+                point = dict(zip(grid, values, strict=True))
+                label = [
+                    f"{k}={v if isinstance(v, str) else json.dumps(v)}" for k, v in point.items()
+                ]
+                made = self._combine([base, own, *itertools.starmap(Layer.of_grid, point.items())])
+                yield " ".join(filter(None, [name, ",".join(label)])), made
+
+    def overlay(self, start: Config, overrides: Config) -> Config:
+        """`overrides` on `start`, as a candidate's are on `base`."""
+        return self._combine([Layer(("base",), start), Layer(("arms",), overrides)]).config
+
+    def _combine(self, stack: Sequence[Layer]) -> Combined:
+        try:
+            return layers.combine(stack, self.is_argument)
+        except layers.Clash as clash:
+            remedy = (
+                "Give them different keys, such as `opt.name` and `opt.lr`. Only a command with "
+                "`{overrides}` or `{flags}` can be given both a group's name and its members."
+            )
+            raise self.document.error(clash.place, f"{clash} {remedy}") from None
+
+    def is_argument(self, key: str) -> bool:
+        """Whether `train` is a command that gets this dotted key as an argument of its own."""
+        return not self._train_placeholders.isdisjoint(("flags", "overrides", f"config.{key}"))
+
+    @cached_property
+    def _train_placeholders(self) -> set[str]:
+        task = self.settings.task
+        return task.placeholders("train") if isinstance(task, Commands) else set()
 
     def require_config_keys(self, candidates: dict[str, Config]) -> None:
-        """Every candidate must have what the commands take from its config."""
+        """Every candidate must have what the commands take from its config, in a form that they
+        can pass."""
         if not isinstance(task := self.settings.task, Commands):
             return
         used = task.placeholders("train") | task.placeholders("evaluate")
@@ -119,6 +153,12 @@ class StudyFile:
                 hint = nearest(absent[0], known) if known else "Add it under `base:`."
                 message = f"`{name}` has no `{absent[0]}` for `{{config.{absent[0]}}}`. {hint}"
                 raise self.document.error(("task",), message)
+        for name, config in candidates.items() if task.spelling != Spelling() else []:
+            try:
+                for command in ("train", "evaluate"):
+                    task.outline(command, name, config)
+            except InputError as error:
+                raise self.document.error(("task", "lists"), f"in `{name}`: {error}") from None
 
     def _default(self, key: str, code: Code) -> Any:
         if not code.builtin:
@@ -126,13 +166,23 @@ class StudyFile:
         name = f"{code.entry}/defaults.yaml"
         return yaml_file.parse(code.files[name], Path(name)).data[key]
 
-    def _folder(self, name: str) -> dict[str, Config]:
-        found: dict[str, Any] = {}
+    @cached_property
+    def candidate_files(self) -> dict[str, yaml_file.Document]:
+        """By name, where `candidates:` names a folder."""
+        found: dict[str, yaml_file.Document] = {}
+        name = self.settings.candidates
+        if not (isinstance(name, str) and os.path.isdir(self.folder / name)):  # noqa: PTH112
+            return found
         for path in sorted((self.folder / name).glob("[!.]*")):
             if path.suffix.lower() in (".yaml", ".yml"):
                 if path.stem in found:
                     raise InputError(f"{path.parent} has two files for `{path.stem}`. Keep one.")
-                found[path.stem] = yaml_file.read(path).data
+                fileset.require_file(path)
+                found[path.stem] = yaml_file.read(path)
+        return found
+
+    def _folder(self, name: str) -> dict[str, Config]:
+        found = {stem: document.data for stem, document in self.candidate_files.items()}
         try:
             if not found:
                 raise ValueError(f"names {self.folder / name}, which holds no NAME.yaml file.")

@@ -35,11 +35,16 @@ class Document:
     path: Path
     data: Any = None
     lines: dict[Place, int] = field(default_factory=dict)
+    words_read_as_booleans: list[tuple[Place, int, str]] = field(default_factory=list)
+    """Each `yes`, `no`, `on` and `off` without quotes, with its line."""
 
-    def error(self, place: Place, message: str) -> InputError:
+    def line_of(self, place: Place) -> int | None:
         while place and place not in self.lines:
             place = place[:-1]
-        return _error(self.path, self.lines.get(place), message)
+        return self.lines.get(place)
+
+    def error(self, place: Place, message: str) -> InputError:
+        return _error(self.path, self.line_of(place), message)
 
     def parse(self, model: type[M]) -> M:
         if not isinstance(self.data, dict):
@@ -97,10 +102,13 @@ def parse(raw: bytes, path: Path) -> Document:
         raise _error(path, line, f"{error.problem}. {hint}") from None
     except yaml.YAMLError:
         raise _error(path, None, "holds binary data. Save it as UTF-8 text.") from None
+    except (ValueError, OverflowError):
+        raise _error(path, None, f"has an escape that is no character. {_BACKSLASH}") from None
     builder.document.data = builder.build(root, ()) if root else None
     return builder.document
 
 
+_BACKSLASH = "Correct it, or use single quotes if the backslash is text."
 _SYNTAX = "Check the indentation and brackets, and quote text that holds `: `, `#`, `*` or `{`."
 
 
@@ -146,13 +154,25 @@ class _Builder:
             return [self.build(item, (*place, i)) for i, item in enumerate(node.value)]
         assert isinstance(node, yaml.ScalarNode)
         if node.style:
-            return node.value
+            return self.text(node)
         if re.fullmatch(r"[-+]?\d+,\d+", node.value):
             hint = "Write decimals with a point and lists in [brackets], or quote it as text."
             raise self.fail(node, f"`{node.value}` could be a number or a list. {hint}")
         if node.value.startswith(_CURLY):
             raise self.fail(node, "YAML does not take curly quotes. Use straight ones.")
-        return _plain(node)
+        value = _plain(node)
+        if isinstance(value, bool) and node.value.lower() not in ("true", "false"):
+            found = (place, node.start_mark.line + 1, node.value)
+            self.document.words_read_as_booleans.append(found)
+        return value
+
+    def text(self, node: yaml.ScalarNode) -> str:
+        """JSON writes a character beyond U+FFFF as two escapes, which YAML leaves apart."""
+        try:
+            return str(node.value.encode("utf-16", "surrogatepass").decode("utf-16"))
+        except UnicodeDecodeError:
+            message = f"{node.value!a:.60} has an escape that is no character. {_BACKSLASH}"
+            raise self.fail(node, message) from None
 
     def mapping(self, node: yaml.MappingNode, place: Place) -> dict[str, Any]:
         inherited: dict[str, Any] = {}
@@ -167,6 +187,7 @@ class _Builder:
                         raise self.fail(key, "`<<` takes a mapping, or a list of mappings.")
                     inherited = parent | inherited
                 continue
+            key.value = self.text(key)
             here = (*place, key.value)
             self.characters += len(key.value)
             if key.value in own:

@@ -13,18 +13,19 @@ from oneread.steps.workspace.session import Session
 
 def present(session: Session) -> Code:
     settings, folder = session.file.settings, session.file.folder
+    state = session.state()
+    declared = state.declaration.code if state.committed else {}
 
     def besides_python(home: Path) -> Iterable[Path]:
-        state = session.state()
         if state.committed:  # from then on, a file that is new to git is no edit
             top = home.parent if not is_by_folder else home
-            return [top / name for name in state.declaration.code if (top / name).is_file()]
+            return [top / name for name in declared if (top / name).is_file()]
         data = _data_files(session)
         found = project_files.find(home, isinstance(settings.task, Commands))
         return [path for path in found if path not in data]
 
     is_by_folder = isinstance(settings.task, Commands) or settings.task.endswith(".py")
-    return snapshot.take(settings.task, settings.code, folder, besides_python)
+    return snapshot.take(settings.task, settings.code, folder, besides_python, declared)
 
 
 def _data_files(session: Session) -> set[Path]:

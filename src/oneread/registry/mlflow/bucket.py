@@ -45,7 +45,13 @@ class BucketFiles:
         with self._client() as s3:
             try:
                 s3.head_bucket(Bucket=self._bucket)
-            except ClientError:
+            except ClientError as error:
+                status = error.response["ResponseMetadata"]["HTTPStatusCode"]
+                if status == 403:  # keys that are limited to a prefix may not ask about the bucket
+                    self.require_ready()
+                    return
+                if status != 404:
+                    raise
                 # S3 wants to be told every region but its first, and refuses to be told that one.
                 region = s3.meta.region_name
                 place = {"CreateBucketConfiguration": {"LocationConstraint": region}}

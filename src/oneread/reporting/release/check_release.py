@@ -18,6 +18,7 @@ with a release is its authors' to edit, so read it, or take the one that `onerea
 from __future__ import annotations
 
 import hashlib
+import io
 import json
 import re
 import sys
@@ -36,6 +37,11 @@ SUMS, SIGNATURE, PUBLIC_KEY = "SHA256SUMS", "release.sig", "release.pub"
 MANIFEST, LEDGER = "manifests/release.json", "manifests/ledger.jsonl"
 INDEX, LOCKED_CONFIG = "manifests/entries.json", "configs/locked.json"
 LEFT_BY_BROWSING = re.compile(r"(.*/)?(\.DS_Store|Thumbs\.db|desktop\.ini)")
+# The files that this check or `oneread verify` reads whole, and the most megabytes of each.
+MOST_MEGABYTES = {
+    re.escape(LEDGER): 1000,
+    r"(manifests|configs|environment|tables)/.*|results/cells\.csv|release\.(sig|pub)": 200,
+}
 
 Listing = dict[str, str]  # SHA-256 by file name
 Json = dict[str, Any]
@@ -109,15 +115,31 @@ def differences(expected: Listing, actual: Listing) -> Iterator[str]:
 # 1. The files
 
 
+def check_kinds_and_sizes(folder: Path, paths: dict[str, Path]) -> None:
+    """Refuses what could not be read to its end, or would not fit into memory."""
+    for name, path in paths.items():
+        if path.is_symlink():
+            raise ValueError(f"{name} is a link")
+        if not (path.is_file() or path.is_dir()):
+            raise ValueError(f"{name} is a pipe, a socket or a device")
+        most = next((mb for kind, mb in MOST_MEGABYTES.items() if re.fullmatch(kind, name)), None)
+        if most and path.stat().st_size > most * 10**6:
+            raise ValueError(f"{name} is larger than the limit of {most:,} MB")
+    # Room for a line for each file, and for the lines of many that are missing.
+    room = sum(70 + 4 * len(name) for name in paths) + 20 * 10**6
+    if (size := (folder / SUMS).stat().st_size) > room:
+        raise ValueError(f"{SUMS} has {size:,} bytes, far more than the release's files need")
+
+
 def check_sums(folder: Path, findings: Findings) -> Listing:
     """Returns the files that the sums cover."""
+    (folder / SUMS).lstat()  # a folder that is no release is not searched
+    paths = {path.relative_to(folder).as_posix(): path for path in sorted(folder.rglob("*"))}
+    check_kinds_and_sizes(folder, paths)
     stored = (folder / SUMS).read_bytes().decode()
     expected = {line[66:]: line[:64] for line in stored.splitlines()}
     files = {}
-    for path in sorted(folder.rglob("*")):
-        name = path.relative_to(folder).as_posix()
-        if path.is_symlink():
-            raise ValueError(f"{name} is a link")
+    for name, path in paths.items():
         litter = name not in expected and LEFT_BY_BROWSING.fullmatch(name)
         if path.is_file() and not litter and name not in (SUMS, SIGNATURE):
             files[name] = sha256_of_file(path)
@@ -133,7 +155,7 @@ def read_chain(text: bytes, redacted: Listing) -> list[Entry]:
     """An entry's hash is sha256(previous hash + sha256(its text)). Other studies' entries are there
     by that inner digest alone. So are those in `redacted`, with an edited copy beside it."""
     entries, head = [], "0" * 64
-    for seq, line in enumerate(map(json.loads, text.splitlines()), 1):
+    for seq, line in enumerate(map(json.loads, io.BytesIO(text)), 1):
         head = sha256(head + (line["digest"] if "digest" in line else sha256(line["text"])))
         if "text" not in line:
             continue
