@@ -9,7 +9,7 @@ import pytest
 from hypothesis import settings
 
 from oneread.registry.storage import Storage
-from tests.support.lab import Lab
+from tests.support.lab import Lab, find_program
 from tests.support.services import Server, Stack
 
 OFFLINE = Path(__file__).parent / "support/offline"
@@ -90,7 +90,7 @@ class Backend:
         self.storage.files.write(location, {name: bytes(content)})
 
 
-@pytest.fixture(params=["embedded", "stack" if shutil.which("weed") else "served"])
+@pytest.fixture(params=["embedded", "stack" if find_program("weed", "version") else "served"])
 def backend(request, tmp_path, empty_workspace):
     """SQLite and files called directly, and PostgreSQL and S3 over HTTP. A server on SQLite mixes
     the two; it stands in where the stack cannot run, and tests marked `everywhere` get it too."""

@@ -3,7 +3,6 @@
 import io
 import json
 import os
-import shutil
 import subprocess
 import sys
 import tarfile
@@ -11,7 +10,7 @@ import tarfile
 import pytest
 
 from tests.compat.studies import read_golden, write_study
-from tests.support.lab import ROOT, need
+from tests.support.lab import ROOT, need, program
 
 pytestmark = pytest.mark.slow
 COMMIT = "e36bd22"
@@ -20,7 +19,7 @@ CLIENT = "import oneread.cli; print(oneread.__file__); oneread.cli.main()"
 
 @pytest.fixture
 def old_source(tmp_path):
-    git = need(shutil.which("git"), "git")
+    git = program("git")
     archived = subprocess.run([git, "archive", COMMIT, "src"], cwd=ROOT, capture_output=True)
     need(archived.returncode == 0, f"the commit {COMMIT} in this clone")
     with tarfile.open(fileobj=io.BytesIO(archived.stdout)) as archive:

@@ -13,6 +13,7 @@ from oneread.platform.inventory import Inventory
 from oneread.platform.settings import Resources
 from oneread.platform.study_file import StudyFile
 from oneread.runtime.environment import devices
+from tests.support.lab import program
 
 STUDY = "name: s\nsource: a\ntarget: b\ntask:\n  train: run {seed}\n  evaluate: score {root}\n"
 
@@ -121,7 +122,7 @@ def test_a_new_study_takes_small_tracked_files_and_no_data(tmp_path):
     write_files(tmp_path, dict.fromkeys(code + others, b""))
     write_files(tmp_path, {"big.txt": bytes(300_000), "arms.yaml": b"name: c\narms: {}"})
     for command in (["init", "-q"], ["add", "-f", "."]):
-        subprocess.run(["git", *command], cwd=tmp_path, check=True)
+        subprocess.run([program("git"), *command], cwd=tmp_path, check=True)
     write_files(tmp_path, {"untracked.txt": b"", "run.sh": b""})
     for for_commands, expected in [(False, code), (True, [*code, "run.sh"])]:
         found = project_files.find(tmp_path, for_commands)

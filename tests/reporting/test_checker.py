@@ -18,7 +18,7 @@ from oneread.runtime.environment.fresh_environment import pins_of
 from oneread.steps.release.reproducing import judge
 from oneread.steps.verifying import verify_release
 from tests.support.custodian import DECLARED
-from tests.support.lab import ROOT, Lab, bare_python, cli, need
+from tests.support.lab import ROOT, Lab, bare_python, cli, python_3_9
 from tests.support.releases import assert_both_refuse, rewrite, run_checker
 
 OTHER = "0" * 64
@@ -39,7 +39,7 @@ def second_read(tmp_path_factory, empty_workspace):
 
 
 def test_the_file_needs_only_python_3_9_and_says_what_it_leaves(second_read):
-    done = run_checker(second_read, need(shutil.which("python3.9"), "python3.9"))
+    done = run_checker(second_read, python_3_9())
     assert done.returncode == 0, done.stdout + done.stderr
     assert "Opening 2 of a target was for this study, on the authors' own word" in done.stdout
     assert "Left to `oneread verify`: the authors' signature" in done.stdout

@@ -13,7 +13,7 @@ from oneread.reporting.release.redaction import Redaction
 from oneread.reporting.views import identities
 from oneread.steps.release import releasing
 from oneread.steps.verifying import verify_release
-from tests.support.lab import cli
+from tests.support.lab import cli, program
 from tests.support.releases import assert_both_refuse
 
 DECLARED = {
@@ -95,7 +95,7 @@ def test_an_anonymous_release_verifies_alone_and_any_changed_byte_fails(finished
     for browsed in (folder, folder / "model"):
         (browsed / ".DS_Store").write_bytes(b"\0")
     assert "the signature, by the key" in cli(folder, "verify").stdout
-    subprocess.run(["sha256sum", "--quiet", "-c", "SHA256SUMS"], cwd=folder, check=True)
+    subprocess.run([program("sha256sum"), "--quiet", "-c", "SHA256SUMS"], cwd=folder, check=True)
     for file in files:
         content = file.read_bytes()
         file.write_bytes(content[:5] + bytes([content[5] ^ 1]) + content[6:])

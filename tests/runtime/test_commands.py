@@ -1,7 +1,6 @@
 """Tasks that are commands, and tasks in an interpreter of their own."""
 
 import json
-import os
 import shutil
 import sys
 
@@ -11,7 +10,7 @@ from oneread import InputError, Refused, TaskError
 from oneread.platform.disk import write_files
 from oneread.reporting.views import identities
 from oneread.steps.verifying import verify_release
-from tests.support.lab import bare_python, is_gone, need
+from tests.support.lab import bare_python, is_gone, python_3_9
 
 pytestmark = pytest.mark.slow
 
@@ -38,11 +37,6 @@ COMMANDS = {
     "place": {"../data": "{root}"},
 }
 NOTE = "two words; $(touch x) 'q\" {seed}"
-
-
-@pytest.fixture
-def old_python():
-    return os.path.realpath(need(shutil.which("python3.9"), "Python 3.9 with MLflow 2"))
 
 
 def as_commands(lab, **task):
@@ -149,10 +143,12 @@ client.set_terminated(run)
 """
 
 
-def test_a_script_with_an_older_mlflow_lands_in_its_cells_run(lab, old_python, capsys):
+def test_a_script_with_an_older_mlflow_lands_in_its_cells_run(lab, capsys):
     (lab.folder / "logger.py").write_text(LOGGER)
     task = {"train": "python logger.py", "evaluate": "python logger.py {root}"}
-    lab.edit(task=task, python=old_python, candidates={"A": {"loss": 1}}, seeds=1)
+    lab.edit(
+        task=task, python=python_3_9(with_mlflow_2=True), candidates={"A": {"loss": 1}}, seeds=1
+    )
     stderr = lab.edit(score={"weights": {"loss": 1}}).cli("search").stderr
     assert "logged the param `loss` as 0.033, and its config says 1" in stderr
     (run,) = lab.mlflow_runs()
@@ -163,8 +159,8 @@ def test_a_script_with_an_older_mlflow_lands_in_its_cells_run(lab, old_python, c
     assert inner.data.metrics == {"inner": 1}
 
 
-def test_a_module_runs_in_python_3_9_without_oneread(lab, old_python, tmp_path):
-    lab.edit(python=str(bare_python(tmp_path / "env", old_python).parents[1]))
+def test_a_module_runs_in_python_3_9_without_oneread(lab, tmp_path):
+    lab.edit(python=str(bare_python(tmp_path / "env", python_3_9()).parents[1]))
     assert lab.study.run(evaluate=True).target == {"error": 2, "rows": 9}
     with lab.study.session() as session:
         assert session.registry.ledger.text(lab.state.result.environment).startswith("# Python 3.9")

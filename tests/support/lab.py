@@ -1,5 +1,6 @@
 """A scripted study in a folder, and ways to drive it."""
 
+import functools
 import json
 import os
 import secrets
@@ -145,6 +146,38 @@ def need(thing, what):
     if not thing:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
     return thing
+
+
+@functools.cache
+def find_program(name, *arguments, also=()):
+    """The first `name` on PATH, or in the folders `also`, that really runs with these arguments.
+    A file of that name may be only a stand-in, as pyenv's shims and Ubuntu's `chromium` are."""
+    for folder in (*os.get_exec_path(), *also):
+        if path := shutil.which(name, path=folder):
+            try:
+                command = [path, *(arguments or ["--version"])]
+                subprocess.run(command, input=b"", capture_output=True, timeout=120, check=True)
+            except (OSError, subprocess.SubprocessError):
+                continue
+            return path
+    return None
+
+
+def program(name, *arguments, also=(), what=None):
+    """As `find_program`, for a test that cannot do without it."""
+    return need(find_program(name, *arguments, also=also), what or f"a `{name}` that runs")
+
+
+def python_3_9(with_mlflow_2=False):
+    """The interpreter itself, where PATH has a link or a shim."""
+    check, what = "import sys; assert sys.version_info[:2] == (3, 9)", "Python 3.9"
+    if with_mlflow_2:
+        check += "; import mlflow; assert mlflow.__version__.startswith('2.')"
+        what += " with MLflow 2"
+    found = program("python3.9", "-c", check, what=what)
+    own_path = [found, "-c", "import sys; print(sys.executable)"]
+    python = Path(subprocess.check_output(own_path, text=True).strip())
+    return str(python if (python.parents[1] / "pyvenv.cfg").exists() else python.resolve())
 
 
 def shared_data(name):

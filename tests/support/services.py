@@ -15,7 +15,7 @@ from pathlib import Path
 
 import requests
 
-from tests.support.lab import ROOT, need, until
+from tests.support.lab import ROOT, program, until
 
 # No port comes twice, since one that was handed out may not be bound yet.
 _PORTS = iter(random.SystemRandom().sample(range(11000, 21000), 10000))
@@ -59,8 +59,8 @@ class Server:
 
 def compose_config(folder):
     """What `docker-compose config` makes of the file, with secrets as `make up` generates them."""
-    compose = need(shutil.which("docker-compose"), "docker-compose")
-    subprocess.run(["make", "-s", "-f", ROOT / "Makefile", ".env"], cwd=folder, check=True)
+    compose = program("docker-compose", "config", "--format", "json", "--help")
+    subprocess.run([program("make"), "-s", "-f", ROOT / "Makefile", ".env"], cwd=folder, check=True)
     command = [compose, "-f", ROOT / "docker-compose.yml", "--env-file", folder / ".env", "config"]
     return json.loads(subprocess.check_output([*command, "--format", "json"]))
 
@@ -70,11 +70,11 @@ class Stack:
     volumes mapped onto this machine."""
 
     def __init__(self):
-        initdb = shutil.which("initdb") or max(
-            Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None
-        )
-        self._postgres = Path(need(initdb, "PostgreSQL")).resolve().parent
-        need(shutil.which("weed"), "SeaweedFS")
+        installed = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
+        initdb = program("initdb", also=tuple(installed), what="PostgreSQL")
+        weed = program("weed", "version", what="SeaweedFS")
+        program("wget")  # for a health check
+        self._programs = [str(Path(initdb).resolve().parent), str(Path(weed).parent)]
         self._root = Path(tempfile.mkdtemp(prefix="oneread-stack-"))
         self._root.chmod(0o755)
         self._processes = {}
@@ -96,9 +96,7 @@ class Stack:
         return {k: self._local(name, v) for k, v in self.services[name]["environment"].items()}
 
     def _run(self, name, command, runner=subprocess.run, **options):
-        path = os.pathsep.join(
-            [str(Path(self.python).parent), str(self._postgres), os.environ["PATH"]]
-        )
+        path = os.pathsep.join([str(Path(self.python).parent), *self._programs, os.environ["PATH"]])
         environment = os.environ | self._environment(name) | {"PATH": path}
         # PostgreSQL will not run as root.
         user = "nobody" if name == "db" and os.geteuid() == 0 else None

@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.support.lab import ROOT, need
+from tests.support.lab import ROOT, program
 
 NOBODY = 65534
 
@@ -16,7 +16,7 @@ def as_ordinary_user(folder):
     passable in a mount namespace that only this command sees."""
     if os.geteuid() != 0:
         return []
-    need(not subprocess.run(["unshare", "--mount", "true"]).returncode, "a mount namespace")
+    program("unshare", "--mount", "true", what="a mount namespace")
     subprocess.run(["chown", "-R", f"{NOBODY}:{NOBODY}", folder], check=True)
     needed = {Path(p).resolve() for p in (sys.base_prefix, sys.prefix, ROOT)}
     closed = {p: [f for f in p.parents if not f.stat().st_mode & 0o001] for p in needed}

@@ -11,7 +11,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from oneread import TaskError
 from oneread.tracking_server import wire
-from tests.support.lab import Lab, finish, need
+from tests.support.lab import Lab, finish, program
 from tests.support.services import Server
 
 PASSWORD = "only-for-this-test"
@@ -22,7 +22,7 @@ DESKTOP, PHONE = {"width": 1280, "height": 800}, {"width": 390, "height": 800}
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory, empty_workspace):
-    chromium, folder = need(shutil.which("chromium"), "Chromium"), tmp_path_factory.mktemp("site")
+    chromium, folder = program("chromium"), tmp_path_factory.mktemp("site")
     workspace = shutil.copytree(empty_workspace, folder / "workspace")
     with (
         Server(workspace, "--auth", ONEREAD_ADMIN_PASSWORD=PASSWORD) as server,

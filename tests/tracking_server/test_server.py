@@ -9,7 +9,7 @@ import pytest
 import requests
 
 from oneread import InputError
-from tests.support.lab import cli, need
+from tests.support.lab import cli, program
 from tests.support.services import Server, free_port
 
 
@@ -85,7 +85,7 @@ def test_outside_pytest_and_ci_nothing_calls_out(lab, tmp_path, empty_workspace)
 def test_the_ui_shows_the_ranking_and_promotes_only_the_leader(lab, tmp_path):
     from playwright.sync_api import expect, sync_playwright
 
-    chromium = need(shutil.which("chromium"), "Chromium")
+    chromium = program("chromium")
     lab.edit(
         candidates={"third": {"loss": 3}, "first": {"loss": 1}, "second": {"loss": 2}}
     ).study.search()

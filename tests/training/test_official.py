@@ -15,6 +15,7 @@ from oneread.task import Dataset, InputError, Refused
 from oneread.training.adapters import ADAPTERS
 from oneread.training.baselines import adapter_script
 from oneread.training.baselines.official import in_time_order
+from tests.support.lab import program
 from tests.training import logs
 
 DATA = {**logs.DATA, "context": 2, "horizons": [1, 2]}
@@ -119,7 +120,11 @@ class Model(torch.nn.Module):
 
 def git(folder, *arguments):
     settings = ["user.name=Test", "user.email=test@example.invalid", "commit.gpgsign=false"]
-    command = ["git", *(part for setting in settings for part in ("-c", setting)), *arguments]
+    command = [
+        program("git"),
+        *(part for setting in settings for part in ("-c", setting)),
+        *arguments,
+    ]
     return subprocess.run(command, cwd=folder, check=True, capture_output=True, text=True).stdout
 
 

@@ -23,6 +23,7 @@ _VARIABLE = re.compile(r"\$\{(\w+)\}")
 _SETTLED_NS = 2 * 10**9
 # Links can lead to one folder in more ways than could ever be listed, even without a circle.
 _MOST_VISITS = 1000
+_Inode = tuple[int, int]
 
 
 @dataclass(frozen=True)
@@ -159,22 +160,23 @@ def _matches(pattern: str, folder: Path, what: str) -> list[str]:
 
 def _walk(top: str) -> Iterator[tuple[str, bool]]:
     """Each path below `top` that is not entered, and whether it is a circular link."""
-    visits = Counter[str]()
-    pending: list[tuple[str, tuple[str, ...]]] = [(top, ())]
+    visits = Counter[_Inode]()
+    pending: list[tuple[str, tuple[_Inode, ...]]] = [(top, ())]
     while pending:
         folder, above = pending.pop()
-        real = os.path.realpath(folder)
-        visits[real] += 1
-        if real in above or visits[real] > _MOST_VISITS:
-            yield folder, True
-            continue
         try:
+            status = os.stat(folder)  # noqa: PTH116
             entries = [entry for entry in os.scandir(folder) if _is_data(entry.name)]
         except OSError:  # such as `lost+found`
             continue
+        inode = (status.st_dev, status.st_ino)
+        visits[inode] += 1
+        if inode in above or visits[inode] > _MOST_VISITS:
+            yield folder, True
+            continue
         for entry in entries:
             if os.path.isdir(entry) if entry.is_symlink() else entry.is_dir():  # noqa: PTH112
-                pending.append((entry.path, (*above, real)))
+                pending.append((entry.path, (*above, inode)))
             else:
                 yield entry.path, False
 
