@@ -10,9 +10,9 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from oneread.platform.settings import Config, merge
+from oneread.platform.settings import MAX_DEPTH, Config, merge
 from oneread.platform.values import flatten
-from oneread.platform.yaml_file import MAX_DEPTH, Place
+from oneread.platform.yaml_file import Place
 
 
 @dataclass(frozen=True)

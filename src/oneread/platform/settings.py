@@ -21,9 +21,9 @@ from pydantic import (
 
 from oneread.platform.commands import Commands
 from oneread.platform.values import Texts, Value, added
-from oneread.platform.yaml_file import MAX_DEPTH
 
 MAX_CELLS = 100_000
+MAX_DEPTH = 32
 MAX_GRID_KEYS = 100
 """More would not fit into a candidate's name."""
 MAX_CONFIG_BYTES = 50_000_000

@@ -10,10 +10,10 @@ from charset_normalizer import from_bytes
 from pydantic import BaseModel, ValidationError
 
 from oneread.errors import InputError
+from oneread.platform.settings import MAX_DEPTH
 from oneread.platform.words import nearest
 
 MAX_BYTES = 2_000_000
-MAX_DEPTH = 32
 MAX_VALUES = 500_000  # counted with every alias expanded
 MAX_CHARACTERS = 10_000_000  # likewise
 
