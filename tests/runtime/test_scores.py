@@ -82,6 +82,9 @@ def test_an_unreadable_score_is_an_error_and_a_kept_best_checkpoint_is_noticed(t
     with Pool(setup_of(tmp_path, {"train": "sh run.sh {out} 3", "metrics": best})) as pool:
         outcome = pool.run(train())
     assert (outcome.metrics, outcome.notes) == ({"loss": 1}, [])
+    write(tmp_path, {"run.sh": f"{script}; sleep 0.1; touch $1/best"})
+    with Pool(setup_of(tmp_path, {"train": "sh run.sh {out} 3", "metrics": best})) as pool:
+        assert "written again after a worse one" in pool.run(train()).notes[0]
 
 
 @pytest.fixture

@@ -75,7 +75,8 @@ def disk_full(error: BaseException) -> OnereadError | None:
             where = getattr(cause, "filename", None)
             return OnereadError(
                 f"The disk is full{f' (writing {where})' if where else ''}.\n"
-                "Nothing on the record is lost. Free some space and run the same command again."
+                "Nothing on the record is lost. Free some space, as with `oneread clean`, and run "
+                "the same command again."
             )
         cause = cause.__cause__ or cause.__context__
     return None

@@ -8,6 +8,7 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from oneread.errors import InputError
+from oneread.platform.fileset import expand_home
 from oneread.platform.words import nearest, some
 
 
@@ -25,7 +26,7 @@ def connect(address: str, owner: str) -> Iterator[sa.Connection]:
         )
         shown = url.render_as_string(hide_password=True).partition("?")[0]
         if url.get_backend_name() == "sqlite":
-            engine = _sqlite(Path((url.database or "").removeprefix("file:")).expanduser())
+            engine = _sqlite(expand_home(Path((url.database or "").removeprefix("file:"))))
         else:
             engine = sa.create_engine(url, poolclass=sa.NullPool)
         with engine.connect() as connection:  # which rolls back at its end

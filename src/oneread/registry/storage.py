@@ -11,6 +11,7 @@ from filelock import BaseFileLock, FileLock
 
 from oneread.errors import InputError
 from oneread.platform import durable
+from oneread.platform.fileset import expand_home
 from oneread.platform.values import Value
 from oneread.registry.files import FolderFiles
 from oneread.registry.ledger import engines
@@ -46,7 +47,7 @@ class Storage:
     ):
         """Open the workspace in `folder`, or create it. A server may keep the tables in a
         PostgreSQL `database` and the files in an S3 `bucket`; the vault stays in the folder."""
-        self.folder = folder = folder.expanduser().resolve()
+        self.folder = folder = expand_home(folder).resolve()
         if folder.is_file():
             raise InputError(f"The workspace {folder} is a file. Name a folder or a server's URL.")
         artifacts, file = folder / "artifacts", folder / DATABASE
@@ -67,8 +68,7 @@ class Storage:
             self._copy = tempfile.TemporaryDirectory(prefix="oneread-copy-")
             engines.copy_sqlite(file, copy := Path(self._copy.name, DATABASE))
             self.url = engines.sqlite_url(copy)
-        # A build of SQLite may default to a mode in which a power cut undoes the last commits.
-        self.engine = engines.connect(self.url, "synchronous = FULL", *_SQLITE_TUNING)
+        self.engine = engines.connect(self.url, *engines.DURABLE, *_SQLITE_TUNING)
         self.ledger = Ledger(folder, self.engine, self.files, view.update, say)
         try:
             self._bring_up_to_date()

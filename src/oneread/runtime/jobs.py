@@ -39,7 +39,8 @@ from oneread.task import Evaluation, InvalidRun, Trial
 T_co = TypeVar("T_co", covariant=True)
 LOGS = "logs"
 """The folder, among a run's artifacts, with the output of each attempt."""
-_ATTEMPT = "attempt-"
+ATTEMPT, ATTEMPT_LOCK, FINISHED = "attempt-", "attempt.lock", "finished-"
+"""In a cell's folder: an attempt's own, the lock on it, and the outcome that waits."""
 _WHOLE_CURVES = "whole-curves"
 """In a cell's folder, the points that take the place of all that its attempts have sent."""
 
@@ -84,10 +85,10 @@ class Train:
         """After `Unreachable` the cell is trained, and running this again only hands it in."""
         folder = self.folder(task)
         # A cluster's worker can outlive its coordinator, and still be at this cell.
-        with FileLock(folder / "attempt.lock"):
+        with FileLock(folder / ATTEMPT_LOCK):
             # Kept until acceptance, so that a lost server or coordinator costs no training.
             inputs = digests.of_json([task.setup.code.listing, self.config_file])
-            note = folder / f"finished-{inputs[:16]}.json"
+            note = folder / f"{FINISHED}{inputs[:16]}.json"
             outcome = Outcome.model_validate_json(note.read_bytes()) if note.exists() else None
             if outcome is None or outcome.files != disk.folder_digests(folder / "files"):
                 try:
@@ -129,7 +130,7 @@ class Train:
             needed=self.score.metrics if self.score else (),
         ) as attempt:
             # A process that outlives an earlier attempt does not know this folder.
-            own = attempt.own(folder / f"{_ATTEMPT}{name}")
+            own = attempt.own(folder / f"{ATTEMPT}{name}")
             (own / "worker").write_bytes(os.fsencode(task.temporary))
             points, run = self._connect(attempt, folder, name)
             try:
@@ -137,9 +138,14 @@ class Train:
             finally:
                 points.wait_for_the_sender(seconds=2)
             attempt.warnings += _settle_logged(folder / "logged", task)
-            attempt.warnings += score_checks.of(
-                task, attempt, metrics, own / "files/model", earlier
-            )
+            for metric in [metric for metric in attempt.needed if metric in metrics]:
+                attempt.warnings += score_checks.of(
+                    metric,
+                    metrics[metric],
+                    task.takes_best(metric),
+                    own / "files/model",
+                    [*earlier, points.path],
+                )
             write_atomically(own / "files/config.json", self.config_file)
             (own / "files").rename(folder / "files")
         if (unsent := None if earlier else points.unsent()) is None:
@@ -201,7 +207,7 @@ class Train:
 
 def _clear_earlier_attempts(folder: Path) -> None:
     """Scratch, logs and curves stay. An attempt's own folder is still there only after a kill."""
-    for own in folder.glob(f"{_ATTEMPT}*"):
+    for own in folder.glob(f"{ATTEMPT}*"):
         with contextlib.suppress(FileNotFoundError):
             if worker := (own / "worker").read_bytes():
                 end_processes(Path(os.fsdecode(worker)))

@@ -1,44 +1,46 @@
-"""Signs that the score which `train` reported belongs to other weights than those that it saved."""
+"""Signs that the score which `train` reported belongs to other weights than those that it saved.
 
-import heapq
+They come from holding the time at which the model was last written against those of the score's
+values. None is proof, so each is a warning.
+"""
+
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from oneread.runtime import curves
-from oneread.runtime.attempt import Attempt
-from oneread.runtime.runner import TaskRunner
 
 _LAG_MILLISECONDS = 200
 """A printed value gets its time when oneread reads it, which may be this much later."""
 
 
 def of(
-    task: TaskRunner,
-    attempt: Attempt,
-    metrics: dict[str, float],
-    model: Path,
-    earlier: Sequence[Path],
+    name: str, score: float, takes_best: bool, model: Path, attempts: Sequence[Path]
 ) -> Iterator[str]:
-    """Warnings for the score's metrics. `earlier` are the curves of the cell's earlier attempts."""
-    assert attempt.curves
-    saved = [path.stat().st_mtime for path in model.rglob("*") if path.is_file()]
-    for name in (name for name in attempt.needed if name in metrics):
-        own = (
-            (step, at, value)
-            for n, value, at, step in curves.read(attempt.curves.path)
-            if n == name
+    """`attempts` are the files with the curves of the cell's attempts, oldest first."""
+    *earlier, own = attempts
+    if takes_best and any(point[0] == name for path in earlier for point in curves.read(path)):
+        yield (
+            f"`{name}` is the best value of the last attempt alone. If `train` resumed and kept a "
+            "checkpoint of an earlier attempt, have it print that one's value again."
         )
-        if task.takes_best(name):
-            if any(point[0] == name for path in earlier for point in curves.read(path)):
-                yield (
-                    f"`{name}` is the best value of the last attempt alone. If `train` resumed and "
-                    "kept a checkpoint of an earlier attempt, have it print that one's value again."
-                )
-        elif saved and len(last := heapq.nlargest(2, own)) == 2:
-            (_, _, value), (_, before, other) = last
-            if metrics[name] == value != other and before > max(saved) * 1000 + _LAG_MILLISECONDS:
-                yield (
-                    f"The score is the last value of `{name}`, and the model was saved at least "
-                    "two values earlier. If `train` keeps its best checkpoint, the score stands "
-                    "for other weights: use `take: min` or `take: max`, or report the kept one's."
-                )
+    saved = [path.stat().st_mtime * 1000 for path in model.rglob("*") if path.is_file()]
+    if not saved:
+        return
+    # Each value's time, and whether it is the score.
+    values = [(at, value == score) for key, value, at, _ in curves.read(own) if key == name]
+    score_at = max((at for at, is_score in values if is_score), default=None)
+    if score_at is None:  # it was returned or written, and no curve has it
+        return
+    others = [at for at, is_score in values if not is_score]
+    if takes_best and any(score_at + _LAG_MILLISECONDS < at <= max(saved) + 20 for at in others):
+        yield (
+            f"The score is the best value of `{name}`, and the model was written again after a "
+            "worse one. Unless `train` restores its best weights, the score stands for other "
+            "weights than the saved ones: use `validation:`, or `take: last`."
+        )
+    elif not takes_best and any(max(saved) + _LAG_MILLISECONDS < at <= score_at for at in others):
+        yield (
+            f"The score is the last value of `{name}`, and the model was saved at least two values "
+            "earlier. If `train` keeps its best checkpoint, the score stands for other weights: "
+            "use `take: min` or `take: max`, or better `validation:`."
+        )

@@ -7,6 +7,7 @@ from typing import Any
 
 from oneread.errors import InputError, Refused
 from oneread.platform import digests, disk
+from oneread.platform.fileset import expand_home
 from oneread.platform.words import count, some
 from oneread.protocol import events
 from oneread.registry.mlflow import runs
@@ -100,7 +101,7 @@ def _locked(session: Session) -> events.Locked:
 
 def _not_the_target(session: Session, path: Path) -> Path:
     """Predicting on a target's file would be a read that the ledger never saw."""
-    path = path.expanduser().absolute()
+    path = expand_home(path).absolute()
     if not path.exists():
         raise InputError(f"There is no file {path}.")
     state = session.state()

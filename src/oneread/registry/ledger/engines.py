@@ -24,6 +24,9 @@ _POSTGRESQL_TIMEOUTS = {
 # Lost connection, read-only standby, deadlock, no resources, no lock, shutdown or start-up.
 _PASSING_STATES = ("08", "25006", "40", "53", "55P03", "57")
 
+DURABLE = ("synchronous = FULL", "fullfsync = ON")
+"""Without these pragmas, a power cut may undo SQLite's last commits. The second is for macOS."""
+
 
 def sqlite_url(path: Path) -> sa.URL:
     return sa.URL.create("sqlite", database=str(path))

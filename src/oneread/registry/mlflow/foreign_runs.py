@@ -15,6 +15,7 @@ import yaml
 
 from oneread.errors import InputError
 from oneread.platform import foreign_database
+from oneread.platform.fileset import expand_home
 from oneread.platform.foreign_database import choose
 
 _PARENT, _NAME = "mlflow.parentRunId", "mlflow.runName"
@@ -45,7 +46,7 @@ class Run:
 def read(address: str, name: str | None) -> tuple[str, list[Run]]:
     """The experiment's name, and its runs in the order in which they started."""
     is_file_uri = address.startswith("file:")
-    path = Path(unquote(urlparse(address).path) if is_file_uri else address).expanduser()
+    path = expand_home(Path(unquote(urlparse(address).path) if is_file_uri else address))
     if address.startswith(("http://", "https://")):
         name, runs = _from_server(address, name)
     elif path.is_dir():

@@ -102,7 +102,7 @@ def _create_sqlite(path: Path) -> None:
 
 
 def _upgrade_sqlite(url: sa.URL) -> None:
-    engine = engines.connect(url, "synchronous = FULL")
+    engine = engines.connect(url, *engines.DURABLE)
     # Python's driver would commit each change to a table alone, and a crash leave half a migration.
     sa.event.listen(engine, "begin", lambda connection: connection.exec_driver_sql("BEGIN"))
     try:

@@ -5,7 +5,7 @@ script. Each of them leads to the files as they are now, and not as they were de
 """
 
 # `os.path` serves throughout, as every Python process of a task would wait for `pathlib`.
-# ruff: noqa: PTH100, PTH110, PTH112, PTH113, PTH118, PTH119, PTH120, PTH123, PTH208
+# ruff: noqa: PTH100, PTH110, PTH112, PTH113, PTH118, PTH120, PTH123, PTH208
 
 from __future__ import annotations
 
@@ -61,12 +61,11 @@ class _Code:
         return copy if os.path.exists(copy) else None
 
     def _open_code(self, path: str) -> IO[bytes]:
-        folder, name = os.path.split(path)
-        if os.path.basename(folder) != "__pycache__":
+        if _is_in_environment(path):
+            return self._open(path)
+        if (source := _source_of(path)) is None:
             self.note(path)
-        elif self._is_outside(
-            os.path.join(os.path.dirname(folder), name.partition(".")[0] + ".py")
-        ):
+        elif self._is_outside(source):
             raise FileNotFoundError(path)  # cached bytecode may be older than the hashed source
         return self._open(path)
 
@@ -142,6 +141,18 @@ class _SnapshotFinder:
 
     def _roots(self) -> list[str]:
         return [os.path.join(self._code.snapshot, "src"), self._code.snapshot]
+
+
+def _source_of(path: str) -> str | None:
+    """The source file, if `path` is its cached bytecode."""
+    folder, name = os.path.split(path)
+    source = name.partition(".")[0] + ".py"
+    if not name.endswith(".pyc"):
+        return None
+    if sys.pycache_prefix and folder.startswith(sys.pycache_prefix):
+        return os.path.join(os.sep, os.path.relpath(folder, sys.pycache_prefix), source)
+    folder, name = os.path.split(folder)
+    return os.path.join(folder, source) if name == "__pycache__" else None
 
 
 def _is_module(root: str, name: str) -> bool:

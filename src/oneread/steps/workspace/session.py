@@ -10,6 +10,7 @@ from pathlib import Path
 
 from oneread.errors import InputError
 from oneread.platform import durable
+from oneread.platform.fileset import expand_home
 from oneread.platform.study_file import StudyFile
 from oneread.protocol.events import Looked
 from oneread.protocol.openings import TargetHistory, entries_about, is_unsealing
@@ -34,7 +35,7 @@ def locate(workspace: str | os.PathLike[str] | None, folder: Path) -> Place:
         return named.rstrip("/")
     if "://" in named:
         raise InputError("A workspace is a folder, or the http(s) URL of `oneread serve`.")
-    return Path(named).expanduser().absolute() if named else folder / ".oneread"
+    return expand_home(Path(named)).absolute() if named else folder / ".oneread"
 
 
 def exists(place: Place) -> bool:
