@@ -15,7 +15,8 @@ full-demo: .venv/.forecast
 	$(BIN)/oneread demo
 
 test: .venv/.all
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder \
+		--durations 20
 
 # Importing the built-in task's tests alone would take much of the time.
 quick: .venv/.all

@@ -4,6 +4,7 @@ import shutil
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from hypothesis import settings
@@ -27,6 +28,7 @@ settings.load_profile("seeded")
 
 # `lab`, `backend` and `server` all start from `empty_workspace`.
 SLOW_FIXTURES = {"empty_workspace", "stack", "trained"}
+AWKWARD_NAME = "my [stüdy] 50%"
 
 
 def pytest_itemcollected(item):
@@ -52,9 +54,37 @@ def empty_workspace(tmp_path_factory):
 @pytest.fixture
 def lab(tmp_path, empty_workspace):
     """A scripted study on its own embedded workspace. The folder's name is an awkward one."""
-    made = Lab(tmp_path / "my [stüdy] 50%")
+    made = Lab(tmp_path / AWKWARD_NAME)
     shutil.copytree(empty_workspace, made.folder / ".oneread")
     return made
+
+
+@pytest.fixture(scope="session")
+def _stages(tmp_path_factory, empty_workspace):
+    """The study of `lab` after each step of the protocol, run once for all tests."""
+    folder = tmp_path_factory.mktemp("stages")
+    made, copies = Lab(folder / "study"), {}
+    shutil.copytree(empty_workspace, made.folder / ".oneread")
+    with mock.patch.dict(os.environ):
+        for step in ("search", "lock", "evaluate"):
+            getattr(made.study, step)()
+            copies[step] = made.copy(folder / step)
+    return copies
+
+
+@pytest.fixture
+def searched(_stages, tmp_path):
+    return _stages["search"].copy(tmp_path / AWKWARD_NAME)
+
+
+@pytest.fixture
+def locked(_stages, tmp_path):
+    return _stages["lock"].copy(tmp_path / AWKWARD_NAME)
+
+
+@pytest.fixture
+def evaluated(_stages, tmp_path):
+    return _stages["evaluate"].copy(tmp_path / AWKWARD_NAME)
 
 
 @pytest.fixture(scope="session")

@@ -52,6 +52,15 @@ def test_the_commands_flags_routes_and_public_names_are_the_listed_ones():
     assert interface() == Path(__file__).with_name("interface.txt").read_text().splitlines()
 
 
+def test_no_released_name_is_gone_whatever_interface_txt_says():
+    present = {line.partition(":")[0]: line.partition(":")[2].split() for line in interface()}
+    for line in (ROOT / "tests/compat/golden/interface-71dfdf4.txt").read_text().splitlines():
+        owner, _, names = line.partition(":")
+        assert set(names.split()) <= set(present[owner]), owner
+        if owner.startswith("Study."):  # a caller may give these by position
+            assert present[owner][: len(names.split())] == names.split(), owner
+
+
 def test_this_format_has_a_fixture():
     assert FIXTURES[-1].name == f"format-{schema.REVISION}.tar.xz"
 
@@ -70,8 +79,7 @@ def test_a_stored_workspace_opens_verifies_and_evaluates(fixture, tmp_path):
     assert json.loads(cli(tmp_path, "verify", "release", "--json").stdout)["verified"]
 
 
-def test_reading_the_record_imports_nothing_heavy(lab):
-    lab.study.run(evaluate=True)
+def test_reading_the_record_imports_nothing_heavy(evaluated):
     for command, heavy in [
         ("--help", "pydantic sqlalchemy"),
         ("status", "mlflow torch pandas scipy optuna alembic"),
@@ -79,7 +87,7 @@ def test_reading_the_record_imports_nothing_heavy(lab):
     ]:
         line = [sys.executable, "-X", "importtime", "-m", "oneread", command]
         timings = subprocess.run(
-            line, cwd=lab.folder, capture_output=True, text=True, check=True
+            line, cwd=evaluated.folder, capture_output=True, text=True, check=True
         ).stderr
         imported = {row.rpartition("|")[2].strip() for row in timings.splitlines()}
         assert "typer" in imported

@@ -127,19 +127,17 @@ def test_a_prior_read_that_is_declared_late_relabels_the_result(backend, command
     lab.study.verify()
 
 
-def test_a_source_that_now_overlaps_the_target_is_noted_and_not_used(lab, capsys):
-    lab.study.search()
-    shutil.copy(lab.folder / "target/x.txt", lab.folder / "source/x.txt")
-    assert Study.open(lab.folder).lock().stage == "Locked"
+def test_a_source_that_now_overlaps_the_target_is_noted_and_not_used(searched, capsys):
+    shutil.copy(searched.folder / "target/x.txt", searched.folder / "source/x.txt")
+    assert Study.open(searched.folder).lock().stage == "Locked"
     assert "without these changes: The source overlaps the target" in capsys.readouterr().err
 
 
-def test_a_broken_rehearsal_does_not_spend_the_read(lab):
-    lab.study.run()
-    (lab.folder / "break_rehearsal").touch()
+def test_a_broken_rehearsal_does_not_spend_the_read(locked):
+    (locked.folder / "break_rehearsal").touch()
     with pytest.raises(TaskError):
-        lab.study.evaluate()
-    assert lab.study.status().openings == 0
+        locked.study.evaluate()
+    assert locked.study.status().openings == 0
 
 
 def test_an_opening_counts_without_a_result_and_is_resumed_as_the_same_one(backend):
@@ -265,17 +263,16 @@ def test_only_the_opener_resumes(lab):
 
 
 @pytest.mark.parametrize("rename", [{}, {"name": "fresh-start"}])
-def test_a_receipt_outlives_a_deleted_workspace(lab, empty_workspace, rename):
-    lab.study.run(evaluate=True)
-    lab.workspace = shutil.copytree(empty_workspace, lab.folder.parent / "another")
-    lab.edit(**rename).study.run()
+def test_a_receipt_outlives_a_deleted_workspace(evaluated, empty_workspace, rename):
+    evaluated.workspace = shutil.copytree(empty_workspace, evaluated.folder.parent / "another")
+    evaluated.edit(**rename).study.run()
     with pytest.raises(Refused, match=r"names an opening on .* that this ledger lacks"):
-        lab.study.evaluate()
+        evaluated.study.evaluate()
     with pytest.raises(VerificationError, match="this ledger lacks"):
-        lab.study.verify()
-    assert len(lab.calls("target")) == 1
-    assert lab.study.evaluate(declare="the laptop was lost").post_selection
-    lab.study.verify()
+        evaluated.study.verify()
+    assert len(evaluated.calls("target")) == 1
+    assert evaluated.study.evaluate(declare="the laptop was lost").post_selection
+    evaluated.study.verify()
 
 
 def test_an_unknown_seal_is_named(lab):
@@ -284,10 +281,9 @@ def test_an_unknown_seal_is_named(lab):
         lab.edit(target="sealed:heldout").study.search()
 
 
-def test_the_target_cannot_be_reached_through_predict(lab):
-    lab.study.run()
+def test_the_target_cannot_be_reached_through_predict(locked):
     with pytest.raises(Refused, match="part of the held-out target"):
-        lab.study.predict(lab.folder / "target/x.txt")
+        locked.study.predict(locked.folder / "target/x.txt")
 
 
 def test_a_parser_that_crashes_on_the_target_does_not_quote_it(lab):

@@ -168,13 +168,14 @@ def test_an_edit_is_refused_until_amended_and_untouched_results_are_kept(backend
         lab.edit(top=1).study.amend("too late")
 
 
-def test_comments_and_formatting_are_not_edits(lab):
-    lab.study.search()
-    (lab.folder / "study.yaml").write_text("# JSON is YAML\n" + json.dumps(lab.settings, indent=8))
-    with (lab.folder / "task.py").open("a") as file:
+def test_comments_and_formatting_are_not_edits(searched):
+    (searched.folder / "study.yaml").write_text(
+        "# JSON is YAML\n" + json.dumps(searched.settings, indent=8)
+    )
+    with (searched.folder / "task.py").open("a") as file:
         file.write("\n\n# a remark\n")
-    assert lab.study.run().caveats == []
-    assert lab.kinds.count("declared") == 1
+    assert searched.study.run().caveats == []
+    assert searched.kinds.count("declared") == 1
 
 
 @pytest.mark.parametrize("keep", [False, True])
@@ -194,12 +195,11 @@ def test_a_code_change_retrains_unless_results_are_kept(lab, keep):
 
 
 @pytest.mark.parametrize("harm", [Path.unlink, lambda path: path.write_text("raise SystemExit")])
-def test_a_locked_study_needs_neither_its_task_file_nor_the_plain_target(lab, harm):
-    lab.study.run()
-    harm(lab.folder / "task.py")
-    for file in (lab.folder / "target").iterdir():
+def test_a_locked_study_needs_neither_its_task_file_nor_the_plain_target(locked, harm):
+    harm(locked.folder / "task.py")
+    for file in (locked.folder / "target").iterdir():
         file.unlink()
-    assert lab.study.evaluate().target == {"error": 2, "rows": 9}
+    assert locked.study.evaluate().target == {"error": 2, "rows": 9}
 
 
 def test_a_cell_that_keeps_failing_leaves_the_round_open_and_loses_nothing(backend):
@@ -266,29 +266,27 @@ def test_reordering_keys_along_with_an_amendment_keeps_the_results_lockable(lab)
     assert (lab.study.run().stage, len(lab.calls("train"))) == ("Locked", 3)
 
 
-def test_the_read_is_not_spent_on_a_target_that_the_study_file_has_dropped(lab):
-    lab.study.run()
+def test_the_read_is_not_spent_on_a_target_that_the_study_file_has_dropped(locked):
     with pytest.raises(Refused, match="other data than the declared target"):
-        lab.edit(target="target/x.txt").study.evaluate()
-    (lab.folder / "target/x.txt").unlink()
-    stderr = lab.edit(target="target", top=1).cli("evaluate").stderr
+        locked.edit(target="target/x.txt").study.evaluate()
+    (locked.folder / "target/x.txt").unlink()
+    stderr = locked.edit(target="target", top=1).cli("evaluate").stderr
     assert "without these changes: top: 5 → 1" in stderr
     assert "1 file of the sealed target no longer on disk" in stderr
-    assert lab.study.status().target["rows"] == 9
+    assert locked.study.status().target["rows"] == 9
 
 
-def test_new_comments_enter_the_snapshot_only_when_asked(lab):
-    lab.study.run()
-    with (lab.folder / "task.py").open("a") as file:
+def test_new_comments_enter_the_snapshot_only_when_asked(locked):
+    with (locked.folder / "task.py").open("a") as file:
         file.write("# tidied\n")
-    assert lab.study.amend("tidy") == []
+    assert locked.study.amend("tidy") == []
     assert (
         "The lock on A seed 0 is withdrawn"
-        in lab.cli("amend", "--reason", "tidy", "--keep-results").stderr
+        in locked.cli("amend", "--reason", "tidy", "--keep-results").stderr
     )
-    status = lab.study.run()
-    assert status.digests["code"] == disk.file_digest(lab.folder / "task.py")
-    assert len(lab.calls("train")) == 6
+    status = locked.study.run()
+    assert status.digests["code"] == disk.file_digest(locked.folder / "task.py")
+    assert len(locked.calls("train")) == 6
 
 
 def test_a_weight_whose_sign_goes_against_the_name_is_doubted(lab):

@@ -58,21 +58,20 @@ def test_a_workspace_from_a_newer_release_is_refused_untouched(lab):
     assert disk.folder_digests(workspace) == before
 
 
-def test_a_copy_opens_and_verifies_and_never_writes_to_the_original(lab, tmp_path):
-    lab.study.search()
-    original = lab.folder / ".oneread"
+def test_a_copy_opens_and_verifies_and_never_writes_to_the_original(searched, tmp_path):
+    original = searched.folder / ".oneread"
     before = stored(original)
-    lab.folder = shutil.copytree(lab.folder, tmp_path / "copy #2?")
-    lab.study.run(evaluate=True)
+    searched.folder = shutil.copytree(searched.folder, tmp_path / "copy #2?")
+    searched.study.run(evaluate=True)
     if sa.__version__.startswith("2.0."):
         with pytest.raises(MlflowException, match="Rename the folder"):
-            lab.mlflow()
+            searched.mlflow()
     else:
-        client = lab.mlflow()
-        client.log_text(client.create_run(str(lab.state.experiment)).info.run_id, "x", "x.txt")
+        client = searched.mlflow()
+        client.log_text(client.create_run(str(searched.state.experiment)).info.run_id, "x", "x.txt")
     assert stored(original) == before
     shutil.rmtree(original.parent)
-    lab.study.verify()
+    searched.study.verify()
 
 
 @pytest.fixture

@@ -39,79 +39,74 @@ def tamper(workspace, script):
         database.executescript(script)
 
 
-def test_each_change_to_the_database_is_named(lab):
-    lab.study.run(evaluate=True)
+def test_each_change_to_the_database_is_named(evaluated):
     for number, (script, message) in enumerate(CHANGES.items()):
-        lab.workspace = shutil.copytree(lab.folder / ".oneread", lab.folder.parent / str(number))
-        lab.study.verify()
-        tamper(lab.workspace, script)
+        evaluated.workspace = shutil.copytree(
+            evaluated.folder / ".oneread", evaluated.folder.parent / str(number)
+        )
+        evaluated.study.verify()
+        tamper(evaluated.workspace, script)
         with pytest.raises(VerificationError, match=message):
-            lab.study.verify()
+            evaluated.study.verify()
 
 
-def test_each_changed_file_is_named(lab):
-    lab.study.run(evaluate=True)
-    workspace = lab.folder / ".oneread"
+def test_each_changed_file_is_named(evaluated):
+    workspace = evaluated.folder / ".oneread"
     files = [p for p in (workspace / "artifacts").rglob("*") if p.is_file()]
     files += [
         *workspace.glob("vault/*.age"),
         workspace / "vault/key.txt",
-        lab.folder / "source/a.txt",
+        evaluated.folder / "source/a.txt",
     ]
     assert len(files) > 35
     for file in files:
         content = file.read_bytes()
         file.write_bytes(content + b"x")
         with pytest.raises(VerificationError, match=file.name):
-            lab.study.verify()
+            evaluated.study.verify()
         file.write_bytes(content)
 
 
-def test_a_ledger_put_back_to_before_the_read_is_caught_by_the_receipt(lab):
-    lab.study.run()
-    backup = shutil.copytree(lab.folder / ".oneread", lab.folder.parent / "backup")
-    lab.study.evaluate()
-    lab.workspace = backup
-    assert "truncated or replaced" in lab.cli("verify", code=4).stderr
-    assert "this ledger lacks" in lab.cli("evaluate", code=3).stderr
+def test_a_ledger_put_back_to_before_the_read_is_caught_by_the_receipt(locked):
+    backup = shutil.copytree(locked.folder / ".oneread", locked.folder.parent / "backup")
+    locked.study.evaluate()
+    locked.workspace = backup
+    assert "truncated or replaced" in locked.cli("verify", code=4).stderr
+    assert "this ledger lacks" in locked.cli("evaluate", code=3).stderr
 
 
-def test_a_broken_chain_stops_the_lock_and_the_read(lab):
-    lab.study.search()
+def test_a_broken_chain_stops_the_lock_and_the_read(searched):
     edit = "UPDATE oneread_ledger SET text = replace(text, '\"{}\"', '\"{}\"') WHERE seq = 3"
-    tamper(lab.folder / ".oneread", edit.format("cpu", "gpu"))
+    tamper(searched.folder / ".oneread", edit.format("cpu", "gpu"))
     with pytest.raises(Refused, match="✗ ledger intact"):
-        lab.study.lock(override="no")
-    tamper(lab.folder / ".oneread", edit.format("gpu", "cpu"))
-    lab.study.lock()
-    tamper(lab.folder / ".oneread", edit.format("cpu", "gpu"))
+        searched.study.lock(override="no")
+    tamper(searched.folder / ".oneread", edit.format("gpu", "cpu"))
+    searched.study.lock()
+    tamper(searched.folder / ".oneread", edit.format("cpu", "gpu"))
     with pytest.raises(VerificationError, match="Nothing was opened"):
-        lab.study.evaluate()
+        searched.study.evaluate()
 
 
-def test_dropped_triggers_are_back_at_the_next_start(lab):
-    lab.study.search()
-    tamper(lab.folder / ".oneread", "")
-    lab.study.status()
+def test_dropped_triggers_are_back_at_the_next_start(searched):
+    tamper(searched.folder / ".oneread", "")
+    searched.study.status()
     with (
-        contextlib.closing(sqlite3.connect(lab.folder / ".oneread/oneread.db")) as database,
+        contextlib.closing(sqlite3.connect(searched.folder / ".oneread/oneread.db")) as database,
         pytest.raises(sqlite3.IntegrityError, match="frozen"),
     ):
         database.execute("DELETE FROM oneread_ledger")
 
 
-def test_locking_again_does_not_erase_the_sign_of_a_replaced_ledger(lab):
-    lab.study.run()
-    backup = shutil.copytree(lab.folder / ".oneread", lab.folder.parent / "backup")
-    lab.edit(top=1).study.amend("soon to be hidden")
-    lab.workspace = backup
-    assert "replaced or cut short" in lab.study.lock().caveats[0]
-    assert "replaced or cut short" in lab.study.report().read_text()
+def test_locking_again_does_not_erase_the_sign_of_a_replaced_ledger(locked):
+    backup = shutil.copytree(locked.folder / ".oneread", locked.folder.parent / "backup")
+    locked.edit(top=1).study.amend("soon to be hidden")
+    locked.workspace = backup
+    assert "replaced or cut short" in locked.study.lock().caveats[0]
+    assert "replaced or cut short" in locked.study.report().read_text()
 
 
-def test_a_clone_without_the_workspace_is_told_so_before_anything_trains(lab):
-    lab.study.run(evaluate=True)
-    shutil.rmtree(lab.folder / ".oneread")
-    assert "at TargetEvaluated, and" in lab.study.status().caveats[0]
+def test_a_clone_without_the_workspace_is_told_so_before_anything_trains(evaluated):
+    shutil.rmtree(evaluated.folder / ".oneread")
+    assert "at TargetEvaluated, and" in evaluated.study.status().caveats[0]
     with pytest.raises(VerificationError, match=r"(?s)no workspace at.*ONEREAD_WORKSPACE"):
-        lab.study.verify()
+        evaluated.study.verify()

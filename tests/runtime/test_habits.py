@@ -47,7 +47,9 @@ def draw(seed):
         place = f"{chosen.choice(places)}/{name}-$$"
         # What is in `out` is stored, by its author's choice. So there, other files are copied.
         habit = f'data="$NOTES/plain"; {HABITS[name]}' if "$out" in place else HABITS[name]
-        lines.append(HABITS[name] if name == "signals" else f"(mkdir -p {place}; cd {place}; {habit})")
+        lines.append(
+            HABITS[name] if name == "signals" else f"(mkdir -p {place}; cd {place}; {habit})"
+        )
     pause_in = ("train", "evaluate", "target")[seed % 3]
     also_killed = chosen.sample(["supervisor", "janitor"], seed // 3)
     return SCRIPT.format(habits="\n".join(lines), pause_in=pause_in), also_killed

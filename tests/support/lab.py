@@ -1,6 +1,9 @@
 """A scripted study in a folder, and ways to drive it."""
 
+import contextlib
+import copy
 import functools
+import io
 import json
 import os
 import secrets
@@ -9,12 +12,14 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from unittest import mock
 
 import psutil
 import pytest
 import yaml
 
 from oneread import Study
+from oneread.cli import main
 
 TASK = Path(__file__).with_name("scripted.py")
 ROOT = Path(__file__).parents[2]
@@ -53,6 +58,12 @@ class Lab:
         self.name = self.settings["name"]
         (self.folder / "study.yaml").write_text(yaml.safe_dump(self.settings, sort_keys=False))
         return self
+
+    def copy(self, folder):
+        """With its workspace, if that is in its folder."""
+        made = copy.copy(self)
+        made.folder, made.settings = shutil.copytree(self.folder, folder), dict(self.settings)
+        return made
 
     def redefine(self, source):
         """Add to the task. `_train` and `_evaluate` are the scripted functions."""
@@ -95,12 +106,14 @@ class Lab:
         experiment = [str(self.state.experiment)]
         return self.mlflow().search_runs(experiment, f"tags.`oneread.kind` = '{kind}'")
 
+    def _variables(self):
+        return {"ONEREAD_WORKSPACE": str(self.workspace or ""), "SCRIPTED_FOLDER": str(self.folder)}
+
     def start(self, *arguments, **environment):
-        environment |= {"ONEREAD_WORKSPACE": str(self.workspace or "")}
-        return start(self.folder, *arguments, SCRIPTED_FOLDER=str(self.folder), **environment)
+        return start(self.folder, *arguments, **environment | self._variables())
 
     def cli(self, *arguments, code=0, **environment):
-        return finish(self.start(*arguments, **environment), code)
+        return cli(self.folder, *arguments, code=code, **environment | self._variables())
 
     def json(self, *arguments):
         return json.loads(self.cli(*arguments, "--json").stdout)
@@ -130,7 +143,21 @@ def finish(process, code=0):
 
 
 def cli(folder, *arguments, code=0, **environment):
-    return finish(start(folder, *arguments, **environment), code)
+    """Run a command in this process, which spares the imports. `start` gives it one of its own."""
+    out, errors = (io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True) for _ in range(2))
+    with (
+        contextlib.chdir(folder),
+        contextlib.redirect_stdout(out),
+        contextlib.redirect_stderr(errors),
+        mock.patch.dict(os.environ, environment),
+        mock.patch.multiple(sys, argv=["oneread", *map(str, arguments)], stdin=io.StringIO()),
+        mock.patch("signal.signal"),
+        pytest.raises(SystemExit) as ended,
+    ):
+        main()
+    stdout, stderr = (stream.buffer.getvalue().decode() for stream in (out, errors))
+    assert code is None or ended.value.code == code, stderr
+    return subprocess.CompletedProcess(arguments, ended.value.code, stdout, stderr)
 
 
 def until(condition, seconds=120):
