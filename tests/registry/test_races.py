@@ -3,6 +3,10 @@
 import subprocess
 import sys
 
+import pytest
+from filelock import Timeout
+
+from oneread.registry.storage import Storage
 from tests.support.lab import finish
 
 RACER = """
@@ -49,7 +53,6 @@ def test_eight_lockers_give_one_lock_and_eight_evaluators_one_opening(backend):
 def test_a_write_in_flight_cannot_land_after_a_result_is_accepted(lab, tmp_path, monkeypatch):
     """The write is past the guard's check when the coordinator comes to accept the run."""
     import threading
-    import time
 
     from mlflow.store.artifact.local_artifact_repo import LocalArtifactRepository
 
@@ -63,10 +66,20 @@ def test_a_write_in_flight_cannot_land_after_a_result_is_accepted(lab, tmp_path,
         [],
     )
 
+    file_lock, accepting = Storage.file_lock, threading.Event()
+
+    def noting_the_wait(storage, run_id):
+        """The write goes on only once the coordinator has found the run's files locked."""
+        if checked.is_set() and not accepting.is_set():
+            with pytest.raises(Timeout):
+                file_lock(storage, run_id).acquire(timeout=0)
+            accepting.set()
+        return file_lock(storage, run_id)
+
     def slow_write(repository, file, path=None):
         if file == str(late):
             checked.set()
-            time.sleep(0.2)
+            assert accepting.wait(60)
         write(repository, file, path)
 
     def racing_accept(cells, lease, cell, slot, *rest):
@@ -80,6 +93,7 @@ def test_a_write_in_flight_cannot_land_after_a_result_is_accepted(lab, tmp_path,
 
     monkeypatch.setattr(LocalArtifactRepository, "log_artifact", slow_write)
     monkeypatch.setattr(Cells, "accept", racing_accept)
+    monkeypatch.setattr(Storage, "file_lock", noting_the_wait)
     lab.study.search()
     threads[0].join()
     assert "late.txt" in lab.state.accepted()[0].files

@@ -8,6 +8,7 @@ import requests
 
 from oneread import TaskError
 from oneread.platform.commands import Pattern
+from oneread.registry.mlflow import runs
 from oneread.runtime import curves, matches
 from oneread.runtime.curves import Curves
 from oneread.runtime.matches import Matches, number_in
@@ -157,7 +158,8 @@ def train(trial):
         trial.log(step, own=step + 10 * crashed.exists())
     if not crashed.exists():
         crashed.touch()
-        time.sleep(0.3)  # long enough for the points to be sent
+        while not switch("sent"):
+            time.sleep(0.01)
         raise RuntimeError
     return _train(trial)
 """
@@ -166,8 +168,18 @@ def train(trial):
 def test_a_crashs_points_leave_the_stored_curve_in_requests_of_bounded_size(lab, monkeypatch):
     monkeypatch.setattr(curves, "_FLUSH_SECONDS", 0)
     monkeypatch.setattr(curves, "BATCH", 2)
+    add_points, sizes = runs.add_points, []
+
+    def noting(tx, run_id, points):
+        add_points(tx, run_id, points)
+        sizes.append(len(points))
+        if any(step == 5 for *_, step in points):
+            (lab.folder / "sent").touch()
+
+    monkeypatch.setattr(runs, "add_points", noting)
     lab.redefine(CRASHING).edit(seeds=1, candidates={"A": {"loss": 1}}).study.search()
     assert list(lab.study.history().query("metric == 'own'")["value"]) == [10, 11, 12]
+    assert max(sizes) == 2
     lab.study.verify()
 
 
