@@ -110,6 +110,7 @@ class Supervisor:
                 signal.set_wakeup_fd(-1)
                 for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGHUP):
                     signal.signal(number, signal.SIG_DFL)
+                signal.signal(signal.SIGINT, signal.default_int_handler)
                 ours.close()
                 self._host.close()
                 calls.serve(theirs, self._task, self._warmth[0])
@@ -160,7 +161,7 @@ def main() -> None:
     start = host.receive()
     processes.adopt_orphans()
     supervisor, code = Supervisor(host, start["task"]), 0
-    for number in (signal.SIGTERM, signal.SIGHUP):
+    for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
         signal.signal(number, _exit_by_signal)
     try:
         host.send({"readable": [path for path in start["hidden"] if _can_read(path)]})
