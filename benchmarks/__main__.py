@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-NAMES = ("overhead", "cells", "scale", "large", "pages", "startup", "compute")
+NAMES = ("overhead", "cells", "scale", "large", "overlap", "pages", "startup", "compute")
 
 for name in sys.argv[1:] or NAMES:
     if name not in NAMES:

@@ -18,7 +18,17 @@ from oneread.reporting.views import directions
 from oneread.reporting.views.status import Status
 from oneread.reporting.views.study import StudyView
 from oneread.runtime.pool import Pool
-from oneread.steps import admission, checking, declaring, drafting, machine, reading, verifying
+from oneread.steps import (
+    admission,
+    checking,
+    declaring,
+    drafting,
+    forewarning,
+    machine,
+    outside_code,
+    reading,
+    verifying,
+)
 from oneread.steps.target import sealing, unsealing
 from oneread.steps.workspace import receipt
 from oneread.steps.workspace.session import Session, locate
@@ -119,6 +129,10 @@ class Study:
             )
             session.registry.stages.lock(session.name, None, override)
             session.write_receipt()
+            if not session.state().evaluations:
+                declaring.warn(session, forewarning.of_locked_model(session))
+                if changed := outside_code.problem(session.state()):
+                    declaring.warn(session, [f"The read will be refused. {changed}"])
             self._retain(session)
             return reading.view(session).status
 

@@ -96,13 +96,17 @@ class Ledger:
         self.add(events.Amended(declaration=amended, experiment=1, reason="a reason"))
         return self
 
-    def accept(self, row, group=SEARCH):
+    def accept(self, row, group=SEARCH, weights=None, **recorded):
+        """`weights` is the checkpoint's content, empty for none. By default each is different."""
         arm = next(c for key, c in self.state.arms.items() if key[:2] == (group, row.candidate))
         cell = self.state.declaration.cell(arm, row.seed, group)
         listing = {
             name: digests.of_bytes(f"{name} of {cell}")
             for name in ("config.json", "model/normalizer.json", "model/weights")
         }
+        if weights is not None:
+            saved = {"model/weights": digests.of_bytes(weights)} if weights else {}
+            listing = {"config.json": listing["config.json"]} | saved
         accepted = events.Accepted(
             cell=cell,
             run_id=self.state.run_id(*cell.key),
@@ -110,7 +114,7 @@ class Ledger:
             invalid=row.invalid,
             files=listing,
             digests=digests.of_parts(listing | self._code()),
-            **_MEASURED,
+            **_MEASURED | recorded,
         )
         self.add(accepted)
         return accepted

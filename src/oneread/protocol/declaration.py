@@ -116,6 +116,8 @@ class Declaration(Value):
     final: FinalName = added("best")
     target_name: str = added("")
     more_targets: dict[str, HeldOut] = added({})
+    outside: Listing = added({})
+    """Outside code that changed after results had loaded it, as an amendment accepted it."""
 
     @property
     def targets(self) -> dict[str, HeldOut]:

@@ -10,6 +10,12 @@ from oneread.platform.words import some
 from oneread.protocol.declaration import Declaration
 from oneread.protocol.state import State
 
+OUTSIDE_REMEDY = (
+    "Restore it, or put the change on the record with `oneread amend --reason TEXT`, which trains "
+    "every cell again. If the change leaves the accepted results as they would have been, add "
+    "`--keep-results`."
+)
+
 
 def changes(old: Declaration, new: Declaration) -> list[str]:
     """What tells two declarations apart, in the study file's words."""
@@ -21,6 +27,8 @@ def changes(old: Declaration, new: Declaration) -> list[str]:
         found.append("candidates: their order, which settles ties, changed")
     if code := digests.differences(old.code, new.code):
         found.append(f"code: {some(code)}")
+    if outside := [name for name, d in new.outside.items() if old.outside.get(name) != d]:
+        found.append(f"outside code: {some(f'{name} changed' for name in outside)}")
     if pins := digests.differences(old.pins, new.pins):
         found.append(f"inputs: {some(pins)}")
     sides = [("source", old.source, new.source), ("target", old.target, new.target)]
@@ -65,7 +73,7 @@ def refuse_edit(state: State, new: Declaration, reason: str | None, editor: set[
     if (reason or "").strip():
         return
     remedy = "Undo the edit, or put it on the record with `oneread amend --reason TEXT`."
-    if new.code != state.declaration.code:
+    if (new.code, new.outside) != (state.declaration.code, state.declaration.outside):
         remedy += (
             "\nAfter a change to the code, that trains every cell again. If the change leaves the "
             "accepted results as they would have been, add `--keep-results`."
@@ -73,6 +81,25 @@ def refuse_edit(state: State, new: Declaration, reason: str | None, editor: set[
     raise Refused(
         f"The study has results, and has been edited since it was declared:\n{listed}\n{remedy}"
     )
+
+
+def trained_with(
+    old: Declaration | None, code: digests.Listing, outside: digests.Listing, keep_results: bool
+) -> str:
+    """What the cells of a new declaration are keyed by."""
+    if old and (keep_results or (code, outside) == (old.code, old.outside)):
+        return old.trained_with
+    return digests.of_json([code, outside] if outside else code)
+
+
+def refuse_other_outside(state: State, what: str, loaded: digests.Listing) -> None:
+    """Results that loaded different versions of a file are not of one experiment."""
+    recorded = state.outside
+    if other := [name for name, digest in loaded.items() if recorded.get(name, digest) != digest]:
+        raise Refused(
+            f"{what} loaded another version of outside code than the study's results did: "
+            f"{some(other)}.\n{OUTSIDE_REMEDY}"
+        )
 
 
 def refuse_reranking(state: State, new: Declaration) -> None:

@@ -54,6 +54,8 @@ class Entry(Value):
     def event(self) -> Event:
         try:
             kind, body = KINDS[self.kind], self._content["body"] | self._content.get("more", {})
+            later = self._content.get("later", {})
+            body |= {name: later[name] for name in kind.ignorable if name in later}
             for name in self._content["private"].keys() & kind.private:
                 stand_in = _STAND_INS.get(get_origin(kind.model_fields[name].annotation), WITHHELD)
                 body[name] = self._values.get(name, stand_in)

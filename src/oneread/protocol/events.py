@@ -7,10 +7,12 @@ from typing import ClassVar
 from pydantic import Field
 
 from oneread.platform.digests import NOTHING, Listing
+from oneread.platform.settings import Resources
 from oneread.platform.values import Value, added
 from oneread.protocol.declaration import Cell, Comparison, Declaration, Files
 from oneread.protocol.exchange import Answer, Card, Question
-from oneread.protocol.outcome import Isolation
+from oneread.protocol.measures import Curves
+from oneread.protocol.outcome import Isolation, Overlap
 from oneread.protocol.score import Round, Row
 
 KINDS: dict[str, type["Event"]] = {}
@@ -81,7 +83,7 @@ ReadFile = Callable[[Frozen, str], bytes]
 
 
 class Measured(Frozen):
-    ignorable = ("isolation",)
+    ignorable: ClassVar[tuple[str, ...]] = ("isolation", "outside", "resources")
     metrics: dict[str, float]
     environment: str
     """The digest of the worker's interpreter and packages."""
@@ -92,6 +94,10 @@ class Measured(Frozen):
     dirty: bool | None = None
     isolation: Isolation | None = added(None)
     """None from a release that had only the Python guard."""
+    outside: Listing = added({})
+    """The Python files that were loaded from outside the snapshot; see `Outcome`."""
+    outside_paths: dict[str, str] = added({})
+    resources: Resources = added(Resources())
 
 
 class Sealed(Event):
@@ -135,6 +141,7 @@ class Looked(Event):
 class Declared(Event):
     kind = "declared"
     private = ("reason", "changes", "target_paths", "more_paths")
+    ignorable = ("overlaps", "narrowed")
     declaration: Declaration
     experiment: int
     reason: str | None = None
@@ -142,6 +149,10 @@ class Declared(Event):
     target_paths: list[str] = Field(default_factory=list)
     more_paths: dict[str, list[str]] = added({})
     """Those of each further target."""
+    overlaps: dict[str, Overlap] = added({})
+    """By key, for the targets whose plain files the author held."""
+    narrowed: list[str] = added([])
+    """The keys of the changed targets that have only files of the targets before."""
 
 
 class Amended(Declared):
@@ -165,10 +176,12 @@ class EditorsNamed(Event):
 
 class Accepted(Measured):
     kind = "accepted"
-    private = ("invalid", "commit")
+    private = ("invalid", "commit", "outside_paths")
+    ignorable = (*Measured.ignorable, "curves")
     cell: Cell
     digests: dict[str, str]
     invalid: str | None = None
+    curves: Curves | None = added(None)
 
     @cached_property
     def row(self) -> Row:
@@ -239,7 +252,10 @@ class Locked(Event):
 
 class Compared(Event):
     kind = "comparison"
+    ignorable = ("after_read",)
     comparison: Comparison
+    after_read: bool | None = added(None)
+    """None from a release of oneread that took every comparison after the lock as after a read."""
 
 
 class Concluded(Event):
@@ -310,7 +326,8 @@ class Resumed(Event):
 
 class Evaluated(Measured):
     kind = "evaluated"
-    private = ("commit", "notes")
+    private = ("commit", "notes", "outside_paths")
+    ignorable = (*Measured.ignorable, "overlap")
     opening: int
     version: str
     source_test: dict[str, float]
@@ -319,6 +336,8 @@ class Evaluated(Measured):
     evaluator: str
     notes: list[str] = added([])
     """What the read could not give or keep."""
+    overlap: Overlap | None = added(None)
+    """As counted during the opening, where the declaration has no count."""
 
     @property
     def target(self) -> str:

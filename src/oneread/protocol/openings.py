@@ -213,16 +213,20 @@ def require_right_to_note(past: TargetHistory, look: events.Looked, actor: Actor
 
 def require_declaration(earlier: list[Entry], declaration: str | None) -> None:
     if earlier and not declaration:
-        first = earlier[0]
-        assert isinstance(first.event, events.Opened)
-        how = "with `oneread unseal`" if is_unsealing(first) else f"for the study `{first.study}`"
-        if first.event.question:
-            how = f"for a request from the study `{first.event.question.study}`"
         raise Refused(
             "This target, one that shares data with it, or one that this study had before, was "
-            f"opened by {first.user} on {first.at[:10]} {how}.\nTo open it again, say why with "
+            f"{told(earlier[0])}.\nTo open it again, say why with "
             "`--declare TEXT`. The result will be labelled post-selection."
         )
+
+
+def told(opening: Entry) -> str:
+    """Who opened a target, when and what for."""
+    assert isinstance(opening.event, events.Opened)
+    how = "with `oneread unseal`" if is_unsealing(opening) else f"for the study `{opening.study}`"
+    if opening.event.question:
+        how = f"for a request from the study `{opening.event.question.study}`"
+    return f"opened by {opening.user} on {opening.at[:10]} {how}"
 
 
 def _comparisons(state: State, request: Request) -> list[str]:

@@ -57,6 +57,13 @@ class Outcome(Value):
         return Row.model_validate(place | {"metrics": self.metrics, "invalid": self.invalid})
 
 
+class Overlap(Value):
+    """How many of a target's rows are also rows of the data that models were chosen with."""
+
+    shared: int
+    rows: int
+
+
 class Running(Value):
     name: str
     run_id: str

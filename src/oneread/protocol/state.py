@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import islice
 
 from oneread.errors import Refused
 from oneread.platform import digests
@@ -19,7 +20,7 @@ from oneread.protocol.declaration import (
 )
 from oneread.protocol.entry import Entry
 from oneread.protocol.events import Accepted, Evaluated, Version
-from oneread.protocol.outcome import Isolation
+from oneread.protocol.outcome import Isolation, Overlap
 from oneread.protocol.rules import rule_of
 from oneread.protocol.rules.rule import Rule, Selection, select
 from oneread.protocol.score import Round, Row, why_left_out
@@ -61,6 +62,18 @@ class State:
         self.comparisons: dict[str, Comparison] = {}
         self.before_lock: set[str] = set()
         """The comparisons that were declared while nothing was locked."""
+        self.after_read: set[str] = set()
+        """The comparisons that were declared once the study had opened a target."""
+        self.labelled_late: dict[str, bool] = {}
+        """By comparison, whether a release calls it post-selection. Its tables never change."""
+        self.outside_paths: dict[str, str] = {}
+        """Where each file of outside code was last loaded from. A release has none."""
+        self._loaded: dict[str, digests.Listing] = {}
+        """The outside code that results loaded, by the `trained_with` that they stand under."""
+        self._overlaps: dict[tuple[str, str], Overlap] = {}
+        """By the listings of the source and of the target."""
+        self._hidden_from: dict[str, int] = {}
+        """By a target's listing, how many results there were when it was declared."""
         self.versions: dict[str, Version] = {}
         self.openings: dict[int, Opening] = {}
         self.evaluations: dict[str, Evaluated] = {}
@@ -96,6 +109,11 @@ class State:
             self.entries.append(entry)
 
     def _apply(self, entry: Entry) -> None:
+        if isinstance(entry.event, events.Declared):
+            self._note_targets(entry.event)
+        elif isinstance(entry.event, events.Measured) and entry.event.outside:
+            self._loaded.setdefault(self.declaration.trained_with, {}).update(entry.event.outside)
+            self.outside_paths |= entry.event.outside_paths
         match event := entry.event:
             case events.Extended():
                 before, self.declared = self.declaration.targets, event
@@ -134,6 +152,10 @@ class State:
                     self.before_lock.discard(comparison.name)
                 else:
                     self.before_lock.add(comparison.name)
+                if self.openings:
+                    self.after_read.add(comparison.name)
+                late = bool(self.lock) if event.after_read is None else event.after_read
+                self.labelled_late[comparison.name] = late
                 self._list_arms()
             case events.Concluded():
                 self.concluded[event.name] = event
@@ -152,6 +174,8 @@ class State:
             case events.Evaluated():
                 self.openings[event.opening].results.add(event.version)
                 self.evaluations[event.version] = event
+                if event.overlap:
+                    self._overlaps[_sides(self.declaration, event.target)] = event.overlap
             case events.Relabelled():
                 for key in event.versions:
                     self.evaluations[key] = self.evaluations[key].replace(post_selection=True)
@@ -161,6 +185,14 @@ class State:
                 self.pruned.update(event.runs)
             case events.EditorsNamed():
                 self.editors = event.editors
+
+    def _note_targets(self, event: events.Declared) -> None:
+        before, self._hidden_from = self._hidden_from, {}
+        for key, held in event.declaration.targets.items():
+            since = max(before.values(), default=0) if key in event.narrowed else len(self.results)
+            self._hidden_from[held.files.listing] = before.get(held.files.listing, since)
+            if key in event.overlaps:
+                self._overlaps[_sides(event.declaration, key)] = event.overlaps[key]
 
     def _list_arms(self) -> None:
         declaration = self.declaration
@@ -291,6 +323,29 @@ class State:
             return None
         return "kernel" if all(result.isolation == "kernel" for result in results) else "python"
 
+    @property
+    def outside(self) -> digests.Listing:
+        """The version of each file of outside code that every further call must load."""
+        if self.declared is None:
+            return {}
+        return self._loaded.get(self.declaration.trained_with, {}) | self.declaration.outside
+
+    @property
+    def outside_names(self) -> list[str]:
+        """The outside code that the standing results loaded."""
+        measured = [*self.all_accepted(), *self.evaluations.values()]
+        return sorted({name for result in measured for name in result.outside})
+
+    def overlap(self, target: str) -> Overlap | None:
+        """Of a target with the source, as both are declared now. None unless it was counted."""
+        return self._overlaps.get(_sides(self.declaration, target))
+
+    def trained_before(self, target: str) -> list[Accepted]:
+        """The standing results from before a target was declared, and so hidden from the task."""
+        number = self._hidden_from[self.declaration.targets[target].files.listing]
+        early = set(islice(self.results, number))
+        return [r for r in self.all_accepted() if r.cell.key in early] if early else []
+
     def stage_of(self, version: Version) -> str:
         if version.key in self.evaluations:
             return "TargetEvaluated"
@@ -303,6 +358,10 @@ class State:
     def run_id(self, *identity: object) -> str:
         """Run ids are derived, so that every attempt at one thing meets the same run."""
         return digests.of_json([self.entries[0].hash, *identity])[:32]
+
+
+def _sides(declaration: Declaration, target: str) -> tuple[str, str]:
+    return declaration.source.listing, declaration.targets[target].files.listing
 
 
 def arm_of(cell: Cell) -> Arm:

@@ -11,8 +11,8 @@ from oneread.protocol import events, final
 from oneread.protocol.entry import Link
 from oneread.protocol.openings import Request, is_answered, pending_opening
 from oneread.runtime.pool import Pool
-from oneread.steps import declaring, drafting, machine
-from oneread.steps.target import evaluator, lookup, sealing
+from oneread.steps import declaring, drafting, machine, outside_code
+from oneread.steps.target import evaluator, lookup, overlap, sealing
 from oneread.steps.workspace import receipt
 from oneread.steps.workspace.session import Session
 
@@ -43,16 +43,25 @@ def evaluate(session: Session, request: Request, device: str | None) -> None:
         for asked in requests if lost else _declared_where_needed(session, requests):
             versions = registry.openings.permit(lease, asked)
             seal = registry.targets.history(declaration.targets[asked.target].seal).seal
-            reads.append(evaluator.Read(asked, declaration.name_of(asked.target), seal, versions))
+            name, counted = declaration.name_of(asked.target), session.state().overlap(asked.target)
+            reads.append(evaluator.Read(asked, name, seal, versions, counted is not None))
         require_declared_targets(session)
+        outside_code.require_unchanged(session.state())
         declaring.tell_of_unused_edits(session)
         note_lost_openings(session, lost)
         sealing.note_file_prior_reads(session)
         session.write_receipt()  # if this cannot be done, it must fail before the opening
-        with Pool(drafting.declared_setup(session), machine.slots(session, 1, device)) as pool:
+        setup = drafting.declared_setup(session)
+        source = registry.declarations.inventory(declaration.source.inventory)
+        with Pool(setup, machine.slots(session, 1, device)) as pool:
             git = Revision.of(session.file.folder)
-            reader = evaluator.Evaluator(registry, lease, pool, git, session.progress.say)
-            reader.read_targets(reads, on_opened=session.write_receipt)
+            others = overlap.seen_in_selection(setup, source)
+            reader = evaluator.Evaluator(registry, lease, pool, git, session.progress.say, others)
+            reader.read_targets(
+                reads,
+                before_opening=lambda: outside_code.require_unchanged(session.state()),
+                on_opened=session.write_receipt,
+            )
         session.write_receipt()
     return None
 

@@ -1,4 +1,4 @@
-"""`check`: everything that can be known about a study without training or reading the target."""
+"""`check`: everything that can be known about a study without training or opening the vault."""
 
 from dataclasses import replace
 from typing import Any
@@ -8,11 +8,11 @@ from oneread.platform.fileset import FileSet
 from oneread.platform.settings import FIRST
 from oneread.platform.values import Value
 from oneread.protocol import events
-from oneread.reporting.views import directions
+from oneread.reporting.views import caveats, status
 from oneread.runtime.hooks import Check, Hook, ListHooks, OddUnits, Resolve
 from oneread.runtime.pool import Pool
 from oneread.runtime.runner import Setup
-from oneread.steps import declaring, drafting, notices
+from oneread.steps import declaring, drafting, forewarning, notices, outside_code
 from oneread.steps.drafting import Draft
 from oneread.steps.target import sealing
 from oneread.steps.target.lookup import Target
@@ -33,13 +33,17 @@ class Checked(Value):
     odd_units: list[str] | None
     facts: dict[str, Any]
     """What the task's `check` hook found."""
+    overlap: int | None = None
+    """As in `Status`. A target without plain files is not counted here."""
+    undeclared: dict[str, list[str]] = {}  # noqa: RUF012
+    """What a release will ask for under `identity:` and `licences:`."""
 
 
 def check(session: Session, target_units: bool) -> Checked:
     settings, draft = session.file.settings, drafting.draft(session, unsealed=not target_units)
     with Pool(draft.setup) as pool:
         hooks = pool.run(ListHooks())
-        pool.run(Resolve(draft.settings))
+        candidates = pool.run(Resolve(draft.settings))
         gate = drafting.gate_of(session, hooks, pool)
         audit = pool.run(Check())
         report = audit.report
@@ -48,10 +52,17 @@ def check(session: Session, target_units: bool) -> Checked:
             report += "\n\n" + _resolution(session, draft, pool)
     warnings = [
         *audit.warnings,
-        *directions.sign_warnings(draft.score.weights),
-        *draft.private_values(),
+        *forewarning.of_study(session, draft.setup, draft.settings, draft.score),
         *notices.of(session),
+        *forewarning.of_read(session, draft),
     ]
+    if (state := session.state()).declared:
+        warnings += caveats.of_outside_code(state.outside_names)
+        warnings += filter(None, [outside_code.problem(state)])
+    overlaps = draft.overlaps(warnings.append)
+    for key, counted in overlaps.items():
+        named = f"{key or settings.target_name}: " if len(draft.targets) > 1 else ""
+        warnings += [named + text for text in caveats.of_overlap(counted)]
     for key in [key for key, target in draft.targets.items() if not target.inventory.files]:
         name = session.file.sealed_as(key)
         warnings.append(
@@ -80,6 +91,8 @@ def check(session: Session, target_units: bool) -> Checked:
         report=report.strip(),
         odd_units=_odd_units(session, draft, hooks) if target_units else None,
         facts=audit.facts,
+        overlap=status.total_overlap([overlaps.get(key) for key in draft.targets]),
+        undeclared=forewarning.undeclared(session, draft.setup, hooks, candidates),
     )
 
 

@@ -16,7 +16,7 @@ from oneread.platform.settings import (
     merge,
     within_limit,
 )
-from oneread.platform.values import Texts, Value
+from oneread.platform.values import Texts, Value, changed_settings
 from oneread.platform.words import nearest
 from oneread.protocol.declaration import GATE, Comparison
 from oneread.protocol.state import State
@@ -24,7 +24,7 @@ from oneread.registry.api.leases import Lease
 from oneread.reporting.views.comparisons import on_validation
 from oneread.runtime.hooks import Resolve
 from oneread.runtime.pool import Executor, Pool
-from oneread.steps import cells, declaring, drafting
+from oneread.steps import cells, declaring, drafting, effects, outside_code
 from oneread.steps.workspace.session import Session
 
 
@@ -39,6 +39,7 @@ class ComparisonFile(Value):
 def compare(session: Session, path: Path, slots: list[str], scheduler: str | None) -> str:
     """Return the comparison's name. Before a lock, this declares the study as `search` would."""
     document, file = _read(path)
+    outside_code.require_unchanged(session.state())
     draft = None if session.state().lock else drafting.draft(session)
     setup = draft.setup if draft else drafting.declared_setup(session)
     with session.holding("compare") as lease, Pool(setup, slots) as pool:
@@ -77,16 +78,19 @@ def _declare(
 
 def _train(session: Session, lease: Lease, workers: Executor, name: str) -> None:
     state = session.state()
-    comparison = state.comparisons[name]
+    comparison, watch = state.comparisons[name], effects.Watch(session)
     if missing := state.missing(comparison):
         trials = cells.trials_of(state, comparison.group)
         cells.train(session, lease, workers, trials, missing, f"Comparing {name}")
     session.registry.stages.conclude(lease, name)
-    declaring.warn(session, _without_effect(session.state(), comparison))
+    watch.look()
+    declaring.warn(session, _ties(session.state(), comparison, watch.said))
 
 
-def _without_effect(state: State, comparison: Comparison) -> list[str]:
-    """A task that ignores keys it does not know trains a mistyped arm as the control."""
+def _ties(state: State, comparison: Comparison, no_effect: set[str]) -> list[str]:
+    """A task that ignores keys it does not know trains a mistyped arm as the control. These are
+    the ties that are too coarse to show that, and so are not explained by `no_effect`."""
+    settings = {arm.name: arm.settings for arm in comparison.arms}
 
     def scored(reported: dict[str, float]) -> dict[str, float]:
         return {
@@ -102,6 +106,7 @@ def _without_effect(state: State, comparison: Comparison) -> list[str]:
         f"`{arm}` scores exactly as `{control}` on every seed. Check that the task reads its keys."
         for arm in others
         if metrics[arm] and metrics[arm] == metrics[control]
+        if no_effect.isdisjoint(changed_settings(settings[control], settings[arm]))
     ]
 
 

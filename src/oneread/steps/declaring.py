@@ -1,20 +1,21 @@
 """Putting a draft on the record, as a declaration or an amendment."""
 
 import os
+from dataclasses import replace
 
 from oneread.errors import InputError, Refused
-from oneread.platform import digests, identity
+from oneread.platform import identity
 from oneread.platform.inventory import Inventory
 from oneread.platform.settings import FIRST
 from oneread.platform.words import some
 from oneread.protocol.declaration import Declaration, Files, HeldOut
-from oneread.protocol.edits import changes, refuse_edit
+from oneread.protocol.edits import changes, refuse_edit, trained_with
 from oneread.protocol.openings import refuse_overlap
 from oneread.registry.api.leases import Lease
-from oneread.reporting.views import directions
+from oneread.reporting.views import caveats
 from oneread.runtime.hooks import Check, Fingerprint, ListHooks, Resolve
 from oneread.runtime.pool import Pool
-from oneread.steps import drafting, notices
+from oneread.steps import drafting, forewarning, notices
 from oneread.steps.drafting import Draft, gate_of
 from oneread.steps.target import sealing
 from oneread.steps.workspace.session import Session
@@ -36,9 +37,11 @@ def is_in_folder(session: Session) -> bool:
 
 
 def tell_of_unused_edits(session: Session) -> None:
-    """`lock` and `evaluate` go by the declaration, even if the task's file is gone."""
+    """`lock` and `evaluate` go by the declaration, even if the task's file is gone. Outside
+    code is not among these edits, as a change there cannot be left out."""
     try:
-        changed = edits(session, drafting.draft(session))
+        outside = session.state().declaration.outside
+        changed = edits(session, replace(drafting.draft(session), outside=outside))
     except (InputError, Refused) as error:
         changed = [str(error).splitlines()[0].removesuffix(".")]
     if changed:
@@ -74,20 +77,19 @@ def declare(
         hooks = pool.run(ListHooks())
         candidates = pool.run(Resolve(draft.settings))
         gate = gate_of(session, hooks, pool)
-        warn(session, [*pool.run(Check()).warnings, *directions.sign_warnings(draft.score.weights)])
-        warn(session, draft.private_values())
+        warn(session, pool.run(Check()).warnings)
+        warn(session, forewarning.of_study(session, draft.setup, draft.settings, draft.score))
         source = draft.source.replace(sessions=pool.run(Fingerprint()))
         more_targets = {key: _seal(session, draft, key, source, hooks) for key in draft.targets}
         first = more_targets.pop(FIRST)
-        code = draft.setup.code
-        kept = keep_results and state.declared
+        overlaps = draft.overlaps(lambda text: warn(session, [text]))
+        code, old = draft.setup.code, state.declaration if state.declared else None
         declaration = Declaration(
             entry=code.entry,
             hooks=hooks,
             code=code.listing,
-            trained_with=state.declaration.trained_with
-            if kept or (state.declared and code.listing == state.declaration.code)
-            else digests.of_json(code.listing),
+            trained_with=trained_with(old, code.listing, draft.outside, keep_results),
+            outside=draft.outside,
             explored=settings.explored,
             data=settings.data,
             base=settings.base,
@@ -107,8 +109,9 @@ def declare(
         )
         paths, more_paths = settings.targets[FIRST], {k: settings.targets[k] for k in more_targets}
         registry.declarations.declare(
-            lease, declaration, code, source, paths, reason, more_paths or None
+            lease, declaration, code, source, paths, reason, more_paths or None, overlaps or None
         )
+    warn(session, caveats.of_overlaps(session.state()))
     sealing.note_file_prior_reads(session)
     return changed + renamed
 

@@ -1,7 +1,8 @@
 """What a study file amounts to now, before any of it is on the record."""
 
 import contextlib
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from oneread.errors import InputError, Refused
@@ -13,13 +14,13 @@ from oneread.platform.snapshot import Code
 from oneread.platform.words import some
 from oneread.protocol.declaration import GATE, Candidate, Comparison, Declaration, Files, HeldOut
 from oneread.protocol.openings import refuse_overlap
+from oneread.protocol.outcome import Overlap
 from oneread.registry.target.vault import Vault
-from oneread.reporting.release import privacy
 from oneread.runtime.hooks import Hook, Resolve
 from oneread.runtime.pool import Pool
 from oneread.runtime.runner import Setup
-from oneread.steps import machine, snapshots
-from oneread.steps.target import lookup
+from oneread.steps import machine, outside_code, snapshots
+from oneread.steps.target import lookup, overlap
 from oneread.steps.target.lookup import Target
 from oneread.steps.workspace.session import Session
 
@@ -32,10 +33,12 @@ class Draft:
     source: Inventory
     targets: dict[str, Target]
     """By key."""
+    outside: digests.Listing
+    """For `Declaration.outside`: with each file of outside code that has changed, as it is now."""
 
-    def private_values(self) -> list[str]:
-        configs = [self.setup.data, *self.settings.values()]
-        return privacy.config_warnings(configs, str(self.setup.folder))
+    def overlaps(self, warn: Callable[[str], None]) -> dict[str, Overlap]:
+        others = overlap.seen_in_selection(self.setup, self.source)
+        return overlap.of_plain_targets(self.targets, others, warn)
 
     def revised(self, old: Declaration, session: Session) -> Declaration:
         """`old` as the file has it now, as far as that can be said without running the task."""
@@ -59,6 +62,7 @@ class Draft:
             source=Files.of(self.source),
             target=Files.of(self.targets[FIRST].inventory),
             final=settings.final,
+            outside=self.outside,
             target_name=settings.target_name,
             more_targets={
                 name: HeldOut(files=Files.of(target.inventory), seal=target.seal or 0)
@@ -89,7 +93,11 @@ def draft(session: Session, upgrade: bool = False, unsealed: bool = False) -> Dr
     refuse_overlap(inventory, marks)
     setup = setup_of(session, code, file.settings.data, source, inventory, _forbidden(found))
     _refuse_target_files(session, setup, marks)
-    return Draft(setup, settings, score, inventory, found)
+    state = session.state()
+    changed = outside_code.changed(state)
+    accepted = state.declaration.outside if state.declared else {}
+    setup = replace(setup, outside=state.outside | changed)
+    return Draft(setup, settings, score, inventory, found, accepted | changed)
 
 
 def _forbidden(found: dict[str, Target]) -> list[str]:
@@ -131,7 +139,7 @@ def declared_setup(session: Session) -> Setup:
             f"The study's inputs are not the declared ones: {some(changed)}.\n"
             "Restore them, or record the change with `oneread amend --reason TEXT`."
         )
-    return setup
+    return replace(setup, outside=state.outside)
 
 
 def model_setup(session: Session) -> Setup:
@@ -145,6 +153,7 @@ def model_setup(session: Session) -> Setup:
         state.declaration.data,
         forbidden=forbidden + _vault(session),
         python=machine.python(session),
+        outside=state.outside,
     )
 
 

@@ -12,7 +12,7 @@ from oneread.registry.api.leases import Lease
 from oneread.reporting.views import results
 from oneread.runtime.hooks import Hook
 from oneread.runtime.pool import Executor
-from oneread.steps import cells
+from oneread.steps import cells, effects
 from oneread.steps.workspace.session import Session
 
 
@@ -50,12 +50,14 @@ def pass_gate(session: Session, lease: Lease, workers: Executor) -> None:
 def run_rounds(session: Session, lease: Lease, workers: Executor) -> None:
     """Train what each round lacks until the registry says that the search has ended."""
     told, trials = len(session.state().rounds), None
+    watch = effects.Watch(session)
     while True:
         missing = session.registry.stages.advance(lease)
         state = session.state()
         for number in range(told + 1, len(state.rounds) + 1):
             session.progress.say(_news(state, number))
         told = len(state.rounds)
+        watch.look()
         if not missing:
             break
         if missing[0].group == REFIT:

@@ -3,21 +3,25 @@ target is opened, not even to hash it."""
 
 import contextlib
 import json
+import os
+import shutil
 from dataclasses import replace
+from pathlib import Path
 
-from oneread.errors import InputError, Refused
-from oneread.platform import fileset
+from oneread.errors import InputError, OnereadError, Refused
+from oneread.platform import digests, fileset
 from oneread.platform.values import Value
 from oneread.platform.words import nearest, some
 from oneread.protocol.declaration import SEARCH, Cell
 from oneread.protocol.outcome import Isolation, Slot
 from oneread.protocol.score import why_left_out
+from oneread.reporting.views import caveats, failures
 from oneread.runtime.hooks import Resolve
 from oneread.runtime.isolation.hiding import Hidden, inode
-from oneread.runtime.jobs import Rehearse, Train
+from oneread.runtime.jobs import Evaluate, Rehearse, Train, cell_folder
 from oneread.runtime.pool import Pool
 from oneread.runtime.runner import Setup
-from oneread.steps import drafting, machine, snapshots
+from oneread.steps import drafting, forewarning, machine, snapshots
 from oneread.steps.target import lookup
 from oneread.steps.workspace.session import Session
 
@@ -48,7 +52,8 @@ def try_cell(
     if not 0 <= seed < 2**32:
         raise InputError(f"`--seed` takes a whole number from 0 up, not {seed}.")
     file.require_config_keys({name: candidates[name]})
-    with Pool(setup, machine.slots(session, 1, device)) as pool:
+    slots = machine.slots(session, 1, device)
+    with Pool(setup, slots) as pool:
         (resolved,) = pool.run(Resolve({name: candidates[name]}))
         cell = Cell(group=SEARCH, candidate=name, seed=seed, inputs="")
         config = json.dumps({"candidate": name, "seed": seed, "config": resolved.config})
@@ -58,6 +63,21 @@ def try_cell(
         if (invalid := why_left_out(outcome.row(cell), score)) is None:
             session.progress.say("Rehearsing `evaluate` on the source.")
             rehearsal = pool.run(Rehearse(job, outcome))
+        warnings = outcome.notes + (rehearsal.notes if rehearsal else [])
+        warnings += forewarning.of_study(session, setup, candidates, score)
+        loaded = outcome.outside | (rehearsal.outside if rehearsal else {})
+        warnings += caveats.of_outside_code(loaded)
+        warnings += caveats.of_unlisted(
+            outcome.unlisted + (rehearsal.unlisted if rehearsal else [])
+        )
+        if rehearsal:
+            folder = cell_folder(pool.folder / "0", job.slot.run_id)  # of the only worker
+            if digests.of_parts(outcome.files)["checkpoint"] == digests.NOTHING:
+                warnings.append(caveats.NO_CHECKPOINT)
+            warnings += forewarning.of_model(session, folder / "files", [str(folder)])
+            if not debug:
+                session.progress.say("Rehearsing it again as a release will, in a clean process.")
+                warnings += _clean_rehearsal(setup, slots, folder / "files")
     return Tried(
         candidate=name,
         seed=seed,
@@ -65,9 +85,25 @@ def try_cell(
         invalid=invalid,
         model=[path.removeprefix("model/") for path in outcome.files if path != "config.json"],
         rehearsal=rehearsal.metrics if rehearsal else None,
-        warnings=outcome.notes + (rehearsal.notes if rehearsal else []),
+        warnings=warnings,
         isolation=outcome.isolation,
     )
+
+
+def _clean_rehearsal(setup: Setup, slots: list[str], files: Path) -> list[str]:
+    """As the release's clean-environment gate will run `evaluate`."""
+    bare = replace(setup, folder=Path(os.devnull), local=None, clean=True, foreground=False)
+    with Pool(bare, slots) as pool:
+        shutil.copytree(files, pool.folder / "in")
+        try:
+            pool.run(Evaluate(pool.folder / "in", pool.folder / "out"))
+        except OnereadError as error:
+            return [
+                "A release will be refused: `evaluate` fails without your environment variables, "
+                f"your home folder and the study's folder ({failures.cause(str(error))}). Put what "
+                "it needs in the config, or under `code:` or `inputs:`."
+            ]
+    return []
 
 
 def _setup(session: Session) -> Setup:

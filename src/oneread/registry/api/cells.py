@@ -8,6 +8,8 @@ from oneread.platform.identity import Revision
 from oneread.platform.words import some
 from oneread.protocol import events
 from oneread.protocol.declaration import Candidate, Cell
+from oneread.protocol.edits import refuse_other_outside
+from oneread.protocol.measures import Curves
 from oneread.protocol.outcome import Failure, Outcome, Running, Slot
 from oneread.protocol.score import why_left_out
 from oneread.protocol.state import State, arm_of
@@ -65,6 +67,7 @@ class Cells(Routes):
                 candidate, declaration = _candidate(state, cell), state.declaration
                 if (slot.experiment, slot.run_id) != (state.experiment, state.run_id(*cell.key)):
                     raise InputError(f"Run {slot.run_id} is not that of {cell}.")
+                refuse_other_outside(state, str(cell), outcome.outside)
                 config = digests.of_bytes(declaration.config_file(candidate, cell.seed))
                 model_files = {
                     k: v for k, v in stored.items() if k.startswith(("model/", "config.json"))
@@ -89,6 +92,9 @@ class Cells(Routes):
                     runs.as_params(outcome.params) | place | params,
                     outcome.metrics,
                 )
+                content = run_content.read(tx, slot.run_id)
+                assert content is not None
+                scored = set(map(names.metric_key, declaration.score.metrics))
                 accepted = events.Accepted(
                     **git.model_dump(),
                     cell=cell,
@@ -97,11 +103,15 @@ class Cells(Routes):
                     invalid=outcome.invalid,
                     digests=parts,
                     files=stored,
-                    shown=run_content.freeze_digests(tx, slot.run_id),
+                    shown=run_content.freeze_digests(tx, slot.run_id, content),
+                    curves=Curves.of(content.curves, scored),
                     environment=tx.keep(outcome.environment),
                     device=outcome.device,
                     unlisted=outcome.unlisted,
                     isolation=outcome.isolation,
+                    outside=outcome.outside,
+                    outside_paths=outcome.outside_paths,
+                    resources=outcome.resources,
                 )
                 tx.append(lease.study, accepted, once=slot.run_id)
 

@@ -10,10 +10,11 @@ from oneread.protocol.declaration import Comparison, Declaration, Files
 from oneread.protocol.editors import require_right_to_name
 from oneread.protocol.edits import changes, extension, refuse_edit, refuse_reranking
 from oneread.protocol.openings import refuse_overlap
+from oneread.protocol.outcome import Overlap
 from oneread.registry.api import leases
 from oneread.registry.api.leases import Lease
 from oneread.registry.api.route import Routes, route
-from oneread.registry.ledger.transaction import actor
+from oneread.registry.ledger.transaction import Reading, actor
 from oneread.registry.mlflow import versions, view
 from oneread.registry.target import history
 
@@ -29,6 +30,7 @@ class Declarations(Routes):
         target_paths: list[str],
         reason: str | None,
         more_paths: dict[str, list[str]] | None = None,
+        overlaps: dict[str, Overlap] | None = None,
     ) -> None:
         """Put a study on the record. Once it has results, a change needs a `reason`."""
         with self.storage.ledger.writing() as tx:
@@ -66,6 +68,8 @@ class Declarations(Routes):
                 changes=changed,
                 target_paths=target_paths,
                 more_paths=more_paths or {},
+                overlaps=overlaps or {},
+                narrowed=_narrowed(tx, state.declaration, declaration) if state.declared else [],
             )
             tx.append(lease.study, event)
 
@@ -82,7 +86,8 @@ class Declarations(Routes):
                     f"The comparison `{old.name}` has results, and its file no longer says what "
                     "was declared.\nRestore the file, or give the new comparison another `name:`."
                 )
-            tx.append(lease.study, events.Compared(comparison=comparison))
+            compared = events.Compared(comparison=comparison, after_read=bool(state.openings))
+            tx.append(lease.study, compared)
 
     @route("declarations/editors", "write")
     def name_editors(self, lease: Lease, editors: list[str], reason: str | None) -> None:
@@ -110,3 +115,17 @@ class Declarations(Routes):
     def inventory(self, digest: str) -> Inventory:
         with self.storage.ledger.reading() as tx:
             return tx.inventory(digest)
+
+
+def _narrowed(tx: Reading, old: Declaration, new: Declaration) -> list[str]:
+    """The keys of the changed targets that gain no file which the task could open before."""
+    before = [held.files for held in old.targets.values()]
+    changed = {key: held.files for key, held in new.targets.items() if held.files not in before}
+    if not changed:
+        return []
+    hidden = {digest for files in before for digest in tx.inventory(files.inventory).files.values()}
+    return [
+        key
+        for key, files in changed.items()
+        if hidden.issuperset(tx.inventory(files.inventory).files.values())
+    ]

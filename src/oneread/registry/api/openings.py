@@ -16,7 +16,7 @@ from oneread.protocol.openings import (
     require_lock,
     to_accept,
 )
-from oneread.protocol.outcome import Outcome, Slot
+from oneread.protocol.outcome import Outcome, Overlap, Slot
 from oneread.protocol.state import Opening, State
 from oneread.registry.api import leases, target_results
 from oneread.registry.api.leases import Lease
@@ -134,12 +134,15 @@ class Openings(Routes):
         outcome: Outcome,
         rehearsal: Outcome,
         git: Revision,
+        overlap: Overlap | None = None,
     ) -> None:
         with self.storage.ledger.reading() as tx:
             state = leases.require(tx, lease)
         if key not in state.evaluations:
             _unread(state, _current(state, lease, opening), key)
-            result = HeldResult(outcome=outcome, rehearsal=rehearsal.metrics, git=git)
+            result = HeldResult(
+                outcome=outcome, rehearsal=rehearsal.metrics, git=git, overlap=overlap
+            )
             target_results.record(self.storage, lease, state, opening, key, result)
 
     @route("openings/recover", "write")

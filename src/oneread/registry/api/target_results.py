@@ -3,11 +3,11 @@
 from importlib import metadata
 
 from oneread.platform.identity import Revision
-from oneread.platform.values import Value
+from oneread.platform.values import Value, added
 from oneread.platform.words import some
 from oneread.protocol import events
 from oneread.protocol.openings import is_post_selection
-from oneread.protocol.outcome import Outcome, Slot
+from oneread.protocol.outcome import Outcome, Overlap, Slot
 from oneread.protocol.state import State
 from oneread.registry.api import leases
 from oneread.registry.api.leases import Lease
@@ -21,6 +21,7 @@ class HeldResult(Value):
     outcome: Outcome
     rehearsal: dict[str, float]
     git: Revision
+    overlap: Overlap | None = added(None)
 
 
 def start(storage: Storage, tx: Writing, state: State, seq: int, key: str) -> Slot:
@@ -72,6 +73,10 @@ def record(
                 device=outcome.device,
                 unlisted=outcome.unlisted,
                 isolation=outcome.isolation,
+                outside=outcome.outside,
+                outside_paths=outcome.outside_paths,
+                resources=outcome.resources,
+                overlap=result.overlap,
                 notes=notes,
                 evaluator=f"oneread {metadata.version('oneread')}",
             )

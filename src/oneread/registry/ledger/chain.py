@@ -9,13 +9,17 @@ from oneread.platform import digests
 from oneread.protocol.entry import GENESIS, Actor, Entry, Link, chained
 from oneread.protocol.events import Event
 
+_UNDER_MORE = ("isolation", "stated")
+"""Released clients refuse any other field there. Under `later`, each takes those that it knows."""
+
 
 def entry_after(head: Link, study: str, event: Event, actor: Actor) -> Entry:
     body = event.model_dump()
     values = {name: body.pop(name, None) for name in event.private}
     values |= {"user": actor.user, "host": actor.host}
     private = {name: [secrets.token_hex(16), value] for name, value in values.items() if value}
-    more = {name: body.pop(name) for name in event.ignorable if name in body}
+    later = {name: body.pop(name) for name in event.ignorable if name in body}
+    more = {name: later.pop(name) for name in _UNDER_MORE if name in later}
     content = {
         "seq": head.seq + 1,
         "study": study,
@@ -26,6 +30,8 @@ def entry_after(head: Link, study: str, event: Event, actor: Actor) -> Entry:
     }
     if more:
         content["more"] = more
+    if later:
+        content["later"] = later
     text = json.dumps(content, separators=(",", ":"))
     return Entry(
         seq=head.seq + 1,

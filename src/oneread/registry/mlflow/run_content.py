@@ -54,9 +54,10 @@ def read(tx: Reading, run_id: str) -> RunContent | None:
     )
 
 
-def freeze_digests(tx: Reading, run_id: str) -> dict[str, str]:
-    """For a ledger entry. They do not depend on how MLflow lays out its tables."""
-    content = read(tx, run_id)
+def freeze_digests(tx: Reading, run_id: str, content: RunContent | None = None) -> dict[str, str]:
+    """For a ledger entry. They do not depend on how MLflow lays out its tables. `content` is the
+    run's, if the caller has read it."""
+    content = content or read(tx, run_id)
     parts: dict[str, object] = {}
     if content:
         parts = {

@@ -148,8 +148,7 @@ def model_digests(release: Assembled) -> Inspection:
 
 
 def nothing_private(release: Assembled) -> Inspection:
-    patterns = privacy.PRIVATE | _literals("an internal path or host", release.places)
-    faults = list(_scan(release.folder, patterns, release.redacted))
+    faults = private_files(release.folder, release.places, release.redacted)
     faults += [
         f"{name} is a file of the target"
         for name, d in release.listing.items()
@@ -162,6 +161,14 @@ def nothing_private(release: Assembled) -> Inspection:
     return faults, checked
 
 
+def private_files(
+    folder: Path, places: list[str], redacted: str = "", below: str = ""
+) -> list[str]:
+    """The faults of the files in `folder`, or only of those in its subfolder `below`."""
+    patterns = privacy.PRIVATE | _literals("an internal path or host", places)
+    return list(_scan(folder, patterns, redacted, below))
+
+
 def models_with_paths(faults: Iterable[str]) -> list[str]:
     found = (_PATH_IN_MODEL.fullmatch(fault) for fault in faults)
     return list(dict.fromkeys(match[1] for match in found if match))
@@ -171,12 +178,16 @@ def licences(release: Assembled) -> Inspection:
     declared = release.manifest.licences
     absent = questions.missing_licences(declared)
     faults = [f"declare {some(absent)} under `licences:`"] if absent else []
-    faults += [
+    faults += closed_licences(declared)
+    return faults, "licences are declared for code, model, source and target"
+
+
+def closed_licences(declared: Mapping[str, str]) -> list[str]:
+    return [
         f"the {part} is in the release, and is declared `{declared[part]}`"
         for part in ("code", "model")
         if _CLOSED.search(declared.get(part, ""))
     ]
-    return faults, "licences are declared for code, model, source and target"
 
 
 def clean_environment(release: Assembled) -> Inspection:
@@ -259,9 +270,11 @@ def _literals(what: str, texts: list[str]) -> dict[str, bytes]:
     return {what: rb"(?i)(?<![A-Za-z0-9])(" + choices + rb")(?![A-Za-z0-9])"} if telling else {}
 
 
-def _scan(folder: Path, patterns: Mapping[str, bytes], redacted: str = "") -> Iterator[str]:
+def _scan(
+    folder: Path, patterns: Mapping[str, bytes], redacted: str = "", below: str = ""
+) -> Iterator[str]:
     """Checkpoints are searched too, since a pickle keeps paths, but only in their runs of text."""
-    for path in sorted(p for p in folder.rglob("*") if p.is_file()):
+    for path in sorted(p for p in (folder / below).rglob("*") if p.is_file()):
         name, tail = path.relative_to(folder).as_posix(), b""
         found: dict[str, bool] = {}
         with path.open("rb") as file:

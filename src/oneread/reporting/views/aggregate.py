@@ -124,12 +124,12 @@ def readable(table: Table, value: str, digits: int | None = None) -> Table:
     return Table(rows, [*table.columns[:-3], heading, "n"])
 
 
-def from_state(state: State) -> Table:
+def from_state(state: State, as_released: bool = True) -> Table:
     """Every result of a study, a row for each model and evaluator."""
     rows = []
     groups = {SEARCH: SEARCH, REFIT: REFIT} | {c.group: c.name for c in state.all_comparisons}
     for group, cohort in groups.items():
-        late = cohort in state.comparisons and cohort not in state.before_lock
+        late = state.labelled_late.get(cohort, False) if as_released else cohort in state.after_read
         for result, run in zip(state.accepted(group), results.runs(state, group).rows, strict=True):
             place = _result(cohort, "validation", result.cell, result.digests, late)
             rows.append(place | (result.metrics if run["valid"] else {}))
@@ -156,7 +156,7 @@ def _result(
 
 def of_study(state: State, value: str | None, by: Sequence[str] = ()) -> tuple[Table, str]:
     """By default, the score's first metric for each candidate and arm."""
-    results = from_state(state)
+    results = from_state(state, as_released=False)
     value = value or next(iter(state.declaration.score.weights))
     for name in (value, *by):
         if results.rows and name not in results.columns:

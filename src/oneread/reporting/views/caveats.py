@@ -1,14 +1,21 @@
 """What a reader must know to weigh a result. `status` and every report show all of it."""
 
 import math
+from collections.abc import Iterable
 
 from oneread.platform.words import count, some
 from oneread.protocol import events
+from oneread.protocol.declaration import SEARCH
 from oneread.protocol.entry import Entry
 from oneread.protocol.openings import TargetHistory, is_unsealing
+from oneread.protocol.outcome import Overlap
 from oneread.protocol.state import State
-from oneread.reporting.views import results, vouching
+from oneread.reporting.views import no_effect, results, vouching
 
+NO_CHECKPOINT = (
+    "`train` saved nothing in `trial.out`, so no checkpoint is locked: the lock covers the config "
+    "and the code, and no trained weights."
+)
 _LOOKS = {
     "before": "Read before oneread",
     "lost": "Opened in another workspace",
@@ -41,26 +48,58 @@ def of_selection(state: State) -> list[str]:
     if state.lock and state.lock.override:
         failed = "; ".join(v.detail for v in state.lock.verdicts if not v.passed)
         found.append(f"Locked by override: {state.lock.override} (against: {failed}).")
-    if same := results.identical_seeds(state):
+    found += no_effect.sentences(idle := no_effect.of(state))
+    if no_effect.SEED not in idle and (same := results.identical_seeds(state)):
         found.append(
             f"Every seed gave the same score for {some(same)}, so stability says nothing there."
         )
     if state.declaration.seeds.max == state.declaration.seeds.discovery:
         found.append("No round adds seeds, so the leader's stability was not tested.")
     measured = [*state.all_accepted(), *state.evaluations.values()]
-    if unlisted := sorted({name for result in measured for name in result.unlisted}):
-        found.append(
-            f"The task read {some(unlisted)}, which neither `code:` nor `source:` lists, so no "
-            "digest would show a change there."
-        )
+    found += of_unlisted(name for result in measured for name in result.unlisted)
+    found += of_outside_code(state.outside_names)
     if "gate_arms" in state.declaration.hooks and state.declaration.gate is None:
         found.append("The task's gate was switched off.")
     if state.lock and not state.lock.version.has_checkpoint:
-        found.append(
-            "`train` saved nothing in `trial.out`, so no checkpoint is locked: the lock covers the "
-            "config and the code, and no trained weights."
-        )
+        found.append(NO_CHECKPOINT)
     return found
+
+
+def of_unlisted(names: Iterable[str]) -> list[str]:
+    if not (unlisted := sorted(set(names))):
+        return []
+    return [
+        f"The task read {some(unlisted)}, which neither `code:` nor `source:` lists, so no digest "
+        "would show a change there."
+    ]
+
+
+def of_outside_code(names: Iterable[str]) -> list[str]:
+    if not (outside := sorted(set(names))):
+        return []
+    return [
+        f"The task loaded code that is outside the release: {some(outside, 10)}. The record has "
+        "the digest of each such file, and not its text. To include a file, list it under `code:`."
+    ]
+
+
+def of_overlaps(state: State) -> list[str]:
+    declaration = state.declaration
+    return [
+        f"{declaration.name_of(key)}: {text}" if declaration.more_targets else text
+        for key in declaration.targets
+        for text in of_overlap(state.overlap(key))
+    ]
+
+
+def of_overlap(overlap: Overlap | None) -> list[str]:
+    if overlap is None or not overlap.shared:
+        return []
+    return [
+        f"The target overlaps the source: {overlap.shared:,} of its {count(overlap.rows, 'row')} "
+        f"{'is also a source row' if overlap.shared == 1 else 'are also source rows'}. Unless "
+        "such rows recur by nature, a result on the target is not a held-out one."
+    ]
 
 
 def of_target(state: State, past: TargetHistory) -> list[str]:
@@ -80,6 +119,12 @@ def _of_target(state: State, target: str, past: TargetHistory) -> list[str]:
         earlier = [o for o in state.openings.values() if o.entry.seq < state.named_at[target]]
         since = "another target had been read" if earlier else "the lock"
         found.append(f"This target was added later, after {since}.")
+    found += of_overlap(state.overlap(target))
+    if not past.seal.custodian and (early := state.trained_before(target)):
+        found.append(
+            f"{count(len(early), 'run')} could read the target's files, wherever a plain copy was "
+            f"within reach, as the target was declared after they were trained: {_runs(early)}."
+        )
     for entry in past.looks:
         found += _of_look(past, entry)
     for entry in past.openings:
@@ -92,6 +137,14 @@ def _of_target(state: State, target: str, past: TargetHistory) -> list[str]:
     if state.evaluations and not read:
         found.append("This target has no result yet.")
     return found
+
+
+def _runs(runs: list[events.Accepted]) -> str:
+    seeds: dict[str, list[int]] = {}
+    for cell in (run.cell for run in runs):
+        name = cell.candidate if cell.group == SEARCH else f"{cell.group}/{cell.candidate}"
+        seeds.setdefault(name, []).append(cell.seed)
+    return some((f"{name} (seed{'s' * (len(s) > 1)} {some(s)})" for name, s in seeds.items()), 10)
 
 
 def _of_look(past: TargetHistory, entry: Entry) -> list[str]:

@@ -1,9 +1,10 @@
 """The identity that the reproducibility contract asks of every result."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from oneread.platform.values import flatten
+from oneread.protocol.declaration import Candidate
 from oneread.protocol.events import Accepted, Evaluated
 from oneread.protocol.state import State, arm_of
 from oneread.reporting.table import Table
@@ -38,9 +39,7 @@ def of(
     declaration, cell, result = state.declaration, trained.cell, read or trained
     files = declaration.targets[read.target].files if read else declaration.source
     arm = state.configs[arm_of(cell)]
-    stated = {name: value for name, value in given.items() if value not in (None, "")}
-    declared = {**_from_record(state, arm.config, trained), **stated, **arm.identity}
-    declared |= {"dataset": stated["dataset"]} if "dataset" in stated else {}
+    fields = declared(declaration.data, declaration.hooks, arm, given, trained.metrics)
     metrics = trained.metrics | result.metrics
     code = state.version_read(read.version).digests["code"] if read else trained.digests["code"]
     known = {
@@ -57,21 +56,35 @@ def of(
         "git_dirty": "n/a" if result.dirty is None else result.dirty,
         "environment_digest": result.environment,
     }
-    return known | {name: _filled(declared.get(name), metrics) for name in DECLARED}
+    return known | {name: _filled(fields.get(name), metrics) for name in DECLARED}
 
 
-def _from_record(state: State, config: dict[str, Any], trained: Accepted) -> dict[str, Any]:
+def declared(
+    data: dict[str, Any],
+    hooks: Collection[str],
+    arm: Candidate,
+    given: Mapping[str, Any],
+    metrics: Collection[str] = (),
+) -> dict[str, Any]:
+    """Those of `DECLARED` that the task, the study file or the record has."""
+    stated = {name: value for name, value in given.items() if value not in (None, "")}
+    found = {**_from_record(data, hooks, arm.config, metrics), **stated, **arm.identity}
+    return found | ({"dataset": stated["dataset"]} if "dataset" in stated else {})
+
+
+def _from_record(
+    data: dict[str, Any], hooks: Collection[str], config: dict[str, Any], metrics: Collection[str]
+) -> dict[str, Any]:
     """A value from a config is given with its key, so that a reader sees where it is from."""
-    declaration = state.declaration
     found: dict[str, Any] = {"split": "the source and the held-out target, by their digests"}
-    if "episodes" not in declaration.hooks and "plan" not in declaration.hooks:
+    if "episodes" not in hooks and "plan" not in hooks:
         found |= dict.fromkeys(OF_PLANNING, "n/a")
-    settings = flatten(declaration.data) | flatten(config)
+    settings = flatten(data) | flatten(config)
     for field, names in _CONFIG_KEYS.items():
         keys = [key for key in settings if key.rpartition(".")[2].replace("-", "_") in names]
         if values := [f"{key}: {settings[key]}" for key in keys if settings[key] is not None]:
             found[field] = ", ".join(values)
-    if "best_epoch" in trained.metrics:
+    if "best_epoch" in metrics:
         found["epoch"] = f"{_METRIC}best_epoch"
     return found
 

@@ -1,5 +1,6 @@
 """What a study's result does not show."""
 
+import re
 from collections.abc import Iterator
 
 from oneread.platform.words import count, listing, some
@@ -44,8 +45,14 @@ def of(state: State, past: TargetHistory, read: ReadFile) -> Iterator[str]:
         yield f"How the published methods do: {some(in_house, 10)} are in-house approximations."
     if planning.topic(state) in state.published:
         yield "That the planners control a real machine: the episodes are simulated."
-    if on_hub := [name for name, pin in state.declaration.pins.items() if "://" in pin]:
-        yield f"That the task loaded {some(on_hub)} at the pinned commit. No file of it was hashed."
+    on_hub = {name: pin for name, pin in state.declaration.pins.items() if "://" in pin}
+    if pinned := [name for name, pin in on_hub.items() if re.fullmatch(r".*/[0-9a-f]{40}", pin)]:
+        yield f"That the task loaded {some(pinned)} at the pinned commit. No file of it was hashed."
+    if movable := [name for name in on_hub if name not in pinned]:
+        yield (
+            f"Which version of {some(movable)} the task loaded. Its revision is no full commit "
+            "hash, so it may be a tag that has moved, and no file of it was hashed."
+        )
     yield "State of the art. A search among declared candidates cannot establish that."
     if past.answers:
         yield (

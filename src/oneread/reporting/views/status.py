@@ -6,10 +6,10 @@ from oneread.protocol.bootstrap import Interval
 from oneread.protocol.events import ReadFile
 from oneread.protocol.exchange import Card
 from oneread.protocol.openings import Request, TargetHistory, is_answered
-from oneread.protocol.outcome import Failure, Isolation, Running
+from oneread.protocol.outcome import Failure, Isolation, Overlap, Running
 from oneread.protocol.rules.rule import objection
 from oneread.protocol.state import State
-from oneread.reporting.views import caveats, results, target
+from oneread.reporting.views import caveats, no_effect, results, target
 from oneread.reporting.views.next_step import NEEDS
 from oneread.reporting.views.target import TargetResult
 
@@ -69,6 +69,14 @@ class Status(Value):
     """Whose word `openings` rests on. None if that is the workspace's owner."""
     next_arguments: list[str] = []  # noqa: RUF012
     """Those without which `next` would be refused."""
+    no_effect: list[str] = []  # noqa: RUF012
+    """`seed`, and the dotted config keys whose change left the runs as they were."""
+    overlap: int | None = None
+    """How many rows of the targets are also source rows. It is 0 only if all were counted."""
+    overlaps: dict[str, int | None] = {}  # noqa: RUF012
+    """The same for each named target."""
+    outside: list[str] = []  # noqa: RUF012
+    """The Python files that results loaded from outside the snapshot."""
 
 
 def of(
@@ -88,6 +96,7 @@ def of(
         version = state.finalists[0]
     sure = state.certainty()
     command, *arguments = _next(state, past, bool(settled))
+    overlaps = {key: state.overlap(key) for key in state.declaration.targets}
     return Status(
         study=state.study,
         stage=state.stage,
@@ -127,7 +136,20 @@ def of(
         intervals=result.intervals if result else {},
         targets={one.name: one.metrics for one in read_so_far if one.name},
         target_results=read_so_far,
+        no_effect=no_effect.of(state),
+        overlap=total_overlap(list(overlaps.values())),
+        overlaps={
+            name: overlap.shared if overlap else None
+            for key, overlap in overlaps.items()
+            if (name := state.declaration.name_of(key))
+        },
+        outside=state.outside_names,
     )
+
+
+def total_overlap(overlaps: list[Overlap | None]) -> int | None:
+    shared = sum(overlap.shared for overlap in overlaps if overlap)
+    return shared if shared or all(overlaps) else None
 
 
 def _next(state: State, past: TargetHistory, settled: bool) -> list[str]:

@@ -24,7 +24,15 @@ from oneread.reporting.release import gates as release_gates
 from oneread.reporting.release.bundle import Attestation, Manifest
 from oneread.reporting.release.redaction import Redaction
 from oneread.reporting.render.report import render
-from oneread.reporting.views import attachments, identities, planning, results, status
+from oneread.reporting.views import (
+    attachments,
+    caveats,
+    identities,
+    no_effect,
+    planning,
+    results,
+    status,
+)
 from oneread.reporting.views.study import StudyView
 from oneread.steps import drafting, reading, snapshots, verifying
 from oneread.steps.release import clean_run
@@ -62,7 +70,7 @@ _MODEL_IS_LOCKED = (
     " The model cannot be edited, as it is locked. If the paths in it may be seen, add `--attest "
     "model-paths`."
 )
-_NEVER_SHOWN = ("host", "root", "target_paths", "more_paths", "openers", "editors")
+_NEVER_SHOWN = ("host", "root", "target_paths", "more_paths", "outside_paths", "openers", "editors")
 
 
 def release(
@@ -135,10 +143,21 @@ def release(
     finally:
         shutil.rmtree(folder, ignore_errors=True)
     session.write_receipt()
+    for text in _of_what_ran(session.state()):
+        session.progress.say(f"Note: {text}")
     session.progress.say(
         f"Signed with {key}." if key else f"Not signed: that needs {signing.INSTALL}."
     )
     return manifest
+
+
+def _of_what_ran(state: State) -> list[str]:
+    """The caveats that no gate shows, and that a reader must not have to look for."""
+    return [
+        *caveats.of_outside_code(state.outside_names),
+        *no_effect.sentences(no_effect.of(state)),
+        *caveats.of_overlaps(state),
+    ]
 
 
 def _to_redact(session: Session, redact: Sequence[str]) -> tuple[dict[str, bytes], Redaction]:
@@ -224,6 +243,7 @@ def assemble(
     )
     texts |= _environments(session, whole)
     texts["README.md"] = _README.format(study=session.name, source_test=results.SOURCE_TEST)
+    texts["README.md"] += "".join(f"\n{text}\n" for text in _of_what_ran(state))
     if edited:
         texts["README.md"] += _REDACTED.format(files=", ".join(edited))
     manifest = _manifest(

@@ -27,6 +27,7 @@ from oneread.registry.target.vault import Sink, Splitter
 from oneread.runtime.hooks import Fingerprint
 from oneread.runtime.jobs import Evaluate
 from oneread.runtime.pool import Pool
+from oneread.steps.target import overlap
 from oneread.steps.workspace.run_store import download
 
 _UPLOAD_ATTEMPTS = 5
@@ -45,6 +46,8 @@ class Read:
     name: str
     seal: Sealed
     versions: list[Version]
+    is_counted: bool
+    """Whether the record has its overlap with the source."""
 
 
 @dataclass(frozen=True)
@@ -54,13 +57,17 @@ class Evaluator:
     pool: Pool
     git: Revision
     say: Callable[[str], None]
+    seen_in_selection: list[FileSet]
 
-    def read_targets(self, reads: list[Read], on_opened: Callable[[], None]) -> None:
+    def read_targets(
+        self, reads: list[Read], before_opening: Callable[[], None], on_opened: Callable[[], None]
+    ) -> None:
         """A read that fails leaves the targets after it unopened."""
         versions = {version.key: version for read in reads for version in read.versions}
         models = {key: fetch(self.registry, v, self.pool.folder) for key, v in versions.items()}
         rehearsed = [self._rehearse(read, models) for read in reads]
         for read, rehearsals in zip(reads, rehearsed, strict=True):
+            before_opening()
             opening = self.registry.openings.open(self.lease, read.request)
             on_opened()
             self.say(f"The opening is on the record. Reading the target {read.name}".strip() + ".")
@@ -92,6 +99,10 @@ class Evaluator:
         )
         if inventory.sessions is None and (sessions := pool.run(Fingerprint(target))):
             registry.openings.identify(lease, opening, sessions)
+        shared = None
+        if not read.is_counted:
+            rows = overlap.data_files(target, inventory)
+            shared = overlap.of_opened_target(rows, self.seen_in_selection)
         failures: list[OnereadError] = []
         for version, rehearsal in zip(read.versions, rehearsals, strict=True):
             key = version.key_on(read.request.target)
@@ -102,12 +113,14 @@ class Evaluator:
             except (TaskError, InputError) as error:  # the other models are still read
                 failures.append(error)
                 continue
-            held = HeldResult(outcome=outcome, rehearsal=rehearsal.metrics, git=self.git)
+            held = HeldResult(
+                outcome=outcome, rehearsal=rehearsal.metrics, git=self.git, overlap=shared
+            )
             registry.openings.hold(lease, opening, key, held)
             for name in outcome.files:
                 if problem := _store(registry, lease, slot, out, name):
                     self.say(f"Warning: {name} could not be stored. {problem}")
-            registry.openings.record(lease, opening, key, outcome, rehearsal, self.git)
+            registry.openings.record(lease, opening, key, outcome, rehearsal, self.git, shared)
         if failures:
             kind = InputError if isinstance(failures[0], InputError) else TaskError
             raise kind(f"{failures[0]}\n{_AFTER_A_FAILED_READ}")
@@ -150,13 +163,19 @@ def fetch(registry: Registry, version: Version, temporary: Path) -> Path:
 
 
 def require_space(folder: Path, inventory: Inventory) -> None:
+    if lack := lack_of_space(folder, inventory):
+        raise OnereadError(f"Nothing was opened: {lack}")
+
+
+def lack_of_space(folder: Path, inventory: Inventory) -> str | None:
     block = 4096
     needed = sum(-(-size // block) * block for size in inventory.sizes.values()) + (1 << 20)
     if needed > (free := shutil.disk_usage(folder).free):
-        raise OnereadError(
-            f"Nothing was opened: the target needs {needed / 1e6:,.0f} MB, and {folder.parent} has "
+        return (
+            f"the target needs {needed / 1e6:,.0f} MB, and {folder.parent} has "
             f"{free / 1e6:,.0f} MB free.\nSet ONEREAD_TMP to a folder with more room."
         )
+    return None
 
 
 def decrypt(stream: Callable[[Sink], None], inventory: Inventory, folder: Path) -> FileSet:

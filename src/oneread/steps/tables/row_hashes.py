@@ -1,0 +1,181 @@
+"""A table's rows as hashes, which are equal for equal cells however the file spells them.
+
+The hashes hold only within one process.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from oneread.training.tabular.files import explain_failures, is_parquet, open_body, open_seekable
+from oneread.training.tabular.first_row import is_surely_header
+from oneread.training.tabular.header import HEADER_ROWS, Wanted, is_blank, is_text, width
+from oneread.training.tabular.names import fold, label
+from oneread.training.tabular.origin import Origin
+from oneread.training.tabular.table import MISSING
+
+Hashes = NDArray[np.uint64]
+
+_BATCH_BYTES = 16 << 20
+_BYTES_OF_A_CELL = 80
+_INDEX = re.compile(r"|unnamed:_\d+|_index_level_\d+_")
+_STAMP = re.compile(r"(\d{4}-\d\d-\d\d)[ T](\d\d:\d\d:\d\d)(?:\.(\d*?)0*)?(Z|[+-]\d\d:?\d\d)?")
+_EXACT = 2.0**53
+"""From here on a float cannot tell whole numbers apart, so they are compared as text."""
+
+
+@dataclass(frozen=True)
+class Head:
+    """What the top of a table says of its columns."""
+
+    first: tuple[str, ...]
+    """The first row's cells, folded as names."""
+    is_header: bool
+    may_be_header: bool
+    """It has words, and none is a value of its column. It is a header if another file has it."""
+
+    @property
+    def named(self) -> dict[str, int]:
+        """The position of each column but the index that pandas or R wrote."""
+        found: dict[str, int] = {}
+        for at, name in enumerate(self.first):
+            is_index = _INDEX.fullmatch(name) or (at == 0 and name in ("index", "level_0"))
+            if not is_index or len(self.first) == 1:
+                found[f"{name} {at}" if name in found else name] = at
+        return found
+
+
+def head(origin: Origin, encoding: str) -> Head:
+    with explain_failures(origin):
+        if is_parquet(origin):
+            with open_seekable(origin) as file:
+                return Head(tuple(map(fold, pq.ParquetFile(file).schema_arrow.names)), True, True)
+        first, *below = islice(_records(origin, encoding), HEADER_ROWS)
+    first = [cell.strip() for cell in first]
+    words = [(at, cell) for at, cell in enumerate(first) if cell and is_text([cell])]
+    recurs = any(row[at].strip() == cell for at, cell in words for row in below)
+    has_index = len(first) > 1 and not first[0] and all(first[1:]) and all(row[0] for row in below)
+    is_header = is_surely_header(first, below) or (has_index and not recurs)
+    return Head(tuple(map(fold, first)), is_header, bool(words) and not recurs)
+
+
+def hashes(
+    origin: Origin, encoding: str, has_header: bool, positions: Sequence[int]
+) -> Iterator[Hashes]:
+    """Of the cells at `positions`, in that order, a batch of rows at a time."""
+    with explain_failures(origin):
+        batches = _parquet(origin) if is_parquet(origin) else _text(origin, encoding, has_header)
+        for columns in batches:
+            found = np.zeros(len(columns[0]), np.uint64)
+            for at in positions:
+                found = _mix(found ^ _cells(columns[at]))
+            yield found
+
+
+def _records(origin: Origin, encoding: str) -> Iterator[list[str]]:
+    """The first row too. Each has a cell for each of its columns, and the last takes any more."""
+    body = open_body(origin, Wanted(is_log=False, encoding=encoding))
+    top = [cells for _, cells in islice(body.rows, HEADER_ROWS)]
+    size = max(width(cells[: len(body.header)]) for cells in [body.header, *top])
+    for cells in chain([body.header], top, (cells for _, cells in body.rows)):
+        if not (cells and cells[0].strip()) and is_blank(cells):
+            continue
+        if len(cells) > size:
+            yield [*cells[: size - 1], ",".join(cells[size - 1 : max(size, width(cells))])]
+        else:
+            yield cells + [""] * (size - len(cells))
+
+
+def _text(origin: Origin, encoding: str, has_header: bool) -> Iterator[list[Any]]:
+    records = _records(origin, encoding)
+    if has_header:
+        records = filter(next(records).__ne__, records)  # joined files repeat their header
+    size = HEADER_ROWS
+    while batch := list(islice(records, size)):
+        columns = [pa.array(cells, pa.string()) for cells in zip(*batch, strict=True)]
+        taken = sum(column.nbytes + _BYTES_OF_A_CELL * len(batch) for column in columns)
+        size = _BATCH_BYTES * len(batch) // taken + 1
+        yield columns
+
+
+def _parquet(origin: Origin) -> Iterator[list[Any]]:
+    with open_seekable(origin) as file:
+        table = pq.ParquetFile(file, pre_buffer=False, buffer_size=1 << 20)
+        about = table.metadata
+        taken = sum(about.row_group(n).total_byte_size for n in range(about.num_row_groups))
+        per_row = taken // max(about.num_rows, 1) + _BYTES_OF_A_CELL * about.num_columns
+        for batch in table.iter_batches(_BATCH_BYTES // per_row + 1, use_threads=False):
+            yield batch.columns
+
+
+def _cells(column: Any) -> Hashes:
+    """A column of plain numbers is converted at once, and any other value by value."""
+    if pa.types.is_float64(column.type):
+        texts = None
+    else:
+        texts = _as_text(column)
+        column = pc.if_else(pc.equal(texts, ""), None, texts)
+    try:
+        numbers = column.cast(pa.float64()).to_numpy(zero_copy_only=False)
+        if not (np.abs(numbers) >= _EXACT).any():
+            return _of_numbers(numbers)
+    except pa.ArrowInvalid:
+        pass
+    coded = (_as_text(column) if texts is None else texts).dictionary_encode()
+    values = list(map(_value, coded.dictionary.to_pylist()))
+    are_words = np.array([isinstance(value, str) for value in values])
+    of_words = np.array([hash(v) if isinstance(v, str) else 0 for v in values]).view(np.uint64)
+    of_numbers = _of_numbers(np.array([0.0 if isinstance(v, str) else v for v in values]))
+    found: Hashes = np.where(are_words, of_words, of_numbers)[coded.indices.to_numpy()]
+    return found
+
+
+def _as_text(column: Any) -> Any:
+    """As a CSV file would have it. Single precision gets the few digits that pandas writes."""
+    try:
+        return column.cast(pa.string()).fill_null("")
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):  # lists, records and bytes
+        return pa.array(["" if cell is None else str(cell) for cell in column.to_pylist()])
+
+
+def _value(cell: str) -> str | float:
+    text = cell.strip()
+    if (lower := text.lower()) in MISSING:
+        return np.nan
+    if lower in ("true", "false"):
+        return lower
+    try:
+        number = float(text.replace(",", "."))
+        return number if not abs(number) >= _EXACT else lower
+    except ValueError:
+        pass
+    if stamp := _STAMP.fullmatch(text):
+        day, time, fraction, zone = stamp.groups("")
+        offset = zone.replace(":", "").replace("Z", "").replace("+0000", "")
+        return f"{day} {time}.{fraction}{offset}".removesuffix(" 00:00:00.")
+    return " ".join(text.split()) if text.isascii() else label(text)
+
+
+def _of_numbers(numbers: NDArray[np.float64]) -> Hashes:
+    """Reading and saving a table can change a fraction's last digits, so about ten count. Large
+    numbers, such as times, keep all of theirs."""
+    bits = (numbers + 0.0).view(np.uint64)  # adding zero drops the sign of -0.0
+    rounded = (bits + np.uint64(1 << 19)) >> np.uint64(20) << np.uint64(20)
+    bits = np.where(np.abs(numbers) < 1e6, rounded, bits)
+    return _mix(np.where(np.isnan(numbers), np.uint64(1), bits))
+
+
+def _mix(bits: Hashes) -> Hashes:
+    """SplitMix64's step, which spreads each bit over all the others."""
+    bits = bits + np.uint64(0x9E3779B97F4A7C15)
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return bits ^ (bits >> np.uint64(31))

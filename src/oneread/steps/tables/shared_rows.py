@@ -1,0 +1,200 @@
+"""Counting the rows of one set of files that other sets have too, in bounded memory.
+
+Run as a program, it reads the sets from its standard input and prints the count.
+"""
+
+import io
+import json
+import re
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
+from operator import itemgetter
+from pathlib import Path
+
+import numpy as np
+
+from oneread.platform.fileset import FileSet
+from oneread.protocol.outcome import Overlap
+from oneread.steps.tables import row_hashes
+from oneread.steps.tables.row_hashes import Hashes, Head
+from oneread.training.tabular.encoding import FOR_LOGS, detect
+from oneread.training.tabular.files import explain_failures
+from oneread.training.tabular.first_row import is_surely_header
+from oneread.training.tabular.header import HEADER_ROWS
+from oneread.training.tabular.origin import Origin
+
+BLOCK = 1 << 21
+"""The rows of each side that are held at once, at eight bytes each."""
+_TABLES = (".csv", ".tsv", ".tab", ".parquet", ".parq", ".pq", ".xlsx", ".xls", ".ods")
+_RECORDS = (".jsonl", ".ndjson")
+_LINES = (".txt", ".text", ".dat", ".data", ".svm", ".libsvm")
+_SAMPLE = 1 << 18
+_LONGEST_LINE = 1 << 24
+_JSON = json.JSONDecoder(object_pairs_hook=lambda pairs: (*sorted(pairs, key=itemgetter(0)),))
+
+
+@dataclass(frozen=True)
+class _Layout:
+    """Files of one layout are read in one way."""
+
+    kind: str
+    """table, records or lines"""
+    has_header: bool = False
+    columns: tuple[tuple[str, int], ...] = ()
+    """Names and positions. A table without a header has empty names."""
+
+
+@dataclass(frozen=True)
+class _File:
+    origin: Origin
+    encoding: str
+    kind: str
+    head: Head | None = None
+
+    def layout(self, heads: set[Head]) -> _Layout:
+        """`heads` are those of the other side."""
+        if self.head is None:
+            return _Layout(self.kind)
+        names = self.head.named.keys()
+        if self.head.is_header or (
+            self.head.may_be_header
+            and any(names <= h.named.keys() or h.named.keys() <= names for h in heads)
+        ):
+            return _Layout(self.kind, True, tuple(self.head.named.items()))
+        return _Layout(self.kind, False, tuple(("", at) for at in range(len(self.head.first))))
+
+    def hashes(self, layout: _Layout, positions: Sequence[int]) -> Iterator[Hashes]:
+        if self.head:
+            yield from row_hashes.hashes(self.origin, self.encoding, layout.has_header, positions)
+            return
+        lines = _lines(self.origin, self.encoding)
+        found = map(hash, map(_record, lines) if self.kind == "records" else lines)
+        while batch := list(islice(found, 1 << 16)):
+            yield np.array(batch, np.int64).view(np.uint64)
+
+
+def count(target: FileSet, others: Sequence[FileSet]) -> Overlap | None:
+    """None if no file of the target can be compared with one of the others. A row that the target
+    has twice counts twice. Raises `InputError` for a file that cannot be read."""
+    if not (held := _files([target])):
+        return None
+    seen = _files(others)
+    ours, theirs = _by_layout(held, seen), _by_layout(seen, held)
+    if not any(_align(one, other) for one in ours for other in theirs):
+        return None
+    shared = rows = 0
+    for layout, files in ours.items():
+        for found in _found(layout, files, theirs):
+            shared, rows = shared + int(found.sum()), rows + len(found)
+    return Overlap(shared=shared, rows=rows)
+
+
+def _found(
+    layout: _Layout, files: list[_File], others: dict[_Layout, list[_File]]
+) -> Iterator[np.typing.NDArray[np.bool_]]:
+    """For each block of the files' rows, which of them the others have."""
+    aligned = {other: both for other in others if (both := _align(layout, other))}
+    ways = list(dict.fromkeys(ours for ours, _ in aligned.values())) or [()]
+    for blocks in zip(*(_blocks(files, layout, way) for way in ways), strict=True):
+        found = np.zeros(len(blocks[0]), bool)
+        for other, (ours, theirs) in aligned.items():
+            block = blocks[ways.index(ours)]
+            for known in map(np.sort, _blocks(others[other], other, theirs)):
+                found |= known[np.searchsorted(known, block) % len(known)] == block
+        yield found
+
+
+def _blocks(files: list[_File], layout: _Layout, positions: Sequence[int]) -> Iterator[Hashes]:
+    waiting: list[Hashes] = []
+    size = 0
+    for batch in chain.from_iterable(file.hashes(layout, positions) for file in files):
+        waiting.append(batch)
+        size += len(batch)
+        if size >= BLOCK:
+            yield np.concatenate(waiting)
+            waiting, size = [], 0
+    if size:
+        yield np.concatenate(waiting)
+
+
+def _align(one: _Layout, other: _Layout) -> tuple[tuple[int, ...], tuple[int, ...]] | None:
+    """The positions of the columns to compare on each side: by name where most names are common
+    to both, as when the target lacks its labels, and otherwise by order."""
+    if one.kind != other.kind:
+        return None
+    ours, theirs = dict(one.columns), dict(other.columns)
+    common = sorted((ours.keys() & theirs.keys()) - {""})
+    is_within = len(common) == min(len(one.columns), len(other.columns))
+    if 2 * len(common) + is_within > max(len(one.columns), len(other.columns)) and common:
+        return tuple(ours[name] for name in common), tuple(theirs[name] for name in common)
+    if len(one.columns) == len(other.columns):
+        return tuple(at for _, at in one.columns), tuple(at for _, at in other.columns)
+    return None
+
+
+def _by_layout(files: list[_File], others: list[_File]) -> dict[_Layout, list[_File]]:
+    heads = {file.head for file in others if file.head and file.head.may_be_header}
+    found: dict[_Layout, list[_File]] = {}
+    for file in files:
+        found.setdefault(file.layout(heads), []).append(file)
+    return found
+
+
+def _files(sets: Iterable[FileSet]) -> list[_File]:
+    found = []
+    for files in sets:
+        for name in files.names:
+            plain = name.lower().removesuffix(".gz")
+            if plain.endswith((*_TABLES, *_RECORDS, *_LINES)):
+                found.append(_file(Origin(files.root / name, name, secret=True), plain))
+    return found
+
+
+def _file(origin: Origin, name: str) -> _File:
+    with explain_failures(origin), origin.open() as file:
+        sample, rest = file.read(_SAMPLE), file.readline(_SAMPLE)
+    sample += rest + bytes(-len(rest) % 4)  # so that it cuts no character in two
+    match = None if sample.isascii() else detect(sample, FOR_LOGS)
+    encoding = match.encoding if match else "utf-8"
+    if name.endswith(_RECORDS):
+        return _File(origin, encoding, "records")
+    if name.endswith(_LINES) and not _is_table(list(islice(_lines(origin, encoding), HEADER_ROWS))):
+        return _File(origin, encoding, "lines")
+    return _File(origin, encoding, "table", row_hashes.head(origin, encoding))
+
+
+def _is_table(lines: list[str]) -> bool:
+    """Whether lines of text are cells under a header."""
+    for separator in ("\t", ";", ",", r"\s+"):
+        rows = [re.split(separator, line) for line in lines]
+        if len(rows) > 1 and len(rows[0]) > 1 and len(set(map(len, rows))) == 1:
+            return is_surely_header(rows[0], rows[1:])
+    return False
+
+
+def _lines(origin: Origin, encoding: str) -> Iterator[str]:
+    with (
+        explain_failures(origin),
+        io.TextIOWrapper(origin.open(), encoding, "surrogateescape") as f,
+    ):
+        while line := f.readline(_LONGEST_LINE):
+            if len(line) == _LONGEST_LINE or "\0" in line:
+                raise origin.error("this is no text in lines.")
+            if text := line.lstrip("\ufeff").strip():
+                yield text
+
+
+def _record(line: str) -> str:
+    """Without the order of its keys, its spacing and its escapes."""
+    try:
+        return repr(_JSON.decode(line))
+    except (ValueError, RecursionError):
+        return line
+
+
+if __name__ == "__main__":
+    first, *rest = (FileSet(Path(root), names) for root, names in json.load(sys.stdin))
+    counted = count(first, rest)
+    print(counted.model_dump_json() if counted else "")
