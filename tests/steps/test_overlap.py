@@ -52,7 +52,9 @@ def written(folder, **texts):
 
 
 @pytest.mark.parametrize("name", SAVED)
-def test_the_way_a_table_is_saved_hides_no_row(name, tmp_path):
+@pytest.mark.parametrize("top", [30, 200], ids=["long", "short"])
+def test_the_way_a_table_is_saved_hides_no_row(name, top, tmp_path, monkeypatch):
+    monkeypatch.setattr(shared_rows.row_hashes, "HEADER_ROWS", top)
     SOURCE.to_csv(tmp_path / "source.csv", index=False)
     SAVED[name](TARGET, tmp_path / name)
     assert counted(tmp_path, name, "source.csv") == (12, 42)
@@ -67,6 +69,8 @@ def test_the_way_a_table_is_saved_hides_no_row(name, tmp_path):
         ("1,2\n3,4\n3,4\n5,6\n", "1,2\n3,4\n", (3, 4)),
         ("id,x\n9007199254740993,1\n", "id,x\n9007199254740992,1\n", (0, 1)),
         (",0,1\n0,.5,.25\n1,.5,.75\n", ",0,1\n0,.5,.75\n1,.1,.2\n", (1, 2)),
+        ('a;b\n"\u22122.019,5";x y\n', "a,b\n-2019.5,x  y\n", (1, 1)),
+        ("at,b\n2024-01-02T03:04:05.000,1\n", "at,b\n2024-01-02 03:04:05,1\n", (1, 1)),
         ("a,b,c\n1,2,3\n", "y\n1\n", None),
     ],
 )
@@ -90,10 +94,16 @@ def test_the_count_is_the_same_in_small_blocks(tmp_path, monkeypatch):
     monkeypatch.setattr(shared_rows.row_hashes, "_BATCH_BYTES", 5000)
     target, source = ("a,b\n" + "".join(f"{n},x\n" for n in range(0, 900, k)) for k in (2, 3))
     assert written(tmp_path, t_csv=target, s_csv=source) == (150, 450)
+    untidy = target + ",\na,b\n" + "1,y\n" * 2000 + "short\n3,x\n"
+    assert written(tmp_path, t_csv=untidy, s_csv=source) == (151, 2452)
 
 
 def test_what_cannot_be_counted_is_not_called_zero(tmp_path):
     assert written(tmp_path, t_npy="1\n", s_npy="1\n") is None
+    with pytest.raises(InputError, match="dates are spelled otherwise"):
+        written(tmp_path, t_csv="day,x\n01/02/2024,1\n", s_csv="day,x\n2024-02-01,1\n")
+    with pytest.raises(InputError, match="a quote opens"):
+        written(tmp_path, t_tsv='y\ttext\n1\t"so\n0\tno\n1\tyes"\n', s_tsv="y\ttext\n0\tno\n")
     (tmp_path / "t.parquet").write_bytes(b"PAR1\x15cut short")
     SOURCE.to_parquet(tmp_path / "s.parquet")
     with pytest.raises(InputError, match="truncated"):

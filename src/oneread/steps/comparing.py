@@ -39,8 +39,9 @@ class ComparisonFile(Value):
 def compare(session: Session, path: Path, slots: list[str], scheduler: str | None) -> str:
     """Return the comparison's name. Before a lock, this declares the study as `search` would."""
     document, file = _read(path)
-    outside_code.require_unchanged(session.state())
     draft = None if session.state().lock else drafting.draft(session)
+    if draft is None:  # otherwise a change is an edit, which the declaration refuses
+        outside_code.require_unchanged(session.state())
     setup = draft.setup if draft else drafting.declared_setup(session)
     with session.holding("compare") as lease, Pool(setup, slots) as pool:
         if draft:

@@ -3,15 +3,19 @@
 The hashes hold only within one process.
 """
 
+import codecs
+import gzip
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from itertools import chain, islice
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.csv as pcsv
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
@@ -19,6 +23,7 @@ from oneread.training.tabular.files import explain_failures, is_parquet, open_bo
 from oneread.training.tabular.first_row import is_surely_header
 from oneread.training.tabular.header import HEADER_ROWS, Wanted, is_blank, is_text, width
 from oneread.training.tabular.names import fold, label
+from oneread.training.tabular.numbers import matches, parse_numbers
 from oneread.training.tabular.origin import Origin
 from oneread.training.tabular.table import MISSING
 
@@ -28,6 +33,19 @@ _BATCH_BYTES = 16 << 20
 _BYTES_OF_A_CELL = 80
 _INDEX = re.compile(r"|unnamed:_\d+|_index_level_\d+_")
 _STAMP = re.compile(r"(\d{4}-\d\d-\d\d)[ T](\d\d:\d\d:\d\d)(?:\.(\d*?)0*)?(Z|[+-]\d\d:?\d\d)?")
+_PLAIN = r"^[!-~]+( [!-~]+)*$"
+_NOT_PLAIN = r"^[^A-DF-Za-df-z:]*$|^\d{4}-.*([TZ.+]|00:00:00|:\d\d-)"
+_VALUES = (
+    *MISSING,
+    "true",
+    "false",
+    *(s + w for s in ("", "+", "-") for w in ("nan", "inf", "infinity")),
+)
+"""Text that `_value` would leave as it is can skip that slow function."""
+_DATE = re.compile(
+    r"\s*(\d{1,2}([./-])\d{1,2}\2\d{2,4}|\d{4}([./-])\d\d?\3\d\d?|\d\d? \w{3} \d{4})\b"
+)
+_ROWS_IN_ONE = r"\n.*\t"
 _EXACT = 2.0**53
 """From here on a float cannot tell whole numbers apart, so they are compared as text."""
 
@@ -41,6 +59,8 @@ class Head:
     is_header: bool
     may_be_header: bool
     """It has words, and none is a value of its column. It is a header if another file has it."""
+    dates: tuple[str, ...] = field(default=(), compare=False)
+    """How each column of dates spells them, as 0-0-0, and nothing for another column."""
 
     @property
     def named(self) -> dict[str, int]:
@@ -57,14 +77,21 @@ def head(origin: Origin, encoding: str) -> Head:
     with explain_failures(origin):
         if is_parquet(origin):
             with open_seekable(origin) as file:
-                return Head(tuple(map(fold, pq.ParquetFile(file).schema_arrow.names)), True, True)
+                schema = pq.ParquetFile(file).schema_arrow
+            dates = tuple("0-0-0" * pa.types.is_temporal(kind) for kind in schema.types)
+            return Head(tuple(map(fold, schema.names)), True, True, dates)
         first, *below = islice(_records(origin, encoding), HEADER_ROWS)
     first = [cell.strip() for cell in first]
     words = [(at, cell) for at, cell in enumerate(first) if cell and is_text([cell])]
     recurs = any(row[at].strip() == cell for at, cell in words for row in below)
     has_index = len(first) > 1 and not first[0] and all(first[1:]) and all(row[0] for row in below)
     is_header = is_surely_header(first, below) or (has_index and not recurs)
-    return Head(tuple(map(fold, first)), is_header, bool(words) and not recurs)
+    dates = tuple(map(_spelling_of_date, (below or [first])[-1]))
+    return Head(tuple(map(fold, first)), is_header, bool(words) and not recurs, dates)
+
+
+def _spelling_of_date(cell: str) -> str:
+    return re.sub(r"[^\W_]+", "0", date[1]) if (date := _DATE.match(cell)) else ""
 
 
 def hashes(
@@ -74,7 +101,15 @@ def hashes(
     with explain_failures(origin):
         batches = _parquet(origin) if is_parquet(origin) else _text(origin, encoding, has_header)
         for columns in batches:
-            found = np.zeros(len(columns[0]), np.uint64)
+            if not len(found := np.zeros(len(columns[0]), np.uint64)):
+                continue
+            if ".tsv" in origin.name.lower() and any(
+                matches(c, _ROWS_IN_ONE).any() for c in columns
+            ):
+                raise origin.error(
+                    "a quote opens in one row and closes in another, so its rows cannot be told "
+                    "apart. Save it with quoting, or as Parquet."
+                )
             for at in positions:
                 found = _mix(found ^ _cells(columns[at]))
             yield found
@@ -95,15 +130,59 @@ def _records(origin: Origin, encoding: str) -> Iterator[list[str]]:
 
 
 def _text(origin: Origin, encoding: str, has_header: bool) -> Iterator[list[Any]]:
+    """Arrow reads many times as fast, and the table reader takes over where Arrow cannot."""
     records = _records(origin, encoding)
-    if has_header:
-        records = filter(next(records).__ne__, records)  # joined files repeat their header
+    top = list(islice(records, HEADER_ROWS))
+    header, done = top[0] if has_header else None, 0
+    with suppress(pa.ArrowInvalid):
+        for batch in _by_arrow(origin, encoding, top):
+            columns = _without(header, batch)
+            done += len(columns[0])
+            yield columns
+        return
+    rest = islice((row for row in chain(top, records) if row != header), done, None)
     size = HEADER_ROWS
-    while batch := list(islice(records, size)):
-        columns = [pa.array(cells, pa.string()) for cells in zip(*batch, strict=True)]
-        taken = sum(column.nbytes + _BYTES_OF_A_CELL * len(batch) for column in columns)
-        size = _BATCH_BYTES * len(batch) // taken + 1
+    while rows := list(islice(rest, size)):
+        columns = [pa.array(cells, pa.string()) for cells in zip(*rows, strict=True)]
+        taken = sum(column.nbytes + _BYTES_OF_A_CELL * len(rows) for column in columns)
+        size = _BATCH_BYTES * len(rows) // taken + 1
         yield columns
+
+
+def _by_arrow(origin: Origin, encoding: str, top: list[list[str]]) -> Iterator[Any]:
+    """Raises `ArrowInvalid` unless Arrow finds the same `top` rows as the table reader did."""
+    text = None
+    if len(top) == HEADER_ROWS and codecs.lookup(encoding).name == "utf-8":
+        text = open_body(origin, Wanted(is_log=False, encoding=encoding)).text
+    if text is None:
+        raise pa.ArrowInvalid("This is a short file, a workbook, or text in another encoding.")
+    with origin.open() as file:
+        compression = "gzip" if isinstance(file, gzip.GzipFile) else None
+    names = [str(at) for at in range(len(top[0]))]
+    with pcsv.open_csv(
+        pa.input_stream(str(origin.path), compression),
+        pcsv.ReadOptions(use_threads=False, block_size=_BATCH_BYTES // 8, column_names=names),
+        pcsv.ParseOptions(delimiter=text.separator, newlines_in_values=True),
+        pcsv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+    ) as reader:
+        for number, batch in enumerate(reader):
+            if number == 0:
+                start = batch[: len(top)].to_pylist()
+                if [list(row.values()) for row in start] != top[: len(start)]:
+                    raise pa.ArrowInvalid("Arrow reads other cells.")
+            yield batch
+
+
+def _without(header: list[str] | None, batch: Any) -> list[Any]:
+    """The columns, without blank rows and the header, which joined files repeat."""
+    first = batch.column(0)
+    doubtful = pc.equal(pc.utf8_trim_whitespace(first), "")
+    if header:
+        doubtful = pc.or_(doubtful, pc.equal(first, header[0]))
+    kept = ~np.asarray(doubtful, bool)
+    rows = (list(row.values()) for row in batch.filter(doubtful).to_pylist())
+    kept[~kept] = [row != header and not is_blank(row) for row in rows]
+    return list((batch if kept.all() else batch.filter(kept)).columns)
 
 
 def _parquet(origin: Origin) -> Iterator[list[Any]]:
@@ -130,12 +209,27 @@ def _cells(column: Any) -> Hashes:
     except pa.ArrowInvalid:
         pass
     coded = (_as_text(column) if texts is None else texts).dictionary_encode()
-    values = list(map(_value, coded.dictionary.to_pylist()))
-    are_words = np.array([isinstance(value, str) for value in values])
-    of_words = np.array([hash(v) if isinstance(v, str) else 0 for v in values]).view(np.uint64)
-    of_numbers = _of_numbers(np.array([0.0 if isinstance(v, str) else v for v in values]))
-    found: Hashes = np.where(are_words, of_words, of_numbers)[coded.indices.to_numpy()]
+    found: Hashes = _of_texts(coded.dictionary)[coded.indices.to_numpy()]
     return found
+
+
+def _of_texts(texts: Any) -> Hashes:
+    found = np.fromiter(map(hash, texts.to_numpy(zero_copy_only=False)), np.int64, len(texts))
+    is_plain = matches(texts, _PLAIN) & ~matches(texts, _NOT_PLAIN)
+    is_plain &= ~np.asarray(pc.is_in(pc.ascii_lower(texts), pa.array(_VALUES)), bool)
+    if is_plain.all():
+        return found.view(np.uint64)
+    values = list(map(_value, texts.filter(~is_plain).to_pylist()))
+    are_words = np.array([isinstance(value, str) for value in values])
+    words = [value for value in values if isinstance(value, str)]
+    hashed = _of_numbers(np.array([0.0 if isinstance(v, str) else v for v in values]))
+    if words:  # some are numbers with a thousands separator or a typographic minus
+        point, comma = (parse_numbers(pa.array(words), mark) for mark in ".,")
+        numbers = np.where(np.isnan(point), comma, point)
+        as_words = np.array([*map(hash, words)], np.int64).view(np.uint64)
+        hashed[are_words] = np.where(np.abs(numbers) < _EXACT, _of_numbers(numbers), as_words)
+    found.view(np.uint64)[~is_plain] = hashed
+    return found.view(np.uint64)
 
 
 def _as_text(column: Any) -> Any:
@@ -160,7 +254,7 @@ def _value(cell: str) -> str | float:
     if stamp := _STAMP.fullmatch(text):
         day, time, fraction, zone = stamp.groups("")
         offset = zone.replace(":", "").replace("Z", "").replace("+0000", "")
-        return f"{day} {time}.{fraction}{offset}".removesuffix(" 00:00:00.")
+        return f"{day} {time}{'.' * bool(fraction)}{fraction}{offset}".removesuffix(" 00:00:00")
     return " ".join(text.split()) if text.isascii() else label(text)
 
 

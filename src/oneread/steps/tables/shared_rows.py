@@ -3,6 +3,7 @@
 Run as a program, it reads the sets from its standard input and prints the count.
 """
 
+import contextlib
 import io
 import json
 import re
@@ -10,8 +11,8 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
-from operator import itemgetter
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -32,7 +33,7 @@ _RECORDS = (".jsonl", ".ndjson")
 _LINES = (".txt", ".text", ".dat", ".data", ".svm", ".libsvm")
 _SAMPLE = 1 << 18
 _LONGEST_LINE = 1 << 24
-_JSON = json.JSONDecoder(object_pairs_hook=lambda pairs: (*sorted(pairs, key=itemgetter(0)),))
+_JSON = json.JSONDecoder(parse_float=str, parse_int=str)  # since hash(-1) == hash(-2)
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ class _File:
             yield from row_hashes.hashes(self.origin, self.encoding, layout.has_header, positions)
             return
         lines = _lines(self.origin, self.encoding)
-        found = map(hash, map(_record, lines) if self.kind == "records" else lines)
+        found = map(hash, _records(lines) if self.kind == "records" else lines)
         while batch := list(islice(found, 1 << 16)):
             yield np.array(batch, np.int64).view(np.uint64)
 
@@ -96,6 +97,8 @@ def _found(
 ) -> Iterator[np.typing.NDArray[np.bool_]]:
     """For each block of the files' rows, which of them the others have."""
     aligned = {other: both for other in others if (both := _align(layout, other))}
+    for other, both in aligned.items():
+        _require_dates_alike(files[0], others[other][0], zip(*both, strict=True))
     ways = list(dict.fromkeys(ours for ours, _ in aligned.values())) or [()]
     for blocks in zip(*(_blocks(files, layout, way) for way in ways), strict=True):
         found = np.zeros(len(blocks[0]), bool)
@@ -104,6 +107,17 @@ def _found(
             for known in map(np.sort, _blocks(others[other], other, theirs)):
                 found |= known[np.searchsorted(known, block) % len(known)] == block
         yield found
+
+
+def _require_dates_alike(one: _File, other: _File, columns: Iterable[tuple[int, int]]) -> None:
+    """01/02/2024 may be either of two days, and to take it as text would hide every shared row."""
+    for ours, theirs in columns:
+        assert one.head and other.head
+        if len({one.head.dates[ours], other.head.dates[theirs]} - {""}) > 1:
+            raise one.origin.error(
+                f"its dates are spelled otherwise than in {other.origin.name}. Write both as "
+                "YYYY-MM-DD."
+            )
 
 
 def _blocks(files: list[_File], layout: _Layout, positions: Sequence[int]) -> Iterator[Hashes]:
@@ -186,12 +200,22 @@ def _lines(origin: Origin, encoding: str) -> Iterator[str]:
                 yield text
 
 
-def _record(line: str) -> str:
-    """Without the order of its keys, its spacing and its escapes."""
-    try:
-        return repr(_JSON.decode(line))
-    except (ValueError, RecursionError):
-        return line
+def _records(lines: Iterator[str]) -> Iterator[object]:
+    """Without the order of their keys, their spacing and their escapes."""
+    while batch := list(islice(lines, 64)):
+        for record in _parsed(batch):
+            try:
+                yield frozenset(record.items())
+            except (AttributeError, TypeError):  # it is no record, or holds a list or another
+                yield json.dumps(record, sort_keys=True)
+
+
+def _parsed(lines: list[str]) -> list[Any]:
+    """Together, which is faster. A line that is no JSON stays as it is."""
+    with contextlib.suppress(ValueError, RecursionError):
+        if len(values := _JSON.decode(f"[{','.join(lines)}]")) == len(lines):
+            return list(values)
+    return [_parsed([line])[0] for line in lines] if len(lines) > 1 else list(lines)
 
 
 if __name__ == "__main__":
