@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from oneread.reporting.release.bundle import Manifest
+    from oneread.steps.cleaning import Cleaned
     from oneread.steps.trying import Tried
 
 Where = str | os.PathLike[str]
@@ -236,6 +237,13 @@ class Study:
         with self.session() as session:
             return unsealing.unseal(session, name, Path(out) if out else None, reason)
 
+    def clean(self, dry_run: bool = False) -> "Cleaned":
+        """Free the space that no result, lock or release needs, and say how much that was."""
+        from oneread.steps import cleaning
+
+        with self.session() as session:
+            return cleaning.clean(session, dry_run)
+
     def verify(self, custodians: Sequence[Where] = ()) -> verifying.Verified:
         """Check the chain, every digest and MLflow's view; raise VerificationError on a fault."""
         with self.session() as session:
@@ -317,6 +325,7 @@ class Study:
         redact: Sequence[str] = (),
         install: bool = False,
         without: Sequence[str] = (),
+        device: str | None = None,
     ) -> "Manifest":
         """Write a folder that a reviewer can verify, if the contract's gates allow. `install`
         tries it in a new environment, with the locked packages but for those in `without`."""
@@ -332,6 +341,7 @@ class Study:
                 listed(redact),
                 install,
                 listed(without),
+                device,
             )
 
     # Reading the record

@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from oneread import OnereadError, TaskError
+from oneread import OnereadError, Refused, TaskError
 from oneread.registry.files import FolderFiles
 from tests.support.lab import everywhere, finish, is_gone, until
 
@@ -95,3 +95,43 @@ def test_a_killed_read_leaves_no_plain_target_and_no_process_and_resumes(lab, tm
     (lab.folder / "hang").unlink()
     status = lab.study.evaluate()
     assert (status.openings, "Opening 1 took 2 attempts." in status.caveats) == (1, True)
+
+
+SPOILING = """
+def evaluate(evaluation):
+    result = _evaluate(evaluation) | {"files": len(list(evaluation.root.iterdir()))}
+    if not evaluation.rehearsal:
+        with evaluation.files[0].open("a") as file:
+            file.write("appended")
+        (evaluation.root / "cache").touch()
+        evaluation.root.chmod(0o500)
+        (evaluation.model / "weights.txt").write_text("100")
+        (evaluation.out / "closed").mkdir(0o500)
+    return result
+"""
+
+
+def test_every_model_meets_the_sealed_bytes_and_every_target_the_locked_model(lab):
+    targets = {"one": "target/[xy].txt", "two": "target/z.txt"}
+    lab.redefine(SPOILING).edit(
+        seeds=2, final="all", candidates={"A": {"loss": [1]}}, target=targets
+    )
+    status = lab.study.run(evaluate=True, workers=1)
+    assert status.targets == {
+        "one": {"error": 2, "rows": 5, "files": 2},
+        "two": {"error": 2, "rows": 4, "files": 1},
+    }
+
+
+def test_a_command_line_that_the_target_would_overfill_is_refused_before_the_opening(lab):
+    deep = lab.folder.joinpath("target", *["d" * 250] * 12)
+    deep.mkdir(parents=True)
+    for number in range(os.sysconf("SC_ARG_MAX") // 3000):
+        (deep / str(number)).touch()
+    task = {"train": "echo loss 1", "evaluate": "echo loss 1 {files}"}
+    lab.edit(task=task | {"metrics": {"loss": r"loss (\d)"}}, score={"weights": {"loss": 1}})
+    study = lab.edit(seeds=1, candidates={"A": {}}).study
+    assert any("more than a command line can hold" in text for text in study.check().warnings)
+    with pytest.raises(Refused, match="Nothing was opened"):
+        study.run(evaluate=True, workers=1)
+    assert study.status().openings == 0

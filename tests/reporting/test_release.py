@@ -12,6 +12,7 @@ from oneread.reporting.release import gates as release_gates
 from oneread.reporting.release.redaction import Redaction
 from oneread.reporting.views import identities
 from oneread.steps.release import releasing
+from oneread.steps.release.clean_run import CleanRun
 from oneread.steps.verifying import verify_release
 from tests.support.lab import cli, program
 from tests.support.releases import assert_both_refuse
@@ -170,7 +171,15 @@ FAULTS = [
 
 def test_each_gate_fails_for_its_own_fault(finished, tmp_path):
     with finished.study.session() as session:
-        clean = releasing.assemble(session, tmp_path / "clean", True, {}, {}, Redaction())
+        clean = releasing.assemble(
+            session,
+            tmp_path / "clean",
+            True,
+            {},
+            {},
+            Redaction(),
+            CleanRun(["cpu"], False, (), print),
+        )
     for number, (name, harm) in enumerate(FAULTS):
         gate = getattr(release_gates, name)
         assert gate(clean)[0] == []

@@ -5,8 +5,9 @@ import threading
 
 import pytest
 
-from oneread import InputError
+from oneread import InputError, reproduce
 from oneread.platform.settings import Resources
+from oneread.reporting.views import identities
 from oneread.runtime.environment import devices, interpreter
 
 FOUR = "".join(f"GPU {n}: A100 (UUID: GPU-{n}f)\n" for n in range(4))
@@ -79,3 +80,28 @@ def test_jobs_of_different_sizes_never_share_a_gpu_of_a_worker(machine):
     assert given == ["cuda:1,cuda:2"]
     with pytest.raises(InputError, match="no cuda:3"), pool.slot(4):
         pass
+
+
+NEEDS_GPUS = """
+[ "$CUDA_VISIBLE_DEVICES $OMP_NUM_THREADS" = "2,3 2" ] || exit 1
+echo weights > "$1/model"; echo loss 1
+"""
+
+
+def test_the_same_resources_hold_from_the_search_to_reproduce(machine, lab, tmp_path):
+    machine(FOUR, "2,3")
+    (lab.folder / "run.sh").write_text(NEEDS_GPUS)
+    task = {"train": "sh run.sh {out}", "evaluate": "sh run.sh {out} {root}"}
+    lab.edit(
+        task=task | {"metrics": {"loss": r"loss (\d)"}},
+        resources={"cpus": 2, "gpus": 2},
+        candidates={"A": {}},
+        seeds=1,
+        score={"weights": {"loss": 1}},
+        identity=dict.fromkeys(identities.DECLARED, "n/a"),
+        licences=dict.fromkeys(["code", "model", "source", "target"], "MIT"),
+    ).study.run(evaluate=True)
+    assert "✗ clean environment" in lab.cli("release", "--device", "cpu", code=3).stderr
+    released = lab.cli("release", "--out", tmp_path / "release").stdout
+    assert "– clean environment (not tested): it ran, but the packages of a task" in released
+    assert reproduce(tmp_path / "release", lab.folder / "source").verdict == "identical"

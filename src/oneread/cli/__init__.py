@@ -40,6 +40,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "logs": cells.logs,
     "studies": reading.studies,
     "amend": running.amend,
+    "clean": cells.clean,
     "seal": running.seal,
     "unseal": running.unseal,
     "verify": outsiders.verify,

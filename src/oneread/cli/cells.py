@@ -1,4 +1,4 @@
-"""Commands about one cell."""
+"""Commands about cells: trying one, reading its output, and clearing up after them."""
 
 import re
 import sys
@@ -55,3 +55,22 @@ def logs(
         lines = re.sub(r"\x1b\[[0-9;?]*[A-Za-z]", "", text).split("\r")
         sys.stdout.write("\r".join(map(printable, lines)))
         sys.stdout.flush()
+
+
+def clean(
+    study: StudyPath = ".",
+    dry_run: Annotated[bool, Option("--dry-run", help="Only say what would go.")] = False,
+    workspace: Workspace = None,
+    as_json: Json = False,
+) -> None:
+    """Free the space that no result, lock or release needs."""
+    from rich.filesize import decimal
+
+    cleaned = open_study(study, workspace).clean(dry_run)
+    if as_json:
+        return output.show_json(cleaned.model_dump())
+    lines = [f"{'Would free' if dry_run else 'Freed'} {decimal(cleaned.bytes)}."]
+    lines += [f"  {decimal(size):>10}  {what}" for what, size in cleaned.freed.items()]
+    lines += ["Kept:"] if cleaned.kept else []
+    lines += [f"  {decimal(size):>10}  {what}" for what, size in cleaned.kept.items()]
+    return output.show("\n".join(lines))

@@ -230,6 +230,7 @@ def release(
         bool, Option("--install", help="Try the release in a new environment, built from its lock.")
     ] = False,
     without: Without = None,
+    device: Device = None,
     workspace: Workspace = None,
     as_json: Json = False,
 ) -> None:
@@ -241,7 +242,7 @@ def release(
     opened = open_study(study, workspace)
     out = out or (opened.path.parent if opened.path else Path()) / f"{opened.name}-release"
     manifest = opened.release(
-        out, anonymous, attest or (), key, redact or (), install, without or ()
+        out, anonymous, attest or (), key, redact or (), install, without or (), device
     )
     if as_json:
         return output.show_json(manifest.model_dump() | {"folder": out})

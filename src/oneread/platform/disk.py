@@ -3,7 +3,9 @@
 import contextlib
 import errno
 import hashlib
+import os
 import secrets
+import stat
 from collections.abc import Iterator, Mapping
 from pathlib import Path, PurePosixPath
 
@@ -30,6 +32,24 @@ def chunks_of(path: Path) -> Iterator[bytes]:
 def folder_digests(folder: Path) -> Listing:
     files = sorted(path for path in folder.rglob("*") if path.is_file())
     return {path.relative_to(folder).as_posix(): file_digest(path) for path in files}
+
+
+def stamps(folder: Path) -> dict[str, tuple[int, int, int]]:
+    """By path, the mode, size and time of change of all that can be reached at or below `folder`.
+    No write leaves them as they were, and a task cannot set that time back."""
+    found, pending = {}, [str(folder)]
+    while pending:
+        with contextlib.suppress(OSError):
+            entry = os.lstat(path := pending.pop())
+            found[path] = entry.st_mode, entry.st_size, entry.st_ctime_ns
+            if stat.S_ISDIR(entry.st_mode):
+                pending += [inner.path for inner in os.scandir(path)]
+    return found
+
+
+def size_of(path: Path) -> int:
+    """The bytes of the files at or below `path`, as far as those can be reached."""
+    return sum(size for mode, size, _ in stamps(path).values() if stat.S_ISREG(mode))
 
 
 def write_atomically(path: Path, content: str | bytes) -> None:

@@ -70,19 +70,6 @@ def _remove_files(folder: int) -> Iterator[str]:
     return iter(folders)
 
 
-def size_of(path: Path) -> int:
-    """The bytes of the files at or below `path`, as far as those can be reached."""
-    total, pending = 0, [str(path)]
-    while pending:
-        with contextlib.suppress(OSError):
-            found = os.lstat(current := pending.pop())
-            if stat.S_ISDIR(found.st_mode):
-                pending += [entry.path for entry in os.scandir(current)]
-            else:
-                total += found.st_size
-    return total
-
-
 def not_removed(path: Path) -> str:
     """What the user is told when `remove_tree` fails."""
     return (

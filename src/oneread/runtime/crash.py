@@ -44,8 +44,8 @@ class Crash:
         """The one line that says most."""
         if self.raised:
             message = self.raised.message.strip().partition("\n")[0]
-            return f"{self.raised.type}: {message}".removesuffix(": ")[:300]
-        return " ".join([f"{self.what}.", *self.output[-1:]])[:300]
+            return f"{self.raised.type}: {message}"[:300].rstrip(": ")
+        return " ".join([f"{self.what}.", *self.output[-1:]])[:300].rstrip(": ")
 
     @property
     def text(self) -> str:
@@ -91,3 +91,8 @@ class WorkerLost(Failed):
         how = f"by signal {-code}" if code < 0 else f"with exit code {code}"
         hint = "If memory ran out, use fewer `--workers`." if code == -signal.SIGKILL else ""
         return cls.of(crash(f"{who} ended {how}"), hint)
+
+
+def cause_of(error: Exception) -> str:
+    """The one line that says most."""
+    return error.cause if isinstance(error, Failed) else str(error).partition("\n")[0][:300]

@@ -1,13 +1,15 @@
 """The processes that are left when a call has ended, one of which may still be saving the model."""
 
 import contextlib
-import os
+import stat
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
+
+from oneread.platform import disk
 
 _GRACE_SECONDS = 1.0
 """How long a process is waited for that changes no file, and has none open for writing."""
@@ -34,7 +36,7 @@ def wait(
     while processes := _living(supervisor, spared):
         pause(min(0.1, 0.002 + (time.monotonic() - started) / 10))
         if (stamps := _stamps(real)) != before:
-            changed = [path for path, stamp in stamps.items() if before.get(path) != stamp]
+            changed = [Path(path) for path, stamp in stamps.items() if before.get(path) != stamp]
             before, changed_at = stamps, time.monotonic()
         if time.monotonic() - started > _LONGEST_SECONDS:
             return Lingering(_names(processes), changed + _being_written(processes, real))
@@ -71,13 +73,6 @@ def _being_written(processes: list[psutil.Process], folders: list[Path]) -> list
     return sorted(path for path in paths if any(map(path.is_relative_to, folders)))
 
 
-def _stamps(folders: list[Path]) -> dict[Path, tuple[int, int]]:
-    found, pending = {}, list(map(str, folders))
-    while pending:
-        with contextlib.suppress(OSError), os.scandir(pending.pop()) as entries:
-            for entry in entries:
-                if entry.is_dir(follow_symlinks=False):
-                    pending.append(entry.path)
-                elif entry.is_file(follow_symlinks=False):
-                    found[Path(entry.path)] = entry.stat().st_size, entry.stat().st_mtime_ns
-    return found
+def _stamps(folders: list[Path]) -> dict[str, tuple[int, int, int]]:
+    found = (item for folder in folders for item in disk.stamps(folder).items())
+    return {path: stamp for path, stamp in found if stat.S_ISREG(stamp[0])}

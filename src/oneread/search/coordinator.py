@@ -16,7 +16,7 @@ from oneread.platform.words import count, some
 from oneread.protocol.declaration import Cell
 from oneread.protocol.outcome import Outcome
 from oneread.protocol.score import why_left_out
-from oneread.runtime.crash import BadResult, Failed, WorkerLost
+from oneread.runtime.crash import BadResult, WorkerLost, cause_of
 from oneread.runtime.jobs import Rehearse, Train
 from oneread.runtime.pool import Executor
 from oneread.search.sampler import Trials
@@ -220,7 +220,7 @@ def _rehearsed(job: Train, outcome: Outcome, executor: Executor) -> Outcome:
         raise
     except TaskError as error:
         text = f"Rehearsing on the source, before any result is kept. {error}"
-        raise _RehearsalFailed(text, error.cause if isinstance(error, Failed) else None) from None
+        raise _RehearsalFailed(text, cause_of(error)) from None
     return outcome.replace(
         outside=rehearsal.outside | outcome.outside,
         outside_paths=rehearsal.outside_paths | outcome.outside_paths,

@@ -13,7 +13,7 @@ from oneread.protocol.declaration import GATE, SEARCH, Cell
 from oneread.protocol.outcome import Outcome
 from oneread.protocol.state import State, arm_of
 from oneread.registry.api.leases import Lease
-from oneread.reporting.views.failures import cause
+from oneread.runtime.crash import cause_of
 from oneread.runtime.jobs import Train, cell_folder
 from oneread.runtime.pool import Executor, Pool
 from oneread.runtime.runner import Setup
@@ -120,6 +120,8 @@ class _RegistryRecorder:
         self._session.progress.say(text)
 
     def fail(self, job: Train, error: Exception) -> None:
-        self._session.registry.cells.fail(self._lease, job.cell, str(error))
+        cause, text = cause_of(error), str(error)
+        why = text if text.partition("\n")[0] == cause else f"{cause}\n{text}"
+        self._session.registry.cells.fail(self._lease, job.cell, why)
         if isinstance(error, TaskError | Unreachable):  # any other ends the search, and is shown
-            self._session.progress.say(f"{job.cell} failed: {cause(str(error))}")
+            self._session.progress.say(f"{job.cell} failed: {cause}")

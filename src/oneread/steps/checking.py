@@ -50,11 +50,12 @@ def check(session: Session, target_units: bool) -> Checked:
         first = draft.targets[FIRST]
         if "resolution" in hooks and first.inventory.files and not first.card:
             report += "\n\n" + _resolution(session, draft, pool)
+        of_the_read = forewarning.of_read(session, draft, pool)
     warnings = [
         *audit.warnings,
         *forewarning.of_study(session, draft.setup, draft.settings, draft.score),
         *notices.of(session),
-        *forewarning.of_read(session, draft),
+        *of_the_read,
     ]
     if (state := session.state()).declared:
         warnings += caveats.of_outside_code(state.outside_names)

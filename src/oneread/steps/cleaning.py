@@ -8,7 +8,8 @@ from filelock import FileLock, Timeout
 
 from oneread.errors import Refused
 from oneread.platform import temporary
-from oneread.platform.removal import not_removed, remove_tree, size_of
+from oneread.platform.disk import size_of
+from oneread.platform.removal import not_removed, remove_tree
 from oneread.platform.values import Value
 from oneread.protocol import events
 from oneread.protocol.declaration import Cell

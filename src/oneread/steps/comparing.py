@@ -13,7 +13,6 @@ from oneread.platform.settings import (
     Count,
     Name,
     NamedConfigs,
-    merge,
     within_limit,
 )
 from oneread.platform.values import Texts, Value, changed_settings
@@ -67,7 +66,9 @@ def _declare(
 ) -> None:
     start = _start(session, document, file.origin)
     try:
-        settings = within_limit((name, merge(start, given)) for name, given in file.arms.items())
+        settings = within_limit(
+            (name, session.file.overlay(start, given)) for name, given in file.arms.items()
+        )
     except ValueError as error:
         raise document.error(("arms",), str(error)) from None
     arms = pool.run(Resolve(settings))

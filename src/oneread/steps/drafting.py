@@ -9,7 +9,7 @@ from oneread.errors import InputError, Refused
 from oneread.platform import digests, fileset, inputs, snapshot
 from oneread.platform.fileset import FileSet
 from oneread.platform.inventory import Inventory
-from oneread.platform.settings import FIRST, Config, Score, merge
+from oneread.platform.settings import FIRST, Config, Resources, Score, merge
 from oneread.platform.snapshot import Code
 from oneread.platform.words import some
 from oneread.protocol.declaration import GATE, Candidate, Comparison, Declaration, Files, HeldOut
@@ -153,6 +153,8 @@ def model_setup(session: Session) -> Setup:
         state.declaration.data,
         forbidden=forbidden + _vault(session),
         python=machine.python(session),
+        resources=session.file.settings.resources if session.folder else Resources(),
+        code_folder=session.folder and snapshot.home_of(session.file.settings.task, session.folder),
         outside=state.outside,
     )
 

@@ -1,15 +1,18 @@
 """What would stop or stain the lock, the read or the release, found while it can still be mended.
 Each finding comes from the function that would later refuse."""
 
+import json
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from oneread.errors import Refused
+from oneread.errors import OnereadError, Refused
 from oneread.platform import identity
-from oneread.platform.disk import temporary_folder, write_files
+from oneread.platform.disk import write_files
+from oneread.platform.setting_warnings import setting_warnings
 from oneread.platform.settings import Config, Score
+from oneread.platform.temporary import temporary_folder
 from oneread.platform.words import some
 from oneread.protocol import events, openings
 from oneread.protocol.declaration import Candidate
@@ -17,6 +20,7 @@ from oneread.protocol.entry import Actor
 from oneread.protocol.openings import TargetHistory
 from oneread.reporting.release import gates, privacy, questions
 from oneread.reporting.views import directions, identities
+from oneread.runtime.pool import Pool
 from oneread.runtime.runner import Setup
 from oneread.steps.drafting import Draft
 from oneread.steps.target import evaluator
@@ -30,6 +34,7 @@ def of_study(
     declares the study all say these."""
     return [
         *directions.sign_warnings(score.weights),
+        *setting_warnings(session.file, candidates, setup.code),
         *privacy.config_warnings([setup.data, *candidates.values()], str(setup.folder)),
         *_private_code(session, setup),
         *(
@@ -76,7 +81,7 @@ def of_locked_model(session: Session) -> list[str]:
         return of_model(session, evaluator.fetch(session.registry, lock.version, temporary))
 
 
-def of_read(session: Session, draft: Draft) -> list[str]:
+def of_read(session: Session, draft: Draft, pool: Pool) -> list[str]:
     """Of the targets that are still to be read."""
     state, found = session.state(), []
     for key, target in draft.targets.items():
@@ -84,9 +89,15 @@ def of_read(session: Session, draft: Draft) -> list[str]:
         if is_read or target.card or not target.inventory.files:
             continue
         which = f"target {key or draft.setup.target_name}".strip()
-        with temporary_folder() as temporary:
-            if lack := evaluator.lack_of_space(temporary, target.inventory):
-                found.append(f"The read of the {which} will be refused: {' '.join(lack.split())}")
+        try:
+            config = next(iter(draft.settings.values()))
+            (model := pool.folder / "untrained").mkdir(exist_ok=True)
+            stored = {"config": config, "candidate": "", "seed": 0}
+            (model / "config.json").write_text(json.dumps(stored))
+            evaluator.require_readable(pool, target.inventory, [model], key)
+        except OnereadError as error:
+            problem = " ".join(str(error).removeprefix(evaluator.NOT_OPENED).split())
+            found.append(f"The read of the {which} will be refused: {problem}")
         if not exists(session.place):
             continue
         histories = list(_histories(session, draft, key))

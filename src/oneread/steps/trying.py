@@ -3,7 +3,6 @@ target is opened, not even to hash it."""
 
 import contextlib
 import json
-import os
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -15,13 +14,15 @@ from oneread.platform.words import nearest, some
 from oneread.protocol.declaration import SEARCH, Cell
 from oneread.protocol.outcome import Isolation, Slot
 from oneread.protocol.score import why_left_out
-from oneread.reporting.views import caveats, failures
+from oneread.reporting.views import caveats
+from oneread.runtime.crash import cause_of
 from oneread.runtime.hooks import Resolve
 from oneread.runtime.isolation.hiding import Hidden, inode
 from oneread.runtime.jobs import Evaluate, Rehearse, Train, cell_folder
 from oneread.runtime.pool import Pool
 from oneread.runtime.runner import Setup
 from oneread.steps import drafting, forewarning, machine, snapshots
+from oneread.steps.release import clean_run
 from oneread.steps.target import lookup
 from oneread.steps.workspace.session import Session
 
@@ -92,15 +93,14 @@ def try_cell(
 
 def _clean_rehearsal(setup: Setup, slots: list[str], files: Path) -> list[str]:
     """As the release's clean-environment gate will run `evaluate`."""
-    bare = replace(setup, folder=Path(os.devnull), local=None, clean=True, foreground=False)
-    with Pool(bare, slots) as pool:
+    with Pool(clean_run.bare(setup), slots) as pool:
         shutil.copytree(files, pool.folder / "in")
         try:
             pool.run(Evaluate(pool.folder / "in", pool.folder / "out"))
         except OnereadError as error:
             return [
                 "A release will be refused: `evaluate` fails without your environment variables, "
-                f"your home folder and the study's folder ({failures.cause(str(error))}). Put what "
+                f"your home folder and the study's folder ({cause_of(error)}). Put what "
                 "it needs in the config, or under `code:` or `inputs:`."
             ]
     return []

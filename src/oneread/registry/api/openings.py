@@ -95,13 +95,15 @@ class Openings(Routes):
     def identify(self, lease: Lease, opening: int, sessions: list[list[str]]) -> None:
         """Add the fingerprints of a target that was sealed unparsed, before a model sees it."""
         with self.storage.ledger.writing() as tx:
-            state = leases.require(tx, lease)
-            current = _current(state, lease, opening)
-            seal = current.event.seal
+            seal = _current(leases.require(tx, lease), lease, opening).event.seal
             files = tx.inventory(history.seal(tx, seal).target.inventory)
             inventory = tx.keep(files.replace(sessions=sessions).model_dump_json())
             tx.append("", events.Identified(seal=seal, inventory=inventory))
+        # The fingerprints stay on the record even if these checks refuse the read. A writer's
+        # state is shared with the next writer, so this transaction reads its own.
         with self.storage.ledger.reading() as rx:
+            state = leases.require(rx, lease)
+            current = _current(state, lease, opening)
             refuse_overlap(
                 rx.inventory(state.declaration.source.inventory), history.marks(rx, seal)
             )

@@ -45,6 +45,13 @@ _NOT_INSTALLED = "nothing was installed; `release --install` builds the environm
 
 
 @dataclass(frozen=True)
+class CleanResult:
+    done: str
+    unchecked: str = ""
+    """Why the run does not show that the release is enough to run the model, if it does not."""
+
+
+@dataclass(frozen=True)
 class Assembled:
     """A release before it is published."""
 
@@ -58,10 +65,14 @@ class Assembled:
     places: list[str]
     """Paths and hosts that the ledger or this machine know."""
     people: list[str]
-    rehearse: Callable[[], str]
+    rehearse: Callable[[], CleanResult]
     """Runs the release's own code and model apart from everything else, and says what it did."""
     redacted: str = ""
     """A pattern for the config values that must be nowhere in it."""
+
+    @cached_property
+    def rehearsal(self) -> CleanResult:
+        return self.rehearse()
 
     @cached_property
     def listing(self) -> digests.Listing:
@@ -192,7 +203,7 @@ def closed_licences(declared: Mapping[str, str]) -> list[str]:
 
 def clean_environment(release: Assembled) -> Inspection:
     try:
-        return [], release.rehearse()
+        return [], release.rehearsal.done
     except OnereadError as error:
         lines = str(error).splitlines()
         return [" ".join(dict.fromkeys([lines[0], lines[-1]]))], ""
@@ -239,10 +250,14 @@ def judge(release: Assembled) -> list[Verdict]:
     return verdicts
 
 
-def qualified(verdicts: list[Verdict], anonymous: bool, installed: bool) -> list[Verdict]:
+def qualified(verdicts: list[Verdict], release: Assembled, installed: bool) -> list[Verdict]:
     """For a reader: licences are only declared, and a named release has no anonymity to test."""
-    untested = {"licences"} if anonymous else {"licences", "anonymity"}
+    untested = {"licences"} if release.manifest.anonymous else {"licences", "anonymity"}
     notes = {} if installed else {"clean environment": _NOT_INSTALLED}
+    ran = any(verdict.gate == "clean environment" and verdict.passed for verdict in verdicts)
+    if ran and release.rehearsal.unchecked:
+        untested.add("clean environment")
+        notes["clean environment"] = release.rehearsal.unchecked
     return [
         v.replace(tested=v.gate not in untested, note=notes.get(v.gate, "")) if v.passed else v
         for v in verdicts

@@ -1,12 +1,9 @@
 """The cells that stand failed, and the way on from them."""
 
-import re
 from collections.abc import Mapping
 
 from oneread.protocol.outcome import Failure
 from oneread.protocol.state import State
-
-_EXCEPTION = re.compile(r"(  \| )?[\w.]*(Error|Exception|Exit|Interrupt)\b.*")
 
 
 def standing(state: State, by_run: Mapping[str, Failure]) -> list[Failure]:
@@ -21,9 +18,7 @@ def standing(state: State, by_run: Mapping[str, Failure]) -> list[Failure]:
 
 
 def cause(error: str) -> str:
-    """The one line of an error that says most: its last exception, or else its start."""
-    lines = error.splitlines() or [""]
-    if exceptions := [line for line in lines if _EXCEPTION.fullmatch(line)]:
-        return exceptions[-1].removeprefix("  | ")[:300]
-    output = [line.removeprefix("  | ") for line in lines if line.startswith("  | ")]
-    return " ".join([lines[0], *output[-1:]])[:300]
+    """A recorded failure starts with its cause. One from an older release may start with a
+    heading, and then the cause is its last line."""
+    first, *rest = error.splitlines() or [""]
+    return (rest[-1].removeprefix("  | ") if rest and first.endswith(":") else first)[:300]

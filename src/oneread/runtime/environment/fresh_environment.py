@@ -42,6 +42,10 @@ def pins_of(lock: str, without: Collection[str] = ()) -> tuple[list[str], list[s
     return pins, left_out
 
 
+def names_python(lock: str) -> bool:
+    return _PYTHON.match(lock) is not None
+
+
 def _canonical(name: str) -> str:
     return re.sub(r"[-_.]+", "-", name).lower()
 

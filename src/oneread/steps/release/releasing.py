@@ -5,7 +5,6 @@ import os
 import secrets
 import shutil
 from collections.abc import Callable, Sequence
-from functools import partial
 from pathlib import Path
 
 from oneread.errors import InputError, Refused
@@ -35,8 +34,8 @@ from oneread.reporting.views import (
     status,
 )
 from oneread.reporting.views.study import StudyView
-from oneread.steps import drafting, reading, snapshots, verifying
-from oneread.steps.release import clean_run
+from oneread.steps import drafting, machine, reading, snapshots, verifying
+from oneread.steps.release.clean_run import CleanRun
 from oneread.steps.target import evaluator, lookup, sealing
 from oneread.steps.workspace import run_store
 from oneread.steps.workspace.session import Session
@@ -83,6 +82,7 @@ def release(
     redact: Sequence[str],
     install: bool = False,
     without: Sequence[str] = (),
+    device: str | None = None,
 ) -> Manifest:
     names = [name for name in release_gates.ATTESTATIONS if anonymous or name != "anonymity"]
     names = [name for name in names if name != release_gates.MODEL_PATHS or name in attest]
@@ -101,6 +101,7 @@ def release(
         raise Refused(
             "Only a study with a target result is released. Run `oneread evaluate` first."
         )
+    clean = CleanRun(machine.slots(session, 1, device), install, without, session.progress.say)
     edited, values = _to_redact(session, redact)
     if key is None and signing.is_available():
         key = signing.new_key(session.local / "keys" / f"{secrets.token_hex(4)}.pem")
@@ -114,9 +115,9 @@ def release(
             name: Attestation(statement=release_gates.ATTESTATIONS[name], attested=name in attest)
             for name in names
         }
-        assembled = assemble(session, folder, anonymous, attested, edited, values, install, without)
+        assembled = assemble(session, folder, anonymous, attested, edited, values, clean)
         verdicts = release_gates.judge(assembled)
-        qualified = release_gates.qualified(verdicts, anonymous, install)
+        qualified = release_gates.qualified(verdicts, assembled, install)
         if failed := {verdict.gate for verdict in verdicts if not verdict.passed}:
             remedy = "Mend what is marked."
             faults = [f for v in verdicts if not v.passed for f in v.detail.split("; ")]
@@ -200,8 +201,7 @@ def assemble(
     attested: dict[str, Attestation],
     edited: dict[str, bytes],
     values: Redaction,
-    install: bool = False,
-    without: Sequence[str] = (),
+    clean: CleanRun,
 ) -> release_gates.Assembled:
     """Write all of a release but its ledger and checksums, from entries as they will be shown."""
     registry, settings, whole, past = (
@@ -282,7 +282,7 @@ def assemble(
             *(e.host for e in entries),
         ],
         people=people,
-        rehearse=partial(clean_run.rehearse, session, folder, config, install, without),
+        rehearse=lambda: clean.rehearse(drafting.declared_setup(session), folder, config),
         redacted=values.pattern,
     )
 

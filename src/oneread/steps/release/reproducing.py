@@ -4,6 +4,7 @@ import json
 import math
 import os
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
@@ -85,7 +86,11 @@ def reproduce(
     declaration, version = findings.state.declaration, findings.state.lock.version
     trained = findings.state.results[version.cell.key]
     files, needed = _source(declaration, source), _inputs(declaration, given_inputs)
-    slot = devices.assign(1, device or trained.device.partition(":")[0], own_torch=False)[0]
+    resources = trained.resources
+    if resources.gpus is None and (gpus := trained.device.count("cuda:")) > 1:
+        resources = resources.replace(gpus=gpus)  # an older result records only its devices
+    kind = device or trained.device.partition(":")[0]
+    slot = devices.assign(1, kind, resources, own_torch=False)[0]
     locks = (release / bundle.TRAINING_ENVIRONMENT, release / bundle.ENVIRONMENT)
     lock = next(path for path in locks if path.exists()).read_text("utf-8")
     base = interpreter.find(python, Path.cwd(), "--python") if python else None
@@ -95,7 +100,7 @@ def reproduce(
         say(f"Training {version.cell}. This runs the authors' code, with your rights.")
         setup = _setup(release, declaration, files, needed, built.python, temporary)
         config = (release / bundle.LOCKED_CONFIG).read_text("utf-8")
-        with Pool(setup, [slot]) as pool:
+        with Pool(replace(setup, resources=resources), [slot]) as pool:
             job = Train(version.cell, config, None, Slot(experiment=0, run_id="0" * 32), None)
             outcome = pool.run(job)
     parts = digests.of_parts(outcome.files)
@@ -108,6 +113,8 @@ def reproduce(
     differences = [*built.differences]
     if slot != trained.device:
         differences.append(f"the device {slot}, for {trained.device}")
+    if changed := digests.differences(trained.outside, outcome.outside):
+        differences.append(f"code from outside the release: {some(changed)}")
     if findings.redacted:
         differences.append(f"edited for release: {some(findings.redacted)}")
     if trained.digests["code"] != version.digests["code"]:

@@ -4,6 +4,7 @@ It runs on the client, since task code never runs on a server. Everything that c
 before the opening is recorded.
 """
 
+import os
 import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ from functools import partial
 from pathlib import Path
 
 from oneread.errors import InputError, OnereadError, TaskError, Unreachable, VerificationError
-from oneread.platform.disk import chunks_of, empty_folder, explained, folder_digests
+from oneread.platform.disk import chunks_of, empty_folder, explained, folder_digests, stamps
 from oneread.platform.fileset import FileSet
 from oneread.platform.identity import Revision
 from oneread.platform.inventory import Inventory
@@ -25,11 +26,13 @@ from oneread.registry.api.registry import Registry
 from oneread.registry.api.target_results import HeldResult
 from oneread.registry.target.vault import Sink, Splitter
 from oneread.runtime.hooks import Fingerprint
-from oneread.runtime.jobs import Evaluate
+from oneread.runtime.jobs import Evaluate, RequireStartable
 from oneread.runtime.pool import Pool
 from oneread.steps.target import overlap
 from oneread.steps.workspace.run_store import download
 
+_TARGET = "target"
+NOT_OPENED = "Nothing was opened: "
 _UPLOAD_ATTEMPTS = 5
 _AFTER_A_FAILED_READ = (
     "The opening counts. The same command resumes it, with the same locked code. While no model "
@@ -86,7 +89,8 @@ class Evaluator:
             rehearsals.append(self.pool.run(job))
             for note in rehearsals[-1].notes:
                 self.say(f"Warning, from the rehearsal: {note}")
-        require_space(self.pool.folder, self._inventory(read))
+        folders = [models[version.key] for version in read.versions]
+        require_readable(self.pool, self._inventory(read), folders, read.name)
         return rehearsals
 
     def _read(
@@ -94,20 +98,23 @@ class Evaluator:
     ) -> None:
         registry, lease, pool = self.registry, self.lease, self.pool
         inventory, out = self._inventory(read), pool.folder / "out"
-        target = decrypt(
-            partial(registry.openings.stream, lease, opening), inventory, pool.folder / "target"
+        plain = _PlainTarget(
+            partial(registry.openings.stream, lease, opening), inventory, pool.folder / _TARGET
         )
-        if inventory.sessions is None and (sessions := pool.run(Fingerprint(target))):
+        if inventory.sessions is None and (sessions := pool.run(Fingerprint(plain.as_sealed()))):
             registry.openings.identify(lease, opening, sessions)
         shared = None
         if not read.is_counted:
-            rows = overlap.data_files(target, inventory)
+            rows = overlap.data_files(plain.as_sealed(), inventory)
             shared = overlap.of_opened_target(rows, self.seen_in_selection)
         failures: list[OnereadError] = []
         for version, rehearsal in zip(read.versions, rehearsals, strict=True):
             key = version.key_on(read.request.target)
             slot = registry.openings.begin(lease, opening, key)
-            job = Evaluate(models[version.key], out, target, target_name=read.name)
+            model = models[version.key]
+            if folder_digests(model) != version.files:  # its read of another target changed it
+                fetch(registry, version, pool.folder)
+            job = Evaluate(model, out, plain.as_sealed(), target_name=read.name)
             try:
                 outcome = _without_target(pool.run(job), inventory)
             except (TaskError, InputError) as error:  # the other models are still read
@@ -124,6 +131,21 @@ class Evaluator:
         if failures:
             kind = InputError if isinstance(failures[0], InputError) else TaskError
             raise kind(f"{failures[0]}\n{_AFTER_A_FAILED_READ}")
+
+
+class _PlainTarget:
+    """The decrypted target. A task may write to it, and the next one must not meet that."""
+
+    def __init__(self, stream: Callable[[Sink], None], inventory: Inventory, folder: Path) -> None:
+        self._decrypt, self._folder = partial(decrypt, stream, inventory, folder), folder
+        self._files = self._decrypt()
+        self._stamps = stamps(folder)
+
+    def as_sealed(self) -> FileSet:
+        if stamps(self._folder) != self._stamps:
+            self._files = self._decrypt()
+            self._stamps = stamps(self._folder)
+        return self._files
 
 
 def _without_target(outcome: Outcome, target: Inventory) -> Outcome:
@@ -162,20 +184,32 @@ def fetch(registry: Registry, version: Version, temporary: Path) -> Path:
     return folder
 
 
+def require_readable(pool: Pool, inventory: Inventory, models: list[Path], name: str) -> None:
+    """Refuse a read that is bound to fail. That takes only the names and sizes of the files."""
+    require_space(pool.folder, inventory)
+    files = FileSet(pool.folder / _TARGET, sorted(inventory.files))
+    for model in models:
+        pool.run(RequireStartable(Evaluate(model, pool.folder / "out", files, target_name=name)))
+
+
 def require_space(folder: Path, inventory: Inventory) -> None:
-    if lack := lack_of_space(folder, inventory):
-        raise OnereadError(f"Nothing was opened: {lack}")
-
-
-def lack_of_space(folder: Path, inventory: Inventory) -> str | None:
-    block = 4096
+    block, system = 4096, os.statvfs(folder)
     needed = sum(-(-size // block) * block for size in inventory.sizes.values()) + (1 << 20)
+    longest = max(map(os.fsencode, inventory.files), key=len, default=b"")
+    parts = (part for name in inventory.files for part in os.fsencode(name).split(b"/"))
     if needed > (free := shutil.disk_usage(folder).free):
-        return (
-            f"the target needs {needed / 1e6:,.0f} MB, and {folder.parent} has "
-            f"{free / 1e6:,.0f} MB free.\nSet ONEREAD_TMP to a folder with more room."
-        )
-    return None
+        lack = f"needs {needed / 1e6:,.0f} MB, and {folder.parent} has {free / 1e6:,.0f} MB free"
+    elif system.f_files and len(inventory.files) + 100 > system.f_favail:
+        lack = f"has {len(inventory.files):,} files, and {folder.parent} takes too few more"
+    elif max(map(len, parts), default=0) > system.f_namemax or len(
+        os.fsencode(folder / _TARGET) + longest
+    ) + 2 > os.pathconf(folder, "PC_PATH_MAX"):
+        lack = f"has a file whose name is too long for {folder.parent}"
+    else:
+        return
+    raise OnereadError(
+        f"{NOT_OPENED}the target {lack}.\nSet ONEREAD_TMP to a folder with more room."
+    )
 
 
 def decrypt(stream: Callable[[Sink], None], inventory: Inventory, folder: Path) -> FileSet:

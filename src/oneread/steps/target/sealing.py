@@ -153,16 +153,16 @@ def _remove(files: FileSet, sealed: Inventory, progress: Progress) -> int:
 
 def parsed(inventory: Inventory, files: FileSet, task: Setup) -> Inventory:
     """With the task's fingerprints. Its worker is a fresh one, and keeps nothing of the target."""
-    with Pool(Setup(task.code, task.folder, task.data, python=task.python)) as pool:
+    bare = Setup(
+        task.code, task.folder, task.data, code_folder=task.code_folder, python=task.python
+    )
+    with Pool(bare) as pool:
         try:
             sessions = pool.run(Fingerprint(files))
         except TaskError as error:
-            # An exception's message may quote the data, so only the frames are shown.
-            frames = [line for line in str(error).splitlines() if line.startswith('  File "')]
             raise TaskError(
-                "\n".join(["The task failed while checking the target's structure.", *frames])
-                + "\nThe message is withheld, as it may quote the target. Try the hook on the "
-                "source."
+                f"The task failed while checking the target's structure.\n{error}\n"
+                "Try the hook on the source."
             ) from None
     return inventory.replace(sessions=sessions)
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from oneread.errors import InputError, OnereadError, VerificationError
 from oneread.platform import disk, identity
+from oneread.platform.fileset import expand_home
 from oneread.platform.inventory import Inventory
 from oneread.platform.values import Value
 from oneread.platform.words import some
@@ -33,7 +34,7 @@ def unseal(session: Session, name: str | None, out: Path | None, reason: str | N
     past = registry.targets.history(seq)
     require_in_vault(past.seal)
     inventory = registry.declarations.inventory(past.seal.target.inventory)
-    folder = out.expanduser().absolute() if out else _original_folder(past)
+    folder = expand_home(out).absolute() if out else _original_folder(past)
     missing = _missing(folder, inventory)
     folder.mkdir(parents=True, exist_ok=True)
     _require_space(folder, inventory)
