@@ -55,12 +55,14 @@ def installed_from(folder, files):
 
 
 @each_kind
-@pytest.mark.parametrize("way", ["path file", "finder", "PYTHONPATH", "linked path"])
+@pytest.mark.parametrize("way", ["path file", "finder", "link", "PYTHONPATH", "linked path"])
 def test_an_edit_or_deletion_never_reaches_a_run_however_the_project_is_found(
     project, python, tmp_path, kind, way
 ):
     if way == "path file":
         write(site_packages(python), {"mine.pth": str(project / "lib")})
+    elif way == "link":
+        (site_packages(python) / "mine").symlink_to(project / "lib/mine")
     elif way == "finder":
         finder = FINDER.format(file=str(project / "lib/mine/__init__.py"))
         write(site_packages(python), {"mine.pth": "import finder", "finder.py": finder})

@@ -5,7 +5,7 @@ script. Each of them leads to the files as they are now, and not as they were de
 """
 
 # `os.path` serves throughout, as every Python process of a task would wait for `pathlib`.
-# ruff: noqa: PTH100, PTH110, PTH112, PTH113, PTH118, PTH120, PTH123, PTH208
+# ruff: noqa: PTH100, PTH110, PTH112, PTH113, PTH114, PTH118, PTH120, PTH123, PTH208
 
 from __future__ import annotations
 
@@ -65,19 +65,19 @@ class _Code:
             return self._open(path)
         if (source := _source_of(path)) is None:
             self.note(path)
-        elif self._is_outside(source):
+        elif self.is_outside(source):
             raise FileNotFoundError(path)  # cached bytecode may be older than the hashed source
         return self._open(path)
 
     def note(self, path: str) -> None:
-        if self._is_outside(path) and os.path.isfile(path):
+        if self.is_outside(path) and os.path.isfile(path):
             import hashlib
 
             with self._open(os.path.abspath(path)) as file:
                 digest = hashlib.sha256(file.read()).hexdigest()
             report.add("code", (_split(path)[1], os.path.realpath(path), digest))
 
-    def _is_outside(self, path: str) -> bool:
+    def is_outside(self, path: str) -> bool:
         if _is_in_environment(path) or (os.path.realpath(path) + os.sep).startswith(self._covered):
             return False
         root, name = _split(path)
@@ -96,6 +96,8 @@ class _SnapshotFinder:
         self, name: str, path: Sequence[str] | None = None, target: Any = None
     ) -> ModuleSpec | None:
         found = ask_the_later_finders(self, name, path, target)
+        if path is None and found and found.has_location:
+            found = self._through_its_link(found)
         origin = found.origin if found and found.has_location else None
         if found and origin and isinstance(found.loader, ExtensionFileLoader):
             self._code.note(origin)
@@ -112,6 +114,17 @@ class _SnapshotFinder:
             # Compiled and generated modules are only in the original.
             own.submodule_search_locations += found.submodule_search_locations
         return own
+
+    def _through_its_link(self, found: ModuleSpec) -> ModuleSpec | None:
+        """A link in `site-packages` makes no installed package of the code that it leads to."""
+        origin = str(found.origin)
+        entry = os.path.dirname(origin) if found.submodule_search_locations else origin
+        if _is_in_environment(origin) and os.path.islink(entry):
+            from importlib.util import spec_from_file_location
+
+            if self._code.is_outside(real := os.path.realpath(origin)):
+                return spec_from_file_location(found.name, real)
+        return found
 
     def _is_the_projects(self, name: str, origin: str) -> bool:
         if "." in name or not _is_in_environment(origin):
