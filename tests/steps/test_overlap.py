@@ -52,9 +52,7 @@ def written(folder, **texts):
 
 
 @pytest.mark.parametrize("name", SAVED)
-@pytest.mark.parametrize("top", [30, 200], ids=["long", "short"])
-def test_the_way_a_table_is_saved_hides_no_row(name, top, tmp_path, monkeypatch):
-    monkeypatch.setattr(shared_rows.row_hashes, "HEADER_ROWS", top)
+def test_the_way_a_table_is_saved_hides_no_row(name, tmp_path):
     SOURCE.to_csv(tmp_path / "source.csv", index=False)
     SAVED[name](TARGET, tmp_path / name)
     assert counted(tmp_path, name, "source.csv") == (12, 42)

@@ -1,9 +1,11 @@
 """The seed and the settings whose change left the runs as they were."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
+from weakref import WeakKeyDictionary
 
 from oneread.platform import digests
 from oneread.platform.values import written_settings
@@ -15,6 +17,8 @@ from oneread.protocol.state import State, arm_of
 
 SEED = "seed"
 Figures = frozenset[tuple[str, float | None]]
+_FOUND: WeakKeyDictionary[State, tuple[int, list[str]]] = WeakKeyDictionary()
+"""With the entry that each is of. One page asks several times."""
 
 
 @dataclass
@@ -86,6 +90,12 @@ class _Arm:
 
 def of(state: State) -> list[str]:
     """`seed`, and the dotted keys that had no effect in the search or in some comparison."""
+    if state not in _FOUND or _FOUND[state][0] != state.seq:
+        _FOUND[state] = state.seq, _find(state)
+    return list(_FOUND[state][1])
+
+
+def _find(state: State) -> list[str]:
     searched = _arms(state, SEARCH)
     groups = [searched, *(_arms(state, c.group) for c in state.comparisons.values())]
     keys = {key for arms in groups for key in _keys(arms)}
@@ -158,8 +168,11 @@ def _equal_on_a_seed(arms: list[_Arm]) -> Iterator[tuple[_Arm, _Arm]]:
     """The arms that may be alike, without trying every pair. Arms can have different numbers of
     seeds, so they are matched by their first runs, and by all of them."""
     latest: dict[object, _Arm] = {}
-    for arm in arms:
-        seed, run = next(iter(arm.runs.items()))
+    firsts = [next(iter(arm.runs.items())) for arm in arms]
+    counts = Counter((seed, run.quality) for seed, run in firsts)
+    for arm, (seed, run) in zip(arms, firsts, strict=True):
+        if counts[seed, run.quality] == 1:
+            continue
         marks = [
             (seed, run.quality, run.result.digests["checkpoint"]),
             (seed, run.quality, run.other),

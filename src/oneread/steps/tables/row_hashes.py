@@ -8,7 +8,7 @@ import gzip
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 from typing import Any
 
@@ -19,7 +19,13 @@ import pyarrow.csv as pcsv
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from oneread.training.tabular.files import explain_failures, is_parquet, open_body, open_seekable
+from oneread.training.tabular.files import (
+    Body,
+    explain_failures,
+    is_parquet,
+    open_body,
+    open_seekable,
+)
 from oneread.training.tabular.first_row import is_surely_header
 from oneread.training.tabular.header import HEADER_ROWS, Wanted, is_blank, is_text, width
 from oneread.training.tabular.names import fold, label
@@ -61,6 +67,10 @@ class Head:
     """It has words, and none is a value of its column. It is a header if another file has it."""
     dates: tuple[str, ...] = field(default=(), compare=False)
     """How each column of dates spells them, as 0-0-0, and nothing for another column."""
+    cells: tuple[str, ...] = field(default=(), compare=False)
+    """The first row as it is written."""
+    separator: str | None = field(default=None, compare=False)
+    """Only for text in which Arrow finds the same top rows as the table reader does."""
 
     @property
     def named(self) -> dict[str, int]:
@@ -80,14 +90,28 @@ def head(origin: Origin, encoding: str) -> Head:
                 schema = pq.ParquetFile(file).schema_arrow
             dates = tuple("0-0-0" * pa.types.is_temporal(kind) for kind in schema.types)
             return Head(tuple(map(fold, schema.names)), True, True, dates)
-        first, *below = islice(_records(origin, encoding), HEADER_ROWS)
-    first = [cell.strip() for cell in first]
+        body = open_body(origin, Wanted(is_log=False, encoding=encoding))
+        rows = list(islice(body.rows, HEADER_ROWS))
+        size = max(width(cells[: len(body.header)]) for _, cells in [(0, body.header), *rows])
+        top = list(_records(replace(body, rows=iter(rows)), size))
+        separator = None
+        if body.text and codecs.lookup(encoding).name == "utf-8":
+            agrees = _arrow_agrees(origin, body.text.separator, top)
+            separator = body.text.separator if agrees else None
+    first, below = [cell.strip() for cell in top[0]], top[1:]
     words = [(at, cell) for at, cell in enumerate(first) if cell and is_text([cell])]
     recurs = any(row[at].strip() == cell for at, cell in words for row in below)
     has_index = len(first) > 1 and not first[0] and all(first[1:]) and all(row[0] for row in below)
     is_header = is_surely_header(first, below) or (has_index and not recurs)
     dates = tuple(map(_spelling_of_date, (below or [first])[-1]))
-    return Head(tuple(map(fold, first)), is_header, bool(words) and not recurs, dates)
+    return Head(
+        tuple(map(fold, first)),
+        is_header,
+        bool(words) and not recurs,
+        dates,
+        tuple(top[0]),
+        separator,
+    )
 
 
 def _spelling_of_date(cell: str) -> str:
@@ -95,11 +119,13 @@ def _spelling_of_date(cell: str) -> str:
 
 
 def hashes(
-    origin: Origin, encoding: str, has_header: bool, positions: Sequence[int]
+    origin: Origin, encoding: str, head: Head, has_header: bool, positions: Sequence[int]
 ) -> Iterator[Hashes]:
     """Of the cells at `positions`, in that order, a batch of rows at a time."""
     with explain_failures(origin):
-        batches = _parquet(origin) if is_parquet(origin) else _text(origin, encoding, has_header)
+        batches = (
+            _parquet(origin) if is_parquet(origin) else _text(origin, encoding, head, has_header)
+        )
         for columns in batches:
             if not len(found := np.zeros(len(columns[0]), np.uint64)):
                 continue
@@ -115,12 +141,9 @@ def hashes(
             yield found
 
 
-def _records(origin: Origin, encoding: str) -> Iterator[list[str]]:
-    """The first row too. Each has a cell for each of its columns, and the last takes any more."""
-    body = open_body(origin, Wanted(is_log=False, encoding=encoding))
-    top = [cells for _, cells in islice(body.rows, HEADER_ROWS)]
-    size = max(width(cells[: len(body.header)]) for cells in [body.header, *top])
-    for cells in chain([body.header], top, (cells for _, cells in body.rows)):
+def _records(body: Body, size: int) -> Iterator[list[str]]:
+    """The first row too. Each has `size` cells, and the last takes any more."""
+    for cells in chain([body.header], (cells for _, cells in body.rows)):
         if not (cells and cells[0].strip()) and is_blank(cells):
             continue
         if len(cells) > size:
@@ -129,18 +152,18 @@ def _records(origin: Origin, encoding: str) -> Iterator[list[str]]:
             yield cells + [""] * (size - len(cells))
 
 
-def _text(origin: Origin, encoding: str, has_header: bool) -> Iterator[list[Any]]:
+def _text(origin: Origin, encoding: str, head: Head, has_header: bool) -> Iterator[list[Any]]:
     """Arrow reads many times as fast, and the table reader takes over where Arrow cannot."""
-    records = _records(origin, encoding)
-    top = list(islice(records, HEADER_ROWS))
-    header, done = top[0] if has_header else None, 0
-    with suppress(pa.ArrowInvalid):
-        for batch in _by_arrow(origin, encoding, top):
-            columns = _without(header, batch)
-            done += len(columns[0])
-            yield columns
-        return
-    rest = islice((row for row in chain(top, records) if row != header), done, None)
+    header, done = list(head.cells) if has_header else None, 0
+    if head.separator:
+        with suppress(pa.ArrowInvalid):
+            for batch in _by_arrow(origin, head.separator, len(head.cells)):
+                columns = _without(header, batch)
+                done += len(columns[0])
+                yield columns
+            return
+    records = _records(open_body(origin, Wanted(is_log=False, encoding=encoding)), len(head.cells))
+    rest = islice((row for row in records if row != header), done, None)
     size = HEADER_ROWS
     while rows := list(islice(rest, size)):
         columns = [pa.array(cells, pa.string()) for cells in zip(*rows, strict=True)]
@@ -149,28 +172,25 @@ def _text(origin: Origin, encoding: str, has_header: bool) -> Iterator[list[Any]
         yield columns
 
 
-def _by_arrow(origin: Origin, encoding: str, top: list[list[str]]) -> Iterator[Any]:
-    """Raises `ArrowInvalid` unless Arrow finds the same `top` rows as the table reader did."""
-    text = None
-    if len(top) == HEADER_ROWS and codecs.lookup(encoding).name == "utf-8":
-        text = open_body(origin, Wanted(is_log=False, encoding=encoding)).text
-    if text is None:
-        raise pa.ArrowInvalid("This is a short file, a workbook, or text in another encoding.")
+def _by_arrow(origin: Origin, separator: str, size: int) -> Iterator[Any]:
     with origin.open() as file:
         compression = "gzip" if isinstance(file, gzip.GzipFile) else None
-    names = [str(at) for at in range(len(top[0]))]
+    names = [str(at) for at in range(size)]
     with pcsv.open_csv(
         pa.input_stream(str(origin.path), compression),
         pcsv.ReadOptions(use_threads=False, block_size=_BATCH_BYTES // 8, column_names=names),
-        pcsv.ParseOptions(delimiter=text.separator, newlines_in_values=True),
+        pcsv.ParseOptions(delimiter=separator, newlines_in_values=True),
         pcsv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
     ) as reader:
-        for number, batch in enumerate(reader):
-            if number == 0:
-                start = batch[: len(top)].to_pylist()
-                if [list(row.values()) for row in start] != top[: len(start)]:
-                    raise pa.ArrowInvalid("Arrow reads other cells.")
-            yield batch
+        yield from reader
+
+
+def _arrow_agrees(origin: Origin, separator: str, top: list[list[str]]) -> bool:
+    try:
+        start = next(_by_arrow(origin, separator, len(top[0])))[: len(top)].to_pylist()
+    except (pa.ArrowInvalid, StopIteration):
+        return False
+    return [list(row.values()) for row in start] == top[: len(start)]
 
 
 def _without(header: list[str] | None, batch: Any) -> list[Any]:

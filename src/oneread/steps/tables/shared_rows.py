@@ -68,7 +68,9 @@ class _File:
 
     def hashes(self, layout: _Layout, positions: Sequence[int]) -> Iterator[Hashes]:
         if self.head:
-            yield from row_hashes.hashes(self.origin, self.encoding, layout.has_header, positions)
+            yield from row_hashes.hashes(
+                self.origin, self.encoding, self.head, layout.has_header, positions
+            )
             return
         lines = _lines(self.origin, self.encoding)
         found = map(hash, _records(lines) if self.kind == "records" else lines)
@@ -158,15 +160,17 @@ def _by_layout(files: list[_File], others: list[_File]) -> dict[_Layout, list[_F
 
 def _files(sets: Iterable[FileSet]) -> list[_File]:
     found = []
+    heads: dict[tuple[str, bytes], Head] = {}
     for files in sets:
         for name in files.names:
             plain = name.lower().removesuffix(".gz")
             if plain.endswith((*_TABLES, *_RECORDS, *_LINES)):
-                found.append(_file(Origin(files.root / name, name, secret=True), plain))
+                found.append(_file(Origin(files.root / name, name, secret=True), plain, heads))
     return found
 
 
-def _file(origin: Origin, name: str) -> _File:
+def _file(origin: Origin, name: str, heads: dict[tuple[str, bytes], Head]) -> _File:
+    """Finding a header is slow, so `heads` keeps each for the files that start with it too."""
     with explain_failures(origin), origin.open() as file:
         sample, rest = file.read(_SAMPLE), file.readline(_SAMPLE)
     sample += rest + bytes(-len(rest) % 4)  # so that it cuts no character in two
@@ -176,7 +180,11 @@ def _file(origin: Origin, name: str) -> _File:
         return _File(origin, encoding, "records")
     if name.endswith(_LINES) and not _is_table(list(islice(_lines(origin, encoding), HEADER_ROWS))):
         return _File(origin, encoding, "lines")
-    return _File(origin, encoding, "table", row_hashes.head(origin, encoding))
+    start = encoding, sample.partition(b"\n")[0]
+    head = heads.get(start) or row_hashes.head(origin, encoding)
+    if head.is_header and head.separator:
+        heads[start] = head
+    return _File(origin, encoding, "table", head)
 
 
 def _is_table(lines: list[str]) -> bool:
