@@ -1,4 +1,4 @@
-"""Both selection rules, replayed on the validation scores of real seeds.
+"""Both selection rules, replayed on real seeds and on simulated normal noise.
 
     python -m benchmarks.selection FOLDER [REPLAYS]
 
@@ -7,7 +7,6 @@ A run draws one of the candidate's scores with replacement, so a candidate's tru
 """
 
 import csv
-import math
 import random
 import sys
 from collections import defaultdict
@@ -18,7 +17,9 @@ from statistics import fmean
 import oneread
 
 RULES = ("fixed", "race")
-SIMULATED_SIZES = (2, 3, 5, 10)
+SIMULATED_SIZES = (2, 3, 10, 30, 200)
+SIMULATED_LEADS = (0.1, 0.5, 1.0)
+"""Of the best candidate over equal others, in SDs of one run."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,37 @@ class Outcome:
     best: bool
     runs: int
     claimed: bool
+    within_holds: bool
+    rivals_hold: bool
+
+
+def judged(result, truths):
+    """`truths` are the candidates' true losses. Where there is no `within`, nothing is claimed."""
+    least, slack = min(truths), 1e-12 * max(map(abs, truths))
+    return Outcome(
+        best=truths[result.leader] <= least + slack,
+        runs=result.runs,
+        claimed=result.separated,
+        within_holds=result.within is None
+        or truths[result.leader] <= least + result.within + slack,
+        rivals_hold=any(truths[one] <= least + slack for one in [result.leader, *result.rivals]),
+    )
+
+
+def figures(outcomes):
+    return {
+        "best": fmean(outcome.best for outcome in outcomes),
+        "runs": fmean(outcome.runs for outcome in outcomes),
+        "claims": fmean(outcome.claimed for outcome in outcomes),
+        "wrong": fmean(outcome.claimed and not outcome.best for outcome in outcomes),
+        "within": fmean(outcome.within_holds for outcome in outcomes),
+        "rivals": fmean(outcome.rivals_hold for outcome in outcomes),
+    }
+
+
+def show(*labels, **found):
+    cells = [f"{v:.1f}" if name == "runs" else f"{100 * v:.1f} %" for name, v in found.items()]
+    print(f"| {' | '.join([*labels, *cells])} |", flush=True)
 
 
 def read(file):
@@ -38,73 +70,71 @@ def read(file):
     return [sorted(set(map(tuple, problem.values()))) for problem in scores.values()]
 
 
-def made_equal(problem):
-    return [[loss - mean for loss in losses] for losses in problem for mean in [fmean(losses)]]
+def with_tied_leaders(problem):
+    best, second, *rest = sorted(problem, key=fmean)
+    gap = fmean(second) - fmean(best)
+    return [best, [loss - gap for loss in second], *rest]
 
 
-def replays(problem, rule, number, generator):
-    means, outcomes = [fmean(losses) for losses in problem], []
-    for _ in range(number):
-        order = generator.sample(range(len(problem)), len(problem))  # ties break at random
-        result = oneread.replay(order, lambda place, _: generator.choice(problem[place]), rule)
-        best = math.isclose(means[result.leader], min(means), rel_tol=1e-12)
-        outcomes.append(Outcome(best, result.runs, result.separated))
-    return outcomes
+def replays(truths, score, rule, number, generator):
+    orders = (generator.sample(range(len(truths)), len(truths)) for _ in range(number))
+    return [judged(oneread.replay(order, score, rule), truths) for order in orders]
+
+
+def on_table(problem, rule, number, generator):
+    def score(place, _):
+        return generator.choice(problem[place])
+
+    return replays([fmean(losses) for losses in problem], score, rule, number, generator)
 
 
 def measure(problems, rule, number, seed=0):
-    """The outcomes on the problems as they are, and with all true means made equal."""
+    """The outcomes on the problems as they are, and with the runner-up made equal to the best."""
     generator = random.Random(seed)
-    real = [o for problem in problems for o in replays(problem, rule, number, generator)]
-    equal = [o for p in problems for o in replays(made_equal(p), rule, number, generator)]
-    return real, equal
+    real = [o for p in problems for o in on_table(p, rule, number, generator)]
+    tied = [o for p in problems for o in on_table(with_tied_leaders(p), rule, number, generator)]
+    return real, tied
 
 
-def figures(real, equal):
-    return {
-        "best": fmean(outcome.best for outcome in real),
-        "runs": fmean(outcome.runs for outcome in real),
-        "claims": fmean(outcome.claimed for outcome in real),
-        "wrong": fmean([not outcome.best for outcome in real if outcome.claimed] or [math.nan]),
-        "among equals": fmean(outcome.claimed for outcome in equal),
-    }
+def on_noise(truths, rule, number, seed=0):
+    generator = random.Random(seed)
+
+    def score(place, _):
+        return generator.gauss(truths[place])
+
+    return figures(replays(truths, score, rule, number, generator))
 
 
-def show(problems, rule, found):
-    cells = [f"{v:.1f}" if name == "runs" else f"{100 * v:.1f} %" for name, v in found.items()]
-    print(f"| {problems} | `{rule}` | {' | '.join(cells)} |", flush=True)
-
-
-def simulated_claims(rule, size, number):
-    """The share of replays that separate one of `size` candidates with the same normal noise."""
-    generator = random.Random(0)
-    results = (
-        oneread.replay(range(size), lambda *_: generator.gauss(), rule) for _ in range(number)
-    )
-    return fmean(result.separated for result in results)
+def show_noise(rule, size, number):
+    """The worst of several cases, for each figure."""
+    tied = [on_noise([0, 0] + [gap] * (size - 2), rule, number) for gap in (2, 20)]
+    led = [on_noise([0] + [lead] * (size - 1), rule, number) for lead in SIMULATED_LEADS]
+    worst = {name: min(found[name] for found in led) for name in ("within", "rivals")}
+    show(str(size), f"`{rule}`", f"{number:,}", tied=max(f["claims"] for f in tied), **worst)
 
 
 def main(folder, number):
-    tables = {file.stem: read(file) for file in sorted(folder.glob("*.csv"))}
-    if not tables:
+    problems = [problem for file in sorted(folder.glob("*.csv")) for problem in read(file)]
+    if not problems:
         sys.exit(f"{folder} holds no CSV file.")
-    print("| Problems | Rule | Picks the best | Runs | Separated | Wrong if so | Among equals |")
-    print("|---|---|---:|---:|---:|---:|---:|")
+    print(f"{len(problems)} problems, {number} replays each\n")
+    print(
+        "| Rule | Picks the best | Runs | Separated | Separated and wrong | `within` holds "
+        "| Rivals hold | Two tied leaders separated |\n|---|" + "---:|" * 7
+    )
     for rule in RULES:
-        all_real, all_equal = [], []
-        for name, problems in tables.items():
-            real, equal = measure(problems, rule, number)
-            show(f"{name}, {len(problems)}", rule, figures(real, equal))
-            all_real += real
-            all_equal += equal
-        show(f"all {sum(map(len, tables.values()))}", rule, figures(all_real, all_equal))
-    print(f"\nSimulated: separated among {', '.join(map(str, SIMULATED_SIZES))} equal candidates")
-    for rule in RULES:
-        shares = [simulated_claims(rule, size, 5 * number) for size in SIMULATED_SIZES]
-        print(f"| `{rule}` | {' | '.join(f'{100 * share:.0f} %' for share in shares)} |")
+        real, tied = measure(problems, rule, number)
+        show(f"`{rule}`", **figures(real), tied=figures(tied)["claims"])
+    print(
+        "\nSimulated\n\n| Candidates | Rule | Replays | Two tied leaders separated "
+        "| `within` holds | Rivals hold |\n|---:|---|" + "---:|" * 4
+    )
+    for size in SIMULATED_SIZES:
+        for rule in RULES:
+            show_noise(rule, size, number * min(40, max(5, 400 // size)))
 
 
 if __name__ == "__main__":
     if len(sys.argv) not in (2, 3):
         sys.exit(__doc__)
-    main(Path(sys.argv[1]), int(sys.argv[2]) if len(sys.argv) == 3 else 400)
+    main(Path(sys.argv[1]), int(sys.argv[2]) if len(sys.argv) == 3 else 50)

@@ -1,4 +1,5 @@
-"""How sure it is that a leader has the best true mean over seeds.
+"""How sure a leader is, and the verdict of the first two rules, which was too sure. Studies that
+were declared with those rules keep it; `verdict` has the corrected one.
 
 `verify` replays races and recomputes these figures, so they are part of the stored format. They
 use only arithmetic and square roots, which round alike on every machine; `math.erf` does not.
@@ -8,7 +9,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 
 from oneread.platform.settings import Score
-from oneread.platform.values import Value
+from oneread.platform.values import Value, added
 from oneread.platform.words import count, listing
 from oneread.protocol import scales
 from oneread.protocol.score import Results, Round, Standing
@@ -39,6 +40,12 @@ class Certainty(Value):
     """Those with a better mean, which missed the final or have too few seeds to lead."""
     varies: bool
     """Whether the seed changes the score of any candidate."""
+    covers: list[str] = added([])
+    """The chances that the verdict allows for: seeds, examples, both or neither."""
+    within: float | None = added(None)
+    """With 95 % confidence, no candidate is better than the leader by more than this."""
+    needs: dict[str, int] = added({})
+    """About how many seeds or examples would separate the leader."""
 
     @property
     def word(self) -> str:
@@ -121,6 +128,7 @@ def of(
             o.candidate for o in others if o.composite < leader.composite and not o.ties(leader)
         ],
         varies=any(standing.composite_sd for standing in [leader, *others]),
+        covers=[] if confidence is None else ["seeds"],
     )
 
 

@@ -5,9 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 
+from oneread.platform import words
 from oneread.platform.settings import Score
 from oneread.platform.values import Value, added
-from oneread.platform.words import count, lead
+from oneread.protocol.evidence import Column, Lead
 
 
 class Row(Value):
@@ -18,6 +19,17 @@ class Row(Value):
     metrics: dict[str, float]
     invalid: str | None = None
     """The task's reason, if it declared the run invalid."""
+    model: str | None = added(None)
+    """The digests of what `train` saved. None if it saved nothing."""
+    by_example: dict[str, Column] = added({})
+    unusable: str | None = added(None)
+    """What is wrong with the scores by example that the task wrote."""
+
+    @property
+    def output(self) -> tuple[str | None, ...] | None:
+        """All that shows whether two runs did the same, beyond their metrics."""
+        columns = sorted(column.digest for column in self.by_example.values())
+        return (self.model, *columns) if self.model or columns else None
 
 
 class Standing(Value):
@@ -61,6 +73,10 @@ class Round(Value):
     counts: dict[str, int] = added({})
     interim: bool = added(False)
     """A step of a race, whose pool is only the leader and those that were trained."""
+    lead: Lead | None = added(None)
+    """None without a leader, and under the first two rules."""
+    then: dict[str, int] = added({})
+    """In a corrected race: those that train next, with the seeds that they will then have."""
 
     @property
     def leader(self) -> str | None:
@@ -73,12 +89,12 @@ class Round(Value):
 
     @property
     def headline(self) -> str:
-        return lead(self.leaders)
+        return words.lead(self.leaders)
 
     @property
     def seeds_each(self) -> str:
         counts = self.counts.values() or [self.seeds]
-        most = count(max(counts), "seed")
+        most = words.count(max(counts), "seed")
         return most if min(counts) == max(counts) else f"{min(counts)} to {most}"
 
     def seeds_of(self, candidate: str) -> range:

@@ -7,7 +7,9 @@ from oneread.platform.settings import Score, Seeds
 from oneread.protocol import certainty, scales
 from oneread.protocol.certainty import Certainty
 from oneread.protocol.events import Verdict
+from oneread.protocol.examples import NO_FILES, ScoreFiles
 from oneread.protocol.rules.rule import Selection, enough_seeds, objection
+from oneread.protocol.scales import Scales
 from oneread.protocol.score import Results, Round, rank
 
 STABLE_LEADER = "stable leader"
@@ -20,7 +22,9 @@ class Fixed:
     seeds: Seeds
     top: int
 
-    def play(self, results: Results, recorded: Sequence[Round] = ()) -> Iterator[Selection]:
+    def play(
+        self, results: Results, recorded: Sequence[Round] = (), files: ScoreFiles = NO_FILES
+    ) -> Iterator[Selection]:
         rounds: list[Round] = []
         pool, wanted = self.candidates, self.seeds.discovery
         while True:
@@ -53,12 +57,16 @@ class Fixed:
         return [stable, enough_seeds(rounds, self.seeds.confirm)]
 
     def certainty(self, rounds: list[Round], results: Results) -> Certainty | None:
-        # On the last round's scales, which chose the leader. A metric that is the same for all
-        # finalists still tells them from the others, on the first round's.
-        scaled: scales.Scales = {}
+        scaled = self.scales(rounds, results)
+        return certainty.of(rounds, results, self.score, scaled, self.seeds.confirm)
+
+    def scales(self, rounds: list[Round], results: Results) -> Scales:
+        """The last round's, which chose the leader. A metric that is the same for all finalists
+        still tells them from the others, on the first round's."""
+        scaled: Scales = {}
         for round_ in rounds[-1:] + rounds[:1]:
             scaled = scales.extended(scaled, round_.rows(results), self.score)
-        return certainty.of(rounds, results, self.score, scaled, self.seeds.confirm)
+        return scaled
 
     def _stability(self, rounds: list[Round]) -> tuple[bool, str]:
         if not rounds:

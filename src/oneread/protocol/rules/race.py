@@ -1,19 +1,20 @@
-"""The race: seeds go to the leader and its closest rivals, until it is separated from all."""
+"""The first race: seeds go to the leader and its closest rivals, until it is separated from all."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 
 from oneread.platform.settings import Score, Seeds
 from oneread.protocol import certainty, scales
 from oneread.protocol.certainty import Certainty
 from oneread.protocol.events import Verdict
+from oneread.protocol.examples import NO_FILES, ScoreFiles
 from oneread.protocol.rules.rule import Selection, enough_seeds
 from oneread.protocol.score import Results, Round, Standing
 
-_RIVALS = 2
+RIVALS = 2
 """How many train beside the leader."""
-_RANKED_FROM = 2
+RANKED_FROM = 2
 """Valid seeds."""
 _SECOND_CHANCES = 2
 """How many more seeds a candidate gets to make up for invalid runs at the start."""
@@ -29,7 +30,9 @@ class Race:
     seeds: Seeds
     top: int
 
-    def play(self, results: Results, recorded: Sequence[Round] = ()) -> Iterator[Selection]:
+    def play(
+        self, results: Results, recorded: Sequence[Round] = (), files: ScoreFiles = NO_FILES
+    ) -> Iterator[Selection]:
         rounds = list(recorded[:-1])
         counts, frozen = self._after(rounds, results)
         ranked: dict[str, Standing] = {}
@@ -45,9 +48,9 @@ class Race:
             for name in wanted if ranked and frozen == before else counts:
                 rows = [results[name, seed] for seed in self.seeds.numbers(counts[name])]
                 standing = scales.standing(name, rows, self.score, frozen)
-                if standing and standing.valid_seeds >= _RANKED_FROM:
+                if standing and standing.valid_seeds >= RANKED_FROM:
                     ranked[name] = standing
-            standings = _best_first([ranked[name] for name in counts if name in ranked])
+            standings = best_first([ranked[name] for name in counts if name in ranked])
             trained, wanted = wanted, self._make_up(counts, ranked) or self._next(counts, standings)
             rounds.append(self._round(len(rounds) + 1, counts, standings, trained, not wanted))
         yield Selection(rounds)
@@ -82,13 +85,15 @@ class Race:
             if seed < self.seeds.first + count
         ]
 
-    def _make_up(self, counts: Counts, ranked: dict[str, Standing]) -> Counts:
+    def _make_up(self, counts: Counts, ranked: Container[str]) -> Counts:
         most = min(self.seeds.discovery + _SECOND_CHANCES, self.seeds.max)
         return {n: count + 1 for n, count in counts.items() if n not in ranked and count < most}
 
     def _next(self, counts: Counts, standings: list[Standing]) -> Counts:
         """Those that train next, with the seeds that they will then have. Empty at the end."""
-        contenders = self._contenders(counts, standings) if standings else []
+        return self._share(counts, self._contenders(counts, standings) if standings else [])
+
+    def _share(self, counts: Counts, contenders: list[str]) -> Counts:
         left = self.seeds.race_budget(len(counts)) - sum(counts.values())
         if not contenders or left < len(contenders):
             return {}
@@ -110,8 +115,8 @@ class Race:
             and not (certainty.is_constant(s) and self._is_confirmed(s))
         }
         if leader.candidate in gaining:
-            return [leader.candidate, *[name for name in chances if name in gaining][:_RIVALS]]
-        return [name for name in certainty.rivals(distinct) if name in gaining][:_RIVALS]
+            return [leader.candidate, *[name for name in chances if name in gaining][:RIVALS]]
+        return [name for name in certainty.rivals(distinct) if name in gaining][:RIVALS]
 
     def _is_confirmed(self, standing: Standing) -> bool:
         return standing.valid_seeds >= self.seeds.confirm
@@ -125,9 +130,14 @@ class Race:
     def _round(
         self, number: int, counts: Counts, standings: list[Standing], trained: Counts, last: bool
     ) -> Round:
-        """The first and the last round rank everyone. Those between keep the ledger small."""
         if last:  # a lucky start on few seeds must not win because the runs were spent
             standings = _led_by(standings, [s for s in standings if self._is_confirmed(s)])
+        return self._listed(number, counts, standings, trained, last)
+
+    def _listed(
+        self, number: int, counts: Counts, standings: list[Standing], trained: Counts, last: bool
+    ) -> Round:
+        """The first and the last round rank everyone. Those between keep the ledger small."""
         interim = number > 1 and not last
         leading = {standing.candidate for standing in standings[:1]}
         pool = [name for name in counts if not interim or name in trained or name in leading]
@@ -143,7 +153,7 @@ class Race:
         )
 
 
-def _best_first(declared: list[Standing]) -> list[Standing]:
+def best_first(declared: list[Standing]) -> list[Standing]:
     """Of those that tie for the lead, the one that is declared first leads."""
     ordered = sorted(declared, key=lambda standing: standing.composite)
     return _led_by(ordered, [standing for standing in declared if standing.ties(ordered[0])])

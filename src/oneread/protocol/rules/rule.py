@@ -7,6 +7,7 @@ from typing import Protocol
 from oneread.platform.words import count
 from oneread.protocol.certainty import Certainty
 from oneread.protocol.events import Verdict
+from oneread.protocol.examples import NO_FILES, ScoreFiles
 from oneread.protocol.score import Results, Round
 
 
@@ -22,10 +23,13 @@ class Rule(Protocol):
     """A rule is part of the stored format, since `verify` replays it. Once released it never
     changes; a better one gets a new name."""
 
-    def play(self, results: Results, recorded: Sequence[Round] = ()) -> Iterator[Selection]:
+    def play(
+        self, results: Results, recorded: Sequence[Round] = (), files: ScoreFiles = NO_FILES
+    ) -> Iterator[Selection]:
         """Yields whenever it lacks results, and at its end. A caller that adds the missing
         results to `results` can ask for the next step. To save time, the rule may take the
-        `recorded` rounds on trust; the lock and `verify` give it none."""
+        `recorded` rounds on trust; the lock and `verify` give it none. `files` has the scores by
+        example, which only a round that is not recorded needs."""
 
     def judge(self, rounds: list[Round]) -> list[Verdict]:
         """Whether the evidence is enough to lock the last round's leader."""
@@ -34,9 +38,11 @@ class Rule(Protocol):
         """How sure the last round's leader is, or None without one."""
 
 
-def select(rule: Rule, results: Results, recorded: Sequence[Round] = ()) -> Selection:
+def select(
+    rule: Rule, results: Results, recorded: Sequence[Round] = (), files: ScoreFiles = NO_FILES
+) -> Selection:
     """The rounds that these results amount to, and the cells to train next."""
-    return next(rule.play(results, recorded))
+    return next(rule.play(results, recorded, files))
 
 
 def objection(rule: Rule, rounds: list[Round]) -> str | None:
