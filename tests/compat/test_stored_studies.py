@@ -1,14 +1,23 @@
 """Stored studies verify, and unfinished ones go on to the results that they would have had."""
 
 import contextlib
+import json
 import sqlite3
 import tarfile
 
 import pytest
 
 from oneread import Study, answer
+from oneread.reporting.release.bundle import MANIFEST
 from oneread.steps.verifying import verify_release
-from tests.compat.studies import FIXTURES, fixture_identity, open_fixture, read_golden, result_of
+from tests.compat.studies import (
+    FIXTURES,
+    edit_study,
+    fixture_identity,
+    open_fixture,
+    read_golden,
+    result_of,
+)
 
 pytestmark = pytest.mark.slow
 RESULTS = read_golden("fixture_results")
@@ -91,3 +100,35 @@ def test_a_card_a_request_and_an_answer_still_fit_each_other(tmp_path):
     assert study.evaluate(answer=again).target == {"error": 2, "rows": 9}
     study.verify(theirs / "card.json")
     verify_release(tmp_path / "release", None, [theirs / "card.json"])
+
+
+def unpack(name, folder):
+    with tarfile.open(FIXTURES / f"{name}-71dfdf4.tar.xz") as archive:
+        archive.extractall(folder, filter="data")
+    verify_release(folder / "release", None)
+    return Study.open(folder / name, quiet=True)
+
+
+def test_a_race_that_was_killed_ends_as_it_would_have_and_keeps_its_rule(tmp_path):
+    study = unpack("race", tmp_path)
+    finished = json.loads((tmp_path / "release" / MANIFEST).read_text())
+    assert study.status().stage == "Searching"
+    with fixture_identity():
+        study.run(workers=1)
+        edit_study(tmp_path / "race", top=2)
+        study = Study.open(tmp_path / "race", quiet=True)
+        study.amend("an amendment keeps the rule")
+        status = study.run(evaluate=True, workers=1)
+    assert (status.winner, status.runs) == ("B", sum(finished["cells"]["search"].values()))
+    for key in ("selection", "seed", "digests", "confidence", "separated", "rivals"):
+        assert getattr(status, key) == finished[key]
+    assert "too sure" in " ".join(status.caveats)
+    assert study.verify().unchecked == []
+
+
+def test_a_study_of_commands_keeps_its_verdict_and_says_that_it_was_too_sure(tmp_path):
+    study = unpack("commands", tmp_path)
+    status = study.run(evaluate=True, workers=1)
+    assert (status.separated, status.within, status.openings) == (True, None, 1)
+    assert "too sure" in " ".join(status.caveats)
+    assert study.verify().unchecked == []

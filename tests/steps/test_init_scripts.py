@@ -99,10 +99,10 @@ fit.add_argument("--test-batch-size", type=int, default=8)
 
 
 @pytest.mark.parametrize("flag", ["--test-data", "--test_file", "--test", "--eval-path"])
-def test_a_scripts_test_option_gets_a_part_of_the_source(tmp_path, flag):
+def test_a_scripts_test_option_gets_the_validation_data(tmp_path, flag):
     code = "p.add_argument('--train-data', default='d/train.csv')\n"
     study, checks = draft(tmp_path, code + f"p.add_argument('{flag}', default='d/test.csv')")
-    assert f"--train-data {{root}}/train.csv {flag} {{root}}/val.csv" in study["task"]["train"]
+    assert f"--train-data {{root}}/train.csv {flag} {{validation}}" in study["task"]["train"]
     assert "base" not in study and "Never point it at the target" in checks
 
 
@@ -112,7 +112,7 @@ def test_a_scripts_test_option_gets_a_part_of_the_source(tmp_path, flag):
         ("datasets.MNIST('../data', train=False)", {"../data": "{root}"}),
         (
             "pd.read_csv('./d/train.csv'); np.load('d/x_test.npy'); open('log.csv', 'w')",
-            {"d/train.csv": "{root}/train.csv", "d/x_test.npy": "{root}/val.npy"},
+            {"d/train.csv": "{root}/train.csv", "d/x_test.npy": "{validation}"},
         ),
         ("pd.read_csv('/mnt/test.csv')", None),
     ],
@@ -158,7 +158,8 @@ def test_the_patterns_find_the_validation_figures(tmp_path, code, line, values):
     found = {name: re.findall(pattern, line) for name, pattern in study["task"]["metrics"].items()}
     assert found == {name: [value] for name, value in values.items()}
     first = next(iter(values))
-    assert study["score"]["weights"] == {first: 1 if "loss" in first else -1}
+    assert study["score"]["weights"] == {f"validation.{first[4:]}": 1 if "loss" in first else -1}
+    assert study["validation"] == "data/validation"
 
 
 @pytest.mark.parametrize(
@@ -194,13 +195,13 @@ def test_a_hydra_app_is_given_overrides(tmp_path):
     (tmp_path / "src/eval.py").write_text(app.format("eval.yaml"))
     study, _ = draft(tmp_path, app.format("train"), "src/train.py")
     assert study["task"] == {
-        "train": "python src/train.py seed={seed} test=false data.test_file={root}/val.csv "
+        "train": "python src/train.py seed={seed} test=false data.test_file={validation} "
         "paths.data_dir={root} model.saver.dirpath={out} model.saver.filename=best "
         "+model.saver.save_last=false {overrides}",
         "evaluate": "python src/eval.py data_dir={root} ckpt_path={model}/best.ckpt {overrides}",
     }
     assert study["base"] == {"model.optimizer.lr": 0.001}
-    assert study["score"]["weights"] == {"val/hits": -1}
+    assert study["score"]["weights"] == {"validation.hits": -1}
 
 
 def test_an_explorations_parameters_are_matched_to_the_options(tmp_path):
@@ -221,7 +222,7 @@ def test_an_explorations_parameters_are_matched_to_the_options(tmp_path):
         "trial-1": {"no-bias": True, "width": 1},
         "trial-0": {"no-bias": False, "width": 0},
     }
-    assert study["score"]["weights"] == {"val_acc": -1}
+    assert study["score"]["weights"] == {"validation.acc": -1}
     assert study["seeds"] == {"first": 2000}  # the script's default is 1234
     assert "no option for width" in checks and "candidates: data_dir, host" in checks
 

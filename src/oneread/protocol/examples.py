@@ -13,7 +13,7 @@ from oneread.errors import VerificationError
 from oneread.platform import digests
 from oneread.platform.settings import Score
 from oneread.protocol.evidence import Column
-from oneread.protocol.score import Row
+from oneread.protocol.score import Row, mean_sd
 
 if TYPE_CHECKING:
     from numpy import ndarray
@@ -27,46 +27,70 @@ class NotRead(Exception):
     """A round needs scores by example, and the caller gave no way to read them."""
 
 
+@dataclass(frozen=True)
+class Summary:
+    """One candidate's runs, in the composite's units."""
+
+    means: "ndarray"
+    """By example, over the seeds."""
+    squares: float
+    """The sum of all squared deviations from those."""
+
+
+Cache = dict[tuple[object, ...], Summary]
+
+
 class ScoreFiles:
-    """Reads columns, and keeps each candidate's sum over seeds, so that a round reads only the
-    files of its new seeds."""
+    """Reads columns, and keeps a summary of each candidate, so that a round reads only the files
+    of its new seeds."""
 
     def __init__(
-        self,
-        read: Callable[[Row, Column], bytes] | None = None,
-        sums: "dict[tuple[str, ...], ndarray] | None" = None,
+        self, read: Callable[[Row, Column], bytes] | None = None, cache: Cache | None = None
     ) -> None:
         self._read = read
-        self._sums = {} if sums is None else sums
+        self._cache = {} if cache is None else cache
 
-    def mean(self, rows: Sequence[Row], metric: str) -> "ndarray":
-        """By example, over these runs."""
-        key = tuple(row.by_example[metric].digest for row in rows)
-        known, total = len(key), None
-        while known and (total := self._sums.pop(key[:known], None)) is None:
+    def summary(self, rows: Sequence[Row], weights: Mapping[str, float]) -> Summary:
+        """By Welford's updates, which give the same bits however many of them were cached."""
+        runs = [tuple(row.by_example[metric].digest for metric in weights) for row in rows]
+        key, known, found = (tuple(weights.values()), *runs), len(rows), None
+        while known and (found := self._cache.pop(key[: known + 1], None)) is None:
             known -= 1
-        for row in rows[known:]:
-            values = self._values(row, row.by_example[metric])
-            total = values if total is None else total + values
-        assert total is not None
-        if known < len(key) and len(self._sums) * len(total) > _MOST_KEPT:
-            self._sums.clear()
-        self._sums[key] = total
-        mean: ndarray = total / len(rows)
-        return mean
+        for number, row in enumerate(rows[known:], known + 1):
+            values = self._combined(row, weights)
+            found = found or Summary(values, 0.0)
+            means = found.means + (change := values - found.means) / number
+            found = Summary(means, found.squares + _total(change * (values - means)))
+        assert found
+        if len(self._cache) * len(found.means) > _MOST_KEPT:
+            self._cache.clear()
+        self._cache[key] = found
+        return found
 
-    def _values(self, row: Row, column: Column) -> "ndarray":
+    def _combined(self, row: Row, weights: Mapping[str, float]) -> "ndarray":
         import numpy as np  # `status` reads no file, and is faster without NumPy
 
+        with np.errstate(over="ignore"):  # a run may diverge after the scales were fixed
+            first, *rest = (
+                (np.frombuffer(self._content(row, metric), "<f8") * weight).clip(
+                    -_LARGEST, _LARGEST
+                )
+                for metric, weight in weights.items()
+            )
+        combined: ndarray = sum(rest, first)
+        return combined
+
+    def _content(self, row: Row, metric: str) -> bytes:
         if self._read is None:
             raise NotRead
+        column = row.by_example[metric]
         content = self._read(row, column)
         if digests.of_bytes(content) != column.digest or not content or len(content) % 8:
             raise VerificationError(
                 f"The scores by example of {row.candidate} seed {row.seed}, in {column.file}, are "
                 "not the recorded ones.\nRestore the file from a backup."
             )
-        return np.frombuffer(content, "<f8")
+        return content
 
 
 NO_FILES = ScoreFiles()
@@ -118,6 +142,10 @@ class Paired:
     which the two differ may be few. For right-or-wrong scores this is McNemar's corrected test."""
     excess: float = 0.0
     """How far the reported metrics, which may be rounded, put the gap above the examples' own."""
+    freedom: float = math.inf
+    noise: tuple[float, float] = (0.0, 0.0)
+    """The leader's and the other's part in the squared error that more seeds would remove: a seed
+    moves each example's score in a way of its own. The spread over seeds has this part too."""
 
 
 def against_leader(
@@ -132,39 +160,45 @@ def against_leader(
         groups.setdefault(_kind(leader[0].by_example[metric]), {})[metric] = weight
     found = dict.fromkeys(others, Paired())
     for (_, size, resampled), group in groups.items():
-        own = _combined(leader, group, files)
+        own = files.summary(leader, group)
+        level, own_noise = _level_and_noise(leader, group, own, 1 if resampled else size)
+        rounding = 1e-12 * abs(own.means).max()
         for name, rows in others.items():
-            differences = _combined(rows, group, files) - own
-            gap = _reported(rows, group) - _reported(leader, group)
-            if abs(differences).max() <= 1e-12 * abs(own).max():
-                part = _never_differing(own, size, resampled, max(map(abs, group.values())))
+            other = files.summary(rows, group)
+            differences = other.means - own.means
+            mean, noise = _level_and_noise(rows, group, other, 1 if resampled else size)
+            if abs(differences).max() <= rounding:
+                part = _never_differing(own.means, size, resampled, max(map(abs, group.values())))
             elif resampled:
-                part = _of_resamples(differences, size, gap)
+                part = _of_resamples(differences, size, mean - level)
             else:
-                part = _of_examples(differences, gap)
+                part = _of_examples(differences, mean - level)
             # How metrics on different examples move together is unknown, so their errors add.
             was = found[name]
             found[name] = Paired(
-                was.error + part.error, was.step + part.step, was.excess + part.excess
+                error=was.error + part.error,
+                step=was.step + part.step,
+                excess=was.excess + part.excess,
+                freedom=min(was.freedom, size - 1),
+                noise=(own_noise, noise) if len(groups) == 1 else was.noise,
             )
     return found
 
 
-def _combined(rows: Sequence[Row], weights: Mapping[str, float], files: ScoreFiles) -> "ndarray":
-    import numpy as np
-
-    with np.errstate(over="ignore"):  # a run may diverge after the scales were fixed
-        first, *rest = (
-            (files.mean(rows, metric) * weight).clip(-_LARGEST, _LARGEST)
-            for metric, weight in weights.items()
-        )
-    combined: ndarray = sum(rest, first)
-    return combined
-
-
-def _reported(rows: Sequence[Row], weights: Mapping[str, float]) -> float:
-    terms = (row.metrics[name] * weight for name, weight in weights.items() for row in rows)
-    return math.fsum(max(-_LARGEST, min(_LARGEST, term)) for term in terms) / len(rows)
+def _level_and_noise(
+    rows: Sequence[Row], weights: Mapping[str, float], summary: Summary, averaged: int
+) -> tuple[float, float]:
+    """The mean of the reported metrics, and `Paired.noise`. A metric is the mean of `averaged`
+    independent values of its column."""
+    levels = [
+        math.fsum(max(-_LARGEST, min(_LARGEST, row.metrics[m] * w)) for m, w in weights.items())
+        for row in rows
+    ]
+    mean, sd = mean_sd(levels)
+    if sd is None:
+        return mean, 0.0
+    variance = summary.squares / len(summary.means) / (len(rows) - 1) - sd * sd
+    return mean, max(0.0, variance) / averaged / len(rows)
 
 
 def _total(values: "ndarray") -> float:

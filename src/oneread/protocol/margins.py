@@ -54,7 +54,10 @@ class Margin:
     """Positive where the leader is ahead."""
     seed_errors: tuple[float, float]
     """The standard errors of the leader's mean and of the other's."""
-    paired: Paired
+    example_error: float
+    """What no number of seeds would remove."""
+    allowance: float
+    """The part of the gap that is not counted."""
     error: float
     freedom: float
     z: float
@@ -66,7 +69,7 @@ class Margin:
     def shortfall(self, z: float) -> float:
         """The most that the other candidate may be better by, at this many standard errors."""
         reach = tails.z_to_t(z, self.freedom) * self.error
-        return reach + self.paired.step + self.paired.excess - self.gap
+        return reach + self.allowance - self.gap
 
 
 @dataclass(frozen=True)
@@ -122,14 +125,22 @@ def _margin(
 ) -> Margin:
     tie = other.standing.ties(leader.standing)
     gap = 0.0 if tie else other.standing.composite - leader.standing.composite
+    example_error, allowance = paired.error, paired.step + paired.excess
+    if any(paired.noise):  # both errors have it, and it counts once, with the seeds
+        errors = (
+            max(errors[0], math.sqrt(paired.noise[0])),
+            max(errors[1], math.sqrt(paired.noise[1])),
+        )
+        example_error = math.sqrt(max(0.0, paired.error * paired.error - math.fsum(paired.noise)))
     seed_error = _norm(*errors)
-    error, freedom = _norm(seed_error, paired.error), math.inf
-    if seed_error > 1e-3 * error:  # Satterthwaite's rule, with the examples' error taken as known
-        ratio = (error / seed_error) * (error / seed_error)
-        freedom = pooled * ratio * ratio
-    lead = gap if gap < 0 else max(0.0, gap - paired.step - paired.excess)
+    error, freedom = _norm(seed_error, example_error), math.inf
+    if error:  # Satterthwaite's rule
+        share = (seed_error / error) * (seed_error / error)
+        of_seeds = share * share / (pooled or paired.freedom)
+        freedom = 1 / (of_seeds + (1 - share) * (1 - share) / paired.freedom)
+    lead = gap if gap < 0 else max(0.0, gap - allowance)
     z = tails.t_to_z(lead / error, freedom) if error else lead and math.copysign(math.inf, lead)
-    return Margin(other, gap, errors, paired, error, freedom, z)
+    return Margin(other, gap, errors, example_error, allowance, error, freedom, z)
 
 
 def _seed_error(entrant: Entrant, pooled_sd: float) -> float:

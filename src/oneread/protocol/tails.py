@@ -15,7 +15,7 @@ _LARGEST = 1e100
 
 def t_to_z(t: float, freedom: float) -> float:
     """The z with the tail of this t, by Wallace's formula. With few degrees of freedom the
-    formula errs on the low side."""
+    formula errs on the low side, from z = 1.5 on."""
     if freedom > 1e6:
         return t
     size = min(abs(t), _LARGEST)

@@ -21,7 +21,11 @@ _MOST_NEEDED = 1e9
 
 
 def of(field: Field, score: Score, scaled: Scales, ended: bool) -> Lead:
-    leader, found = field.leader, field.margins
+    leader = field.leader
+    # Two scores that no seed changes, with no examples behind them, were never put to a test.
+    tested = field.examples is not None or leader.varies
+    z = {m.other.name: m.z if tested or m.other.varies else min(m.z, 0.0) for m in field.margins}
+    found = sorted(field.margins, key=lambda margin: (z[margin.other.name], margin.gap))
     covers = _covers(field)
     lead = Lead(
         others=len(found),
@@ -37,9 +41,6 @@ def of(field: Field, score: Score, scaled: Scales, ended: bool) -> Lead:
     )
     if not covers:
         return lead
-    # Two scores that no seed changes, with no examples behind them, were never put to a test.
-    tested = field.examples is not None or leader.varies
-    z = {m.other.name: m.z if tested or m.other.varies else min(m.z, 0.0) for m in found}
     bar = AT_THE_END if ended else EARLY
     unit, size = _unit(field, score, scaled)
     confidence = _confidence(min(z.values()), bar)
@@ -48,14 +49,14 @@ def of(field: Field, score: Score, scaled: Scales, ended: bool) -> Lead:
     # The best candidate must survive a comparison with each other one, hence Bonferroni's bound.
     wide = max(bar, tails.z_above((1 - LEVEL) / len(found)))
     close = [margin for margin in found if z[margin.other.name] <= wide]
-    closest = min(close, key=lambda margin: z[margin.other.name])
+    closest = close[0]
     advised = tested or closest.other.varies
     return lead.replace(
         confidence=confidence,
         rivals=[margin.other.name for margin in close],
         within=max(0.0, *(margin.shortfall(wide) for margin in close)) / size,
         unit=unit,
-        limit="seeds" if advised and closest.seed_error > closest.paired.error else "examples",
+        limit="seeds" if advised and closest.seed_error > closest.example_error else "examples",
         needs=_needs(field, closest) if advised else {},
     )
 
@@ -96,7 +97,7 @@ def _needs(field: Field, closest: Margin) -> dict[Chance, int]:
         return ratio * ratio
 
     seeds = len(field.leader.rows), len(closest.other.rows)
-    of_seeds, of_examples = share(closest.seed_error), share(closest.paired.error)
+    of_seeds, of_examples = share(closest.seed_error), share(closest.example_error)
     needs: dict[Chance, float] = {}
     # A chance that takes under half of that variance stays, and the other one gets the rest.
     if of_seeds > min(0.5, of_examples):

@@ -133,7 +133,9 @@ def of(rounds: Sequence[Round], results: Results, score: Score) -> CorrectedCert
         examples=lead.examples,
         limit=lead.limit,
         unusable=None if lead.examples else unusable,
-        reuse=["the scores by example come from `train`, out of fold"] if out_of_fold else [],
+        reuse=["the scores by example come from `train` itself, as those out of fold do"]
+        if out_of_fold
+        else [],
     )
 
 

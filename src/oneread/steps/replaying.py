@@ -137,10 +137,10 @@ def _by_example(value: Any, run: str) -> "ndarray":
         values = np.asarray(list(value) if isinstance(value, Iterator) else value)
     except (ValueError, TypeError):
         values = np.array([])
-    if values.ndim != 1 or not values.size or values.dtype.kind not in "biuf":
+    if values.ndim != 1 or values.size < 2 or values.dtype.kind not in "biuf":
         raise InputError(
-            f"`score` returned {value!r:.60} for {run}. Return one number or a sequence of them "
-            "by example, lower being better, or NaN for an invalid run."
+            f"`score` returned {value!r:.60} for {run}. Return one number or a sequence of two "
+            "or more by example, lower being better, or NaN for an invalid run."
         )
     values = values.astype("<f8")
     if not (finite := np.isfinite(values)).all():

@@ -7,6 +7,7 @@ import numpy as np
 
 from oneread.task import InvalidRun, Trial
 
+from . import by_session
 from .action_refit import refit_action_head
 from .baselines.fixed import Ridge
 from .baselines.official import Official
@@ -60,6 +61,9 @@ class Cell:
         linear = LinearModels(self.normalizer, self.spec)
         linear.fit(self.train)
         return linear
+
+    def validate(self, model: Network) -> Metrics:
+        return forecast_metrics(model, self.val, self.spec, self.trial.units)
 
     def finetune(self, model: Network) -> Metrics:
         stream = self.streams()[1]
@@ -125,7 +129,7 @@ def _jepa(cell: Cell) -> tuple[Network, Metrics]:
         metrics["finetune/mean_spread"] = mean_spread(model, val)
     final = probe_latents(model, val)
     return model, {
-        **forecast_metrics(model, val, spec),
+        **cell.validate(model),
         "ssl_latent_val": after_ssl.error,
         "collapse_flag": final.collapsed,
         "parameters": model.size,
@@ -155,7 +159,7 @@ def _baseline(cell: Cell) -> tuple[Network, Metrics]:
         batches = train.batches(train.spread(VARIANCE_WINDOWS))
         errors = (Errors.of(batch.truth, forecast(model, batch)[0]) for batch in batches)
         model.fit_variance(sum(errors, Errors.none()))
-    return model, {**forecast_metrics(model, cell.val, spec), "parameters": model.size, **metrics}
+    return model, {**cell.validate(model), "parameters": model.size, **metrics}
 
 
 def _official(cell: Cell) -> tuple[Network, Metrics]:
@@ -164,7 +168,11 @@ def _official(cell: Cell) -> tuple[Network, Metrics]:
     # Training was given all of val, so a command that starts anew for each batch gets just one.
     val = cell.val
     batches = model.batches(val) if model.long_lived else [val.take(val.spread(None))]
-    errors = sum((Errors.of(b.truth, forecast(model, b)[0]) for b in batches), Errors.none())
+    grouped = by_session.GroupErrors(val)
+    for batch in batches:
+        grouped.add(batch, forecast(model, batch)[0])
+    by_session.write({"clean_rmse": by_session.shares(grouped.groups, "rmse")}, cell.trial.units)
+    errors = grouped.total
     model.fit_variance(errors)
     return model, {
         "clean_rmse": errors.rmse,

@@ -8,7 +8,7 @@ import pandas as pd
 
 from oneread.task import Evaluation, InputError
 
-from . import few_shot
+from . import by_session, few_shot
 from .baselines.official import Official
 from .config import parse_config
 from .data.log import read_log
@@ -21,6 +21,8 @@ from .model.network import Network
 from .model.runtime import reproducible
 from .outputs import plot_errors, write_csv
 from .references import persistence
+
+_BY_SESSION = ("rmse", "mae", "nll", "coverage_90")
 
 
 @dataclass(frozen=True)
@@ -55,13 +57,16 @@ def evaluate(evaluation: Evaluation) -> dict[str, float]:
     if evaluation.rehearsal:
         log = read_log(files, root, spec.reading("source"), evaluation.cache)
         sessions = split_sessions(log.sessions, spec.split).test
+    elif evaluation.side == "validation":  # more logs of the source's machine
+        log = read_log(files, root, spec.reading("source"), None)
+        sessions = log.sessions
     else:
         log = read_log(files, root, spec.reading("target"), None)
         sessions = log.sessions
     with reproducible(evaluation.seed, evaluation.device):
         model, normalizer = restore(evaluation.model, config, spec, evaluation.device)
         if isinstance(model, Official):
-            model.secret = not evaluation.rehearsal
+            model.secret = evaluation.side == "target"
         windows = Windows(sessions, normalizer, spec)
         # Only shared sensors are shown and scored, so that both sides face one task.
         windows.sensors[:, [name not in spec.shared for name in spec.sensors]] = np.nan
@@ -80,6 +85,11 @@ def evaluate(evaluation: Evaluation) -> dict[str, float]:
         metrics["action_sensitivity"] = shuffled.rmse - total.model.rmse
     metrics |= {f"few_shot/rmse_{row['support_percent']}": row["rmse"] for row in curve}
 
+    if evaluation.side == "validation":
+        groups = {name: scores.model for name, scores in runs.items()}
+        table = {name: by_session.shares(groups, name) for name in _BY_SESSION}
+        by_session.write(table, evaluation.units)
+        return {name: float(value) for name, value in metrics.items()}
     frames = _breakdowns(runs, total, spec)
     of_the_data = ["persistence_rmse", "windows"]  # the same for every arm: nothing to test
     tables = {

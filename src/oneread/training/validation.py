@@ -4,10 +4,12 @@ import copy
 import math
 from collections import defaultdict
 from dataclasses import asdict, dataclass
+from pathlib import Path
 
 import numpy as np
 import torch
 
+from .by_session import GroupErrors, shares, write
 from .data.spec import DataSpec
 from .data.windows import BATCH, Windows
 from .forecaster import encode, forecast, forecasts, tensor
@@ -23,6 +25,17 @@ WEAK_ACTION_RATIO = 1.02
 PROBE_WINDOWS = 768
 """Latents are judged on this many evenly spaced windows."""
 SHIFT_WINDOWS = 1024
+_BY_SESSION = {
+    "clean_rmse": ("clean", "rmse"),
+    "schema_drop_rmse": ("schema_drop", "rmse"),
+    "masked_rmse": ("masked", "rmse"),
+    "shift_rmse": ("shift", "rmse"),
+    "shift_coverage_90": ("shift", "coverage_90"),
+    "shuffled_action_rmse": ("shuffled", "rmse"),
+    "coverage_90": ("clean", "coverage_90"),
+    "nll": ("clean", "nll"),
+}
+"""Each metric's view of the windows, and its figure."""
 
 
 @dataclass(frozen=True)
@@ -59,10 +72,13 @@ def probe_latents(model: Jepa, val: Windows) -> Latents:
 
 
 @torch.no_grad()
-def forecast_metrics(model: Network, val: Windows, spec: DataSpec) -> dict[str, float]:
+def forecast_metrics(
+    model: Network, val: Windows, spec: DataSpec, units: Path | None = None
+) -> dict[str, float]:
+    """`units` gets, by session, those metrics that are smooth in each session's errors."""
     unshared = np.array([name not in spec.shared for name in spec.sensors])
     donors = np.random.default_rng(spec.val_masks.seed).permutation(len(val))
-    errors: defaultdict[str, Errors] = defaultdict(Errors.none)
+    grouped: defaultdict[str, GroupErrors] = defaultdict(lambda: GroupErrors(val))
     for batch in val.batches():
         borrowed = val.future_actions(donors[batch.indices])
         clean, shuffled = forecasts(model, batch, batch.actions, borrowed)
@@ -73,8 +89,11 @@ def forecast_metrics(model: Network, val: Windows, spec: DataSpec) -> dict[str, 
             "masked": forecast(model, batch.hiding(study_masks(batch, spec))),
         }
         for view, (mean, log_var) in views.items():
-            errors[view] += Errors.of(batch.truth, mean, log_var if view == "clean" else None)
-    errors["shift"] = shifted_errors(model, val, spec)
+            grouped[view].add(batch, mean, log_var if view == "clean" else None)
+    shifted_errors(model, val, spec, grouped["shift"])
+    errors = {view: one.total for view, one in grouped.items()}
+    table = {name: shares(grouped[view].groups, kind) for name, (view, kind) in _BY_SESSION.items()}
+    write(table, units)
     rmse, shuffled_rmse = errors["clean"].rmse, errors["shuffled"].rmse
     return {
         "clean_rmse": rmse,
@@ -91,13 +110,15 @@ def forecast_metrics(model: Network, val: Windows, spec: DataSpec) -> dict[str, 
     }
 
 
-def shifted_errors(model: Network, val: Windows, spec: DataSpec) -> Errors:
+def shifted_errors(
+    model: Network, val: Windows, spec: DataSpec, into: GroupErrors | None = None
+) -> Errors:
     """Each window has its own gains and offsets, the same for every candidate and seed."""
-    generator, errors = np.random.default_rng([spec.val_masks.seed, 0, 1]), Errors.none()
+    generator, errors = np.random.default_rng([spec.val_masks.seed, 0, 1]), into or GroupErrors(val)
     for batch in val.batches(val.spread(SHIFT_WINDOWS)):
         shifted = shift_sensors(batch, Shift.draw(batch.values, VALIDATION, generator))
-        errors += Errors.of(shifted.truth, *forecast(model, shifted))
-    return errors
+        errors.add(shifted, *forecast(model, shifted))
+    return errors.total
 
 
 @torch.no_grad()

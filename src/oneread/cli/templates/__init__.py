@@ -57,7 +57,8 @@ def _custom(folder: Path) -> str:
 
     digits = load_digits(as_frame=True).frame.astype(int).rename(columns={"target": "digit"})
     (folder / "data").mkdir(parents=True)
-    digits[:1400].to_csv(folder / "data/source.csv", index=False)
+    digits[:1000].to_csv(folder / "data/source.csv", index=False)
+    digits[1000:1400].to_csv(folder / "data/validation.csv", index=False)
     digits[1400:].to_csv(folder / "data/target.csv", index=False)
     shutil.copy(_HERE / "task.py", folder)
     return (_HERE / "custom.yaml").read_text()

@@ -1,6 +1,7 @@
 task: task.py
 # Handwritten digits by Alpaydin and Kaynak (UCI, CC BY 4.0), as they ship with scikit-learn.
 source: data/source.csv
+validation: data/validation.csv  # `evaluate` scores each saved model on these rows
 target: data/target.csv  # sealed by the first search, and read once, after the lock
 data: {label: digit}
 
@@ -11,4 +12,4 @@ candidates:
   deep: {depth: 12}
 
 score:
-  weights: {val_log_loss: 1.0}  # lower is better; a negative weight means higher is better
+  weights: {validation.log_loss: 1.0}  # lower is better; a negative weight means higher is better

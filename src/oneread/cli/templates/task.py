@@ -4,10 +4,9 @@ import pickle
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from sklearn.ensemble import RandomForestClassifier
-from sklearn.metrics import log_loss
-from sklearn.model_selection import train_test_split
 from sklearn.preprocessing import StandardScaler
 
 import oneread
@@ -15,20 +14,26 @@ import oneread
 
 def train(trial: oneread.Trial) -> dict[str, float]:
     x, y = _read(trial.files, trial.data["label"])
-    # The split is the same for every seed, so that seeds differ only in the training.
-    x_train, x_val, y_train, y_val = train_test_split(x, y, test_size=0.25, random_state=0)
-    scaler = StandardScaler().fit(x_train)
+    scaler = StandardScaler().fit(x)
     forest = RandomForestClassifier(
         trial.config["trees"], max_depth=trial.config["depth"], random_state=trial.seed
-    ).fit(scaler.transform(x_train), y_train)
+    ).fit(scaler.transform(x), y)
     (trial.out / "normalizer.pkl").write_bytes(pickle.dumps(scaler))
     (trial.out / "forest.pkl").write_bytes(pickle.dumps(forest))
-    return {f"val_{name}": value for name, value in _score(trial.out, x_val, y_val).items()}
+    return {"train_accuracy": forest.score(scaler.transform(x), y)}
 
 
 def evaluate(evaluation: oneread.Evaluation) -> dict[str, float]:
-    """Rehearsed on the source files first, and then run once on the target's."""
-    return _score(evaluation.model, *_read(evaluation.files, evaluation.data["label"]))
+    """Run on the validation files after each `train`, and once on the target's."""
+    x, y = _read(evaluation.files, evaluation.data["label"])
+    scaler, forest = _load(evaluation.model)
+    chances = forest.predict_proba(scaler.transform(x))
+    of_label = (chances * (forest.classes_ == y.to_numpy()[:, None])).sum(axis=1)
+    right = forest.classes_[chances.argmax(axis=1)] == y
+    scores = pd.DataFrame({"accuracy": right, "log_loss": -np.log(of_label.clip(1e-15))})
+    # Optional. With a score for each row, the verdict allows for which rows were drawn.
+    scores.to_csv(evaluation.units, index_label="row")
+    return {str(name): mean for name, mean in scores.mean().items()}
 
 
 def predict(prediction: oneread.Prediction) -> pd.DataFrame:
@@ -41,7 +46,7 @@ def predict(prediction: oneread.Prediction) -> pd.DataFrame:
 
 
 def _read(files: list[Path], label: str) -> tuple[pd.DataFrame, Any]:
-    table = pd.concat([pd.read_csv(file) for file in files])
+    table = pd.concat([pd.read_csv(file) for file in files], ignore_index=True)
     if label not in table:
         raise oneread.InputError(f"The data has no column `{label}`. Correct `data.label`.")
     return table.drop(columns=label), table[label]
@@ -49,10 +54,3 @@ def _read(files: list[Path], label: str) -> tuple[pd.DataFrame, Any]:
 
 def _load(folder: Path) -> list[Any]:
     return [pickle.loads((folder / name).read_bytes()) for name in ("normalizer.pkl", "forest.pkl")]
-
-
-def _score(folder: Path, x: pd.DataFrame, y: Any) -> dict[str, float]:
-    scaler, forest = _load(folder)
-    inputs = scaler.transform(x)
-    loss = log_loss(y, forest.predict_proba(inputs), labels=forest.classes_)
-    return {"accuracy": forest.score(inputs, y), "log_loss": loss}

@@ -92,7 +92,7 @@ class CorrectedRace(Race):
         """Whether more seeds could still change what is said of these two."""
         return (
             margin.z < verdict.EARLY
-            and margin.seed_error > _SMALL_SEED_ERROR * margin.paired.error
+            and margin.seed_error > _SMALL_SEED_ERROR * margin.example_error
             and not self._is_twin(leader.standing, margin.other.standing)
         )
 

@@ -12,7 +12,7 @@ from oneread.platform.settings import Config, merge
 from oneread.platform.values import flatten
 from oneread.steps.init import paths, printed, roles
 from oneread.steps.init.script import Script, keyword
-from oneread.steps.init.task_draft import SCORING_SCRIPTS, TaskDraft, literal
+from oneread.steps.init.task_draft import SCORING_SCRIPTS, TaskDraft, literal, validation_for
 
 _NOT_TUNED = ("hydra.", "callbacks.", "logger.", "extras.", "paths.")
 _CHECKPOINT = "ModelCheckpoint"
@@ -53,8 +53,8 @@ def draft(script: Script, primary: Path) -> TaskDraft:
     if logger:
         task.checks.append("Metrics come through `logger=mlflow`, so its environment needs MLflow.")
     task.checks.append(
-        "What the app calls its validation or test set must be a part of the source, never the "
-        "target: every run would be tuned on it."
+        "What the app calls its validation or test set must be the validation data or a part of "
+        "the source, never the target: every run would be tuned on it."
     )
     _evaluate(task, script, model, logger)
     return task
@@ -103,7 +103,7 @@ def _placeholders(config: Config, task: TaskDraft) -> dict[str, str]:
         elif role == "test" and value is True:
             values[key] = "false"
         elif role in ("val", "test") and is_path:
-            values[key] = f"{{root}}/{literal(paths.validation_name(value))}"
+            values[key] = validation_for(value)
         elif role == "data" and is_path:
             is_part = Path(value).suffix[1:].isalnum() or "train" in key.rpartition(".")[2]
             values[key] = f"{{root}}/{literal(Path(value).name)}" if is_part else "{root}"
@@ -159,6 +159,7 @@ def _evaluate(task: TaskDraft, script: Script, model: str, logger: list[str]) ->
         checkpoints = [key for key in config if re.fullmatch(r"(ckpt|checkpoint)(_path)?", key)]
         if checkpoints and "{root}" in values.values():
             task.evaluate = _command(scorer, task.folder, values | {checkpoints[0]: model})
+            task.scored = printed.written(scorer)
             task.evaluate += [*logger, "{overrides}"]
             task.base = {key: value for key, value in task.base.items() if key in config}
             task.ask_to_check_scoring_script(path.name)

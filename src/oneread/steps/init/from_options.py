@@ -8,9 +8,18 @@ from oneread.steps.init import options, paths, printed, roles
 from oneread.steps.init.options import Option
 from oneread.steps.init.roles import Role
 from oneread.steps.init.script import UNKNOWN, Script
-from oneread.steps.init.task_draft import CHANGE_ME, SCORING_SCRIPTS, TaskDraft, literal
+from oneread.steps.init.task_draft import (
+    CHANGE_ME,
+    SCORING_SCRIPTS,
+    VALIDATION_FILE,
+    VALIDATION_FOLDER,
+    TaskDraft,
+    literal,
+    validation_for,
+)
 
 _MODEL = ("model", "model_path", "model_file", "model_dir", "checkpoint", "ckpt", "weights")
+_UNITS = ("units", "by_example", "per_example")
 _SAVE_SWITCHES = ("save", "save_model", "save_checkpoint")
 
 
@@ -79,10 +88,6 @@ def _is_file(option: Option) -> bool:
 def _placeholders(assigned: list[tuple[Option, Role | None]], task: TaskDraft) -> dict[str, str]:
     """What the command gives each option that has a role."""
     held_out = [option for option, role in assigned if role in ("val", "test")]
-    own = [_file_name(option) for option, role in assigned if role == "val"]
-    validation = next(filter(None, own), "")
-    if held_out and (not validation or paths.is_held_out(validation)):
-        validation = paths.validation_name(_file_name(held_out[0]))
     values = {}
     for option, role in assigned:
         if role in ("seed", "device", "metrics"):
@@ -92,7 +97,7 @@ def _placeholders(assigned: list[tuple[Option, Role | None]], task: TaskDraft) -
         elif role == "out":
             values[option.name] = "{out}"
         elif role in ("val", "test"):
-            values[option.name] = f"{{root}}/{validation}"
+            values[option.name] = VALIDATION_FILE if _is_file(option) else VALIDATION_FOLDER
         elif role == "data" and held_out and (_is_file(option) or "train" in option.name):
             values[option.name] = f"{{root}}/{_file_name(option) or 'train'}"
         elif role == "data":
@@ -101,8 +106,8 @@ def _placeholders(assigned: list[tuple[Option, Role | None]], task: TaskDraft) -
             task.default_seed = option.default
         if role == "test":
             task.checks.append(
-                f"`{option.flag or option.name}` gets {validation}, a validation part of the "
-                "source. Never point it at the target: every run would be tuned on it."
+                f"`{option.flag or option.name}` gets the validation data. "
+                "Never point it at the target: every run would be tuned on it."
             )
     if parts := [v.removeprefix("{root}/") for v in values.values() if v.startswith("{root}/")]:
         task.checks.append(f"The source's folder must hold {some(dict.fromkeys(parts))}.")
@@ -154,7 +159,7 @@ def _place(task: TaskDraft, script: Script, has_option: bool) -> None:
                 f"The script reads {path}, which `place:` cannot replace. Make it an option."
             )
         elif paths.is_held_out(path):
-            task.place[path] = f"{{root}}/{paths.validation_name(path)}"
+            task.place[path] = validation_for(path)
         elif len(read) == 1 and "." not in name:
             task.place[path] = "{root}"
         else:
@@ -167,8 +172,8 @@ def _place(task: TaskDraft, script: Script, has_option: bool) -> None:
         )
     if paths.tests_itself(script) or any(map(paths.is_held_out, read)):
         task.checks.append(
-            "The script tests itself on what it calls its test set. Put a validation part of the "
-            "source there, never the target: every run would be tuned on it."
+            "The script tests itself on what it calls its test set. Put the validation data there, "
+            "never the target: every run would be tuned on it."
         )
 
 
@@ -198,10 +203,12 @@ def _evaluate(task: TaskDraft, script: Script, model: str) -> None:
                 words += _words(option, "{files}" if _is_file(option) else "{root}")
             elif role in ("seed", "device", "metrics"):
                 words += _words(option, f"{{{role}}}")
+            elif option.name.removesuffix("_file") in _UNITS:
+                words += _words(option, "{units}")
             elif option.is_required:
                 words += _words(option, CHANGE_ME)
         if model in words and {"{root}", "{files}"} & set(words):
-            task.evaluate = words
+            task.evaluate, task.scored = words, printed.written(scorer)
             task.ask_to_check_scoring_script(path.name)
             return
     task.ask_for_scoring_script(model)

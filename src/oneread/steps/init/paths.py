@@ -3,7 +3,6 @@
 import ast
 import posixpath
 import re
-from pathlib import PurePosixPath
 
 from oneread.steps.init.script import Script, called, keyword
 
@@ -61,11 +60,6 @@ def is_relative(path: str) -> bool:
 
 def is_held_out(path: str) -> bool:
     return bool(_HELD_OUT.search(path.lower()))
-
-
-def validation_name(path: str) -> str:
-    """What stands in for a script's test set."""
-    return "val" + PurePosixPath(path).suffix
 
 
 def tests_itself(script: Script) -> bool:

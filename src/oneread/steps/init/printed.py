@@ -24,7 +24,7 @@ _PUNCTUATION = " \t,;|)]"
 def patterns(script: Script) -> dict[str, str]:
     """By name, of the lines that are most likely about validation.
 
-    What the script calls its test set is a part of the source, and so named `val` too.
+    What the script calls its test set is the validation data, and so named `val` too.
     """
     functions = [node for node in ast.walk(script.tree) if isinstance(node, ast.FunctionDef)]
     found: dict[str | None, dict[str, str]] = {}
@@ -53,6 +53,13 @@ def logged(script: Script) -> list[str]:
             names += map(script.value, first.keys if isinstance(first, ast.Dict) else [first])
     texts = [name for name in names if isinstance(name, str)]
     return sorted(texts, key=lambda name: _PREFERENCE.index(_split([name])))
+
+
+def written(script: Script) -> list[str]:
+    """The keys of its dicts that are named like a metric, as in `json.dumps({"accuracy": a})`."""
+    dicts = (node for node in ast.walk(script.tree) if isinstance(node, ast.Dict))
+    keys = (script.value(key) for node in dicts for key in node.keys)
+    return [key for key in keys if isinstance(key, str) and _LABEL.search(key)]
 
 
 def _split(texts: list[str]) -> str | None:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from oneread.errors import InputError
 from oneread.platform.study_file import FILE_NAMES
-from oneread.platform.words import count
+from oneread.platform.words import count, listing
 from oneread.platform.yaml_text import command, inline, printable
 from oneread.reporting.views import directions
 from oneread.steps.init import candidates, from_hydra, from_options
@@ -18,6 +18,7 @@ from oneread.steps.init.script import Script
 from oneread.steps.init.task_draft import CHANGE_ME, TaskDraft, join
 
 TOP = 5
+_OF_VALIDATION = re.compile(r"^(val|valid|validation|dev|eval)[_/.]|_best$")
 _SEED_ALONE = re.compile(r"[\w.]*seed|[\w.]+(\.get\('seed'\)|\['seed'\])")
 
 
@@ -55,9 +56,12 @@ def write(folder: Path, name: str, origins: Origins) -> list[str]:
     else:
         lines.append(f"task: {CHANGE_ME}")
         checks.insert(0, "Set `task:` to a Python file, or to `train:` and `evaluate:` commands.")
-    checks.append("Set `source:` and `target:`. Nothing of the target may be in the source.")
+    sides = ["source", *(["validation"] if task else []), "target"]
+    checks.append(
+        f"Set {listing([f'`{side}:`' for side in sides])}. No two of them may share data."
+    )
     data = Path(os.path.relpath(task.folder, folder.resolve()) if task else ".", "data")
-    lines += [f"{side}: {inline(str(data / side))}" for side in ("source", "target")]
+    lines += [f"{side}: {inline(str(data / side))}" for side in sides]
     lines.append("")
     base = task.base if task else {}
     if exploration:
@@ -111,9 +115,10 @@ def _score(
     origins: Origins, task: TaskDraft | None, exploration: Exploration | None
 ) -> tuple[str, bool, list[str]]:
     """The metric, whether higher is better, and what to check."""
+    known = (dict.fromkeys(task.scored) | task.metrics) if task else {}
     reported = {
         name: directions.higher_by_name(name) if higher is None else higher
-        for name, higher in (task.metrics if task else {}).items()
+        for name, higher in known.items()
     }
     metric = exploration.metric if exploration else origins.metric
     recorded = exploration.maximize if exploration else None
@@ -128,13 +133,14 @@ def _score(
         maximize = reported.get(metric, directions.higher_by_name(metric))
     if maximize is None and exploration:
         raise InputError(f"Is a higher `{metric}` better? Pass `--maximize` or `--minimize`.")
-    if metric == CHANGE_ME:
-        check = "Under `score:`, name the validation metric that `train` reports."
-    elif metric in reported:
-        check = f"The score is `{metric}`. It must be measured on a validation part of the source."
-    else:
+    if task is None:
         check = f"`train` must report `{metric}`, measured on a validation part of the source."
-    return metric, bool(maximize), [check]
+        return metric, bool(maximize), [check]
+    name = metric if metric in task.scored else _OF_VALIDATION.sub("", metric)
+    check = f"The score is the `{name}` that `evaluate` reports on the validation data."
+    if metric == CHANGE_ME:
+        check = "Under `score:`, name a metric that `evaluate` reports, after `validation.`."
+    return f"validation.{name}", bool(maximize), [check]
 
 
 def _task_lines(task: TaskDraft, folder: Path) -> list[str]:

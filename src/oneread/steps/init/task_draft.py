@@ -4,11 +4,12 @@ import re
 import shlex
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 CHANGE_ME = "CHANGE_ME"
 SCORING_SCRIPTS = ("score.py", "evaluate.py", "eval.py")
+VALIDATION_FILE, VALIDATION_FOLDER = "{validation}", "{validation_root}"
 
 Translate = Callable[[Any], Any]
 
@@ -24,6 +25,8 @@ class TaskDraft:
     base: dict[str, Any] = field(default_factory=dict)
     metrics: dict[str, bool | None] = field(default_factory=dict)
     """What `train` reports, with whether higher is better where that is known."""
+    scored: list[str] = field(default_factory=list)
+    """What `evaluate` seems to report."""
     keys: dict[str, tuple[str, Translate]] = field(default_factory=dict)
     """For each name that an exploration may use, the config's key and how a value gets there."""
     filled: set[str] = field(default_factory=set)
@@ -41,11 +44,17 @@ class TaskDraft:
 
     def ask_for_scoring_script(self, model: str) -> None:
         self.evaluate = ["python", "score.py", "--data", "{root}", "--model", model]
-        self.evaluate += ["--json", "{metrics}"]
+        self.evaluate += ["--json", "{metrics}", "--units", "{units}"]
         self.checks.append(
             "Write score.py, which scores a saved model on the data that it is given, and writes "
-            'JSON such as {"accuracy": 0.9}. Only that command ever gets the target.'
+            'JSON such as {"accuracy": 0.9}. Only that command ever gets the target. For a verdict '
+            "that allows for the examples, it also writes a CSV of `id,accuracy` to {units}."
         )
+
+
+def validation_for(path: str) -> str:
+    """What stands in for the file or folder that a script takes for its validation or test set."""
+    return VALIDATION_FILE if PurePosixPath(path).suffix else VALIDATION_FOLDER
 
 
 def literal(text: str) -> str:

@@ -1,0 +1,228 @@
+"""Scores by example, from the CSV that a task writes to the columns and resamples that are kept.
+
+A message gives line numbers, and never a name or a value from the file: it may be the target's.
+"""
+
+import csv
+import functools
+import hashlib
+import io
+import math
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from oneread.platform import digests
+from oneread.platform.disk import chunks_of, write_files
+from oneread.platform.words import some
+from oneread.protocol.bootstrap import Resampled
+from oneread.protocol.evidence import Column
+
+RESAMPLES = 1000
+_FEWEST_RESAMPLES = 200
+_MOST_FAILED = 0.02
+"""The share of resamples that may lack a value. Each such one counts as the estimate."""
+_LARGEST = 1e150
+_TRUTH = {"true": "1", "false": "0"}
+
+
+class _Unusable(Exception):
+    """Its text follows "the file of scores by example"."""
+
+
+@dataclass(frozen=True)
+class Scores:
+    columns: dict[str, np.ndarray] = field(default_factory=dict)
+    """By metric, in the order of the examples' names."""
+    pairing: str = ""
+    """A digest of those names."""
+    problems: list[str] = field(default_factory=list)
+
+
+def read(file: Path, metrics: Mapping[str, float]) -> Scores:
+    """The columns that are named for a reported metric, and whose mean is that metric."""
+    try:
+        table = _Table(file.read_bytes().decode("utf-8-sig", "surrogateescape"), metrics)
+    except OSError:
+        return Scores(problems=[_about("was not written")])
+    except _Unusable as error:
+        return Scores(problems=[_about(error)])
+    columns, problems = {}, []
+    for metric in table.metrics:
+        try:
+            if math.isfinite(metrics[metric]):
+                columns[metric] = table.column(metric, metrics[metric])
+        except _Unusable as error:
+            problems.append(_about(error))
+    return Scores(columns, table.pairing, problems)
+
+
+def _about(problem: object) -> str:
+    return f"the file of scores by example {problem}"
+
+
+class _Table:
+    def __init__(self, text: str, metrics: Mapping[str, float]) -> None:
+        if "\0" in text:
+            raise _Unusable("is not UTF-8 text")
+        try:
+            self._text, self._delimiter = text, _delimiter(text, metrics)
+            # Flat, since a list for each of many rows keeps the garbage collector busy.
+            self._header, self._cells = self._read()
+        except csv.Error:
+            raise _Unusable("is no CSV table") from None
+        self.metrics = [name for name in self._header if name in metrics]
+        if twice := [name for name, times in Counter(self.metrics).items() if times > 1]:
+            raise _Unusable(f"has two columns named `{twice[0]}`")
+        if self._header[0] in metrics:
+            raise _Unusable("needs the examples' names in its first column")
+        # pandas and R put row numbers, without a heading, before the names.
+        numbered = not self._header[0] and self._header[1] not in metrics
+        names = [name.strip() for name in self._cells[int(numbered) :: len(self._header)]]
+        if len(names) < 2:
+            raise _Unusable("has fewer than two examples")
+        if "" in names:
+            raise _Unusable(f"has no name on line {self._line(names.index(''))}")
+        self._order, self.pairing, repeated = _sorted("\0".join(names))
+        if repeated:
+            first, second = map(self._line, repeated)
+            raise _Unusable(f"repeats the name of line {first} on line {second}")
+
+    def _read(self) -> tuple[list[str], list[str]]:
+        rows, cells = _rows(self._text, self._delimiter), list[str]()
+        header = [name.strip() for name in next(filter(any, rows))]
+        for row in filter(any, rows):
+            if len(row) != len(header):
+                line = self._line(len(cells) // len(header))
+                raise _Unusable(f"has {len(row)} cells on line {line}, and {len(header)} headings")
+            cells += row
+        return header, cells
+
+    def _line(self, example: int) -> int:
+        rows = csv.reader(io.StringIO(self._text, newline=""), delimiter=self._delimiter)
+        return next(rows.line_num for n, _ in enumerate(filter(any, rows)) if n == example + 1)
+
+    def column(self, metric: str, reported: float) -> np.ndarray:
+        cells = self._cells[self._header.index(metric) :: len(self._header)]
+        try:
+            values = np.fromiter(map(float, cells), "<f8", len(cells))
+        except ValueError:
+            values = np.fromiter(map(_number, cells), "<f8", len(cells))
+        if not (usable := np.abs(values) < _LARGEST).all():
+            line = self._line(int(usable.argmin()))
+            raise _Unusable(f"has no finite number for `{metric}` on line {line}")
+        if not _agree(mean := float(values.mean()), reported):
+            raise _Unusable(
+                f"gives `{metric}` a mean of {mean:.4g}, and the task reported {reported:.4g} "
+                "(a metric that is no mean needs `bootstrap`)"
+            )
+        return values[self._order]
+
+
+def _rows(text: str, delimiter: str) -> Iterable[list[str]]:
+    return csv.reader(io.StringIO(text, newline=""), delimiter=delimiter)
+
+
+def _delimiter(text: str, metrics: Mapping[str, float]) -> str:
+    """The one under which the first row names a metric."""
+    for delimiter in ",;\t":
+        header = next(filter(any, _rows(text[:100_000], delimiter)), [])
+        if any(name.strip() in metrics for name in header):
+            return delimiter
+    if not text.strip():
+        raise _Unusable("is empty")
+    raise _Unusable(f"has no column named for a reported metric ({some(metrics)}) in its first row")
+
+
+@functools.lru_cache(maxsize=2)
+def _sorted(joined: str) -> tuple[np.ndarray, str, tuple[int, int] | None]:
+    """The order of the names, their digest, and the places of one that repeats. Every cell of a
+    study tends to have the same names."""
+    names, seen = joined.split("\0"), dict[str, int]()
+    repeated = next(((seen[n], i) for i, n in enumerate(names) if seen.setdefault(n, i) != i), None)
+    order = sorted(range(len(names)), key=names.__getitem__)
+    listed = "\0".join([names[place] for place in order]).encode("utf-8", "surrogateescape")
+    return np.array(order), digests.of_bytes(listed)[:16], repeated
+
+
+def _number(text: str) -> float:
+    try:
+        return float(_TRUTH.get(text.strip().lower(), text))
+    except ValueError:
+        return math.nan
+
+
+def _agree(mean: float, reported: float) -> bool:
+    """A script may round what it reports, or average over folds or batches of unequal size."""
+    rounded = reported in (round(mean, 2), round(mean, 3))
+    return math.isclose(mean, reported, rel_tol=0.01, abs_tol=1e-12) or (rounded and reported != 0)
+
+
+def keep(scores: Scores, folder: Path, out_of_fold: bool) -> dict[str, Column]:
+    """Write each column among a cell's files."""
+    return {
+        metric: _write(
+            values, folder, examples=len(values), pairing=scores.pairing, out_of_fold=out_of_fold
+        )
+        for metric, values in scores.columns.items()
+    }
+
+
+def keep_resamples(
+    entries: Mapping[str, Resampled], folder: Path
+) -> tuple[dict[str, Column], list[str]]:
+    """The same for what `bootstrap` measured, and why any of it cannot be used."""
+    columns, problems = {}, []
+    for metric, entry in entries.items():
+        usable = [value for value in entry.values if value is not None and abs(value) < _LARGEST]
+        if len(usable) < max(_FEWEST_RESAMPLES, (1 - _MOST_FAILED) * len(entry.values)):
+            problems.append(
+                f"`bootstrap` gave `{metric}` on {len(usable)} of {len(entry.values)} resamples, "
+                f"and needs {_FEWEST_RESAMPLES} or more, and {1 - _MOST_FAILED:.0%} of them"
+            )
+        elif entry.rows > 1 and entry.estimate is not None:
+            filled = [entry.estimate if value is None else value for value in entry.values]
+            pairing = digests.of_json([entry.draws, len(filled)])[:16]
+            columns[metric] = _write(
+                np.array(filled, "<f8"),
+                folder,
+                examples=entry.rows,
+                pairing=pairing,
+                resampled=True,
+            )
+    return columns, problems
+
+
+def _write(values: np.ndarray, folder: Path, **facts: object) -> Column:
+    content = values.tobytes()
+    column = Column.model_validate({"digest": digests.of_bytes(content), **facts})
+    write_files(folder, {column.file: content})
+    return column
+
+
+def resample(scores: Scores, target: Sequence[Path]) -> list[Resampled]:
+    """Each metric's mean on resamples of the examples.
+
+    Whoever knows the draws can solve a small target's means back to each example's score. So the
+    draws follow from the target's content, by a digest that is stored nowhere. Every model still
+    meets the same ones.
+    """
+    if not scores.columns:
+        return []
+    secret = hashlib.sha256(b"resamples of scores by example")
+    for path in target:
+        for chunk in chunks_of(path):
+            secret.update(chunk)
+    # Unlike NumPy's newer generators, this one gives the same numbers in every version.
+    generator = np.random.RandomState(np.frombuffer(secret.digest(), "<u4"))
+    table = np.stack(list(scores.columns.values()))
+    size = table.shape[1]
+    means = [table.take(generator.randint(size, size=size), 1).mean(1) for _ in range(RESAMPLES)]
+    draws = digests.of_json([secret.hexdigest(), scores.pairing])[:16]
+    return [
+        Resampled(metric=name, rows=size, draws=draws, estimate=own.mean(), values=series.tolist())
+        for name, own, series in zip(scores.columns, table, np.transpose(means), strict=True)
+    ]
