@@ -168,6 +168,7 @@ def test_a_race_gives_no_seeds_to_a_model_that_the_seed_does_not_change():
 def test_equal_scores_from_different_models_still_get_their_seeds():
     race = Played(A=lambda seed: {"loss": 0, "model": str(seed)}, B=around(9))
     assert race.seeds["A"] == 5
+    assert Played(A=[0, 1], B=lambda seed: [9, seed]).seeds["A"] == 5
 
 
 def test_a_race_stops_where_the_examples_are_the_limit_and_goes_on_where_seeds_are():

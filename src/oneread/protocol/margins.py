@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from oneread.platform.settings import Score
 from oneread.protocol import certainty, examples, tails
@@ -43,6 +43,16 @@ class Entrant:
     @property
     def constant(self) -> bool:
         return self.seedless or certainty.is_constant(self.standing)
+
+
+def among(entrants: Sequence[Entrant]) -> list[Entrant]:
+    """Where the seed changes any candidate's score, only a saved model shows that it does not
+    change another's. Equal scores alone may then be chance."""
+    if not any(entrant.varies for entrant in entrants):
+        return list(entrants)
+    return [
+        replace(e, seedless=False) if e.seedless and not e.rows[0].model else e for e in entrants
+    ]
 
 
 @dataclass(frozen=True, slots=True)

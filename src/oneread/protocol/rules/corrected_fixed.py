@@ -50,5 +50,6 @@ class CorrectedFixed(Fixed):
         }
         leader = entrants.pop(name)
         others = sorted(entrants.values(), key=lambda entrant: entrant.standing.composite)
+        leader, *others = margins.among([leader, *others])
         field = margins.field(leader, others, self.score, scaled, files)
         return verdict.of(field, self.score, scaled, ended)

@@ -65,7 +65,7 @@ class CorrectedRace(Race):
         then = self._make_up(counts, ranked)
         if not standings:
             return self._listed(number, counts, [], trained, not then).replace(then=then)
-        leader, *others = order = [ranked[standing.candidate] for standing in standings]
+        leader, *others = order = margins.among([ranked[s.candidate] for s in standings])
         field = margins.field(leader, others, self.score, frozen, files)
         then = then or self._share(counts, self._in_contention(counts, field))
         # A lucky start on few seeds must not win because the runs were spent.
