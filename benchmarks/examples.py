@@ -94,4 +94,4 @@ def main(folder, number):
 if __name__ == "__main__":
     if len(sys.argv) not in (2, 3):
         sys.exit(__doc__)
-    main(Path(sys.argv[1]), int(sys.argv[2]) if len(sys.argv) == 3 else 300)
+    main(Path(sys.argv[1]), int(sys.argv[2]) if len(sys.argv) == 3 else 200)

@@ -18,8 +18,8 @@ import oneread
 
 RULES = ("fixed", "race")
 SIMULATED_SIZES = (2, 3, 10, 30, 200)
-SIMULATED_LEADS = (0.1, 0.5, 1.0)
-"""Of the best candidate over equal others, in SDs of one run."""
+SIMULATED_LEAD = 0.35
+"""Of the best candidate over equal others, in SDs of one run: half the error of two seeds."""
 
 
 @dataclass(frozen=True)
@@ -106,11 +106,12 @@ def on_noise(truths, rule, number, seed=0):
 
 
 def show_noise(rule, size, number):
-    """The worst of several cases, for each figure."""
-    tied = [on_noise([0, 0] + [gap] * (size - 2), rule, number) for gap in (2, 20)]
-    led = [on_noise([0] + [lead] * (size - 1), rule, number) for lead in SIMULATED_LEADS]
-    worst = {name: min(found[name] for found in led) for name in ("within", "rivals")}
-    show(str(size), f"`{rule}`", f"{number:,}", tied=max(f["claims"] for f in tied), **worst)
+    """The hard cases: two equals far ahead of the rest, and a best that is barely ahead."""
+    tied = on_noise([0, 0] + [20] * (size - 2), rule, number)["claims"]
+    led = on_noise([0] + [SIMULATED_LEAD] * (size - 1), rule, number)
+    show(
+        str(size), f"`{rule}`", f"{number:,}", tied=tied, within=led["within"], rivals=led["rivals"]
+    )
 
 
 def main(folder, number):
@@ -131,10 +132,10 @@ def main(folder, number):
     )
     for size in SIMULATED_SIZES:
         for rule in RULES:
-            show_noise(rule, size, number * min(40, max(5, 400 // size)))
+            show_noise(rule, size, number * min(40, max(4, 300 // size)))
 
 
 if __name__ == "__main__":
     if len(sys.argv) not in (2, 3):
         sys.exit(__doc__)
-    main(Path(sys.argv[1]), int(sys.argv[2]) if len(sys.argv) == 3 else 50)
+    main(Path(sys.argv[1]), int(sys.argv[2]) if len(sys.argv) == 3 else 25)

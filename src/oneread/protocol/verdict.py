@@ -12,9 +12,10 @@ from oneread.protocol.scales import Scales
 
 EARLY = 3.3
 """The z that separates a leader while the search could still go on."""
-AT_THE_END = 2.1
-"""The z that separates a leader once the search has ended. It is the two-sided 1.96, since either
-of two equals may lead, raised to pay for the earlier looks."""
+AT_THE_END = 2.15
+"""The z that separates a leader once the search has ended. Either of two equals may lead, so the
+test is two-sided. On normal noise this spends 3.2 of the 5 %, and leaves the rest to the earlier
+looks and to noise that is not normal."""
 _FOR_POWER = 0.84
 """A true z this far above the bar reaches the bar four times in five."""
 _MOST_NEEDED = 1e9
