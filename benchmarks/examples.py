@@ -80,13 +80,16 @@ def replays(table, size, rule, number, by_example=True):
 def main(folder, number):
     print(
         "| Rows | Validation | Rule | Runs | Separated | Separated and wrong | `within` holds "
-        "| Rivals hold | Five errors separated | Seeds only: separated and wrong |\n"
-        "|---|---:|---|" + "---:|" * 7
+        "| Rivals hold | Five errors ahead of one | Of all seven "
+        "| Seeds only: separated and wrong |\n"
+        "|---|---:|---|" + "---:|" * 8
     )
     for (name, table), size, rule in itertools.product(problems(folder).items(), SIZES, RULES):
         found = replays(table, size, rule, number)
         del found["best"]
-        found["five"] = replays(with_gaps(table, size, 5), size, rule, number)["claims"]
+        behind = with_gaps(table[table.mean((1, 2)).argsort()], size, 5)
+        found["one"] = replays(behind[:2], size, rule, number)["claims"]
+        found["all"] = replays(behind, size, rule, number)["claims"]
         found["seeds only"] = replays(table, size, rule, number, by_example=False)["wrong"]
         show(name, f"{size:,}", f"`{rule}`", **found)
 

@@ -73,7 +73,7 @@ def split(wins, losses, size=60):
 
 
 @pytest.mark.parametrize("freedom", [1, 2, 4, 8.5, 30, 1000])
-@pytest.mark.parametrize("z", [1.5, 2.15, 3.3])
+@pytest.mark.parametrize("z", [1.5, 2.24, 3.3])
 def test_the_tail_of_t_is_scipys_or_a_little_heavier(z, freedom):
     t = stats.t.isf(stats.norm.sf(z), freedom)
     assert z * (0.89 if freedom < 4 else 0.985) < tails.t_to_z(t, freedom) < z * 1.002
@@ -83,9 +83,9 @@ def test_the_tail_of_t_is_scipys_or_a_little_heavier(z, freedom):
 def test_the_verdict_matches_values_worked_out_by_hand():
     # Each has S = 10, so e = 0.5, the gap's error is 1, and there are 8 degrees of freedom.
     sure = Played("fixed", seeds=5, A=around(0), B=around(1)).sure
-    assert sure.within == pytest.approx(stats.t.isf(stats.norm.sf(2.15), 8) - 1, abs=0.01)
+    assert sure.within == pytest.approx(stats.t.isf(stats.norm.sf(2.24), 8) - 1, abs=0.01)
     z = stats.norm.isf(stats.t.sf(1, 8))
-    assert sure.confidence == pytest.approx(1 - 2 * stats.norm.sf(z * 1.96 / 2.15), abs=0.002)
+    assert sure.confidence == pytest.approx(1 - 2 * stats.norm.sf(z * 1.96 / 2.24), abs=0.002)
     assert (sure.covers, sure.rivals, sure.needs) == (["seeds"], ["B"], {"seeds": 45})
     assert sure.sentence == (
         "A had the best mean validation score over 5 seeds, but was not separated from B (on this "

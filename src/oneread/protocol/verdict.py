@@ -10,11 +10,11 @@ from oneread.protocol.evidence import Chance, Lead
 from oneread.protocol.margins import Field, Margin
 from oneread.protocol.scales import Scales
 
-EARLY = 3.3
+EARLY = 3.5
 """The z that separates a leader while the search could still go on."""
-AT_THE_END = 2.15
+AT_THE_END = 2.24
 """The z that separates a leader once the search has ended. Either of two equals may lead, so the
-test is two-sided. On normal noise this spends 3.2 of the 5 %, and leaves the rest to the earlier
+test is two-sided. On normal noise this spends half of the 5 %, and leaves the rest to the earlier
 looks and to noise that is not normal."""
 _FOR_POWER = 0.84
 """A true z this far above the bar reaches the bar four times in five."""

@@ -226,3 +226,15 @@ def resample(scores: Scores, target: Sequence[Path]) -> list[Resampled]:
         Resampled(metric=name, rows=size, draws=draws, estimate=own.mean(), values=series.tolist())
         for name, own, series in zip(scores.columns, table, np.transpose(means), strict=True)
     ]
+
+
+def add_resamples(scores: Scores, target: Sequence[Path], file: Path) -> list[str]:
+    """Add to what `bootstrap` wrote, which goes first. Nothing here may cost the read."""
+    try:
+        own = bootstrap.parse(file.read_bytes()) if file.exists() else []
+        taken = {entry.metric for entry in own}
+        if more := [entry for entry in resample(scores, target) if entry.metric not in taken]:
+            file.write_text(json.dumps([entry.model_dump() for entry in [*own, *more]]))
+    except (OSError, MemoryError, ValueError) as error:
+        return [f"The scores by example give no interval ({type(error).__name__})."]
+    return []
