@@ -5,7 +5,17 @@ import sys
 import tempfile
 from pathlib import Path
 
-NAMES = ("overhead", "cells", "scale", "large", "overlap", "pages", "startup", "compute")
+NAMES = (
+    "overhead",
+    "cells",
+    "scale",
+    "large",
+    "overlap",
+    "pages",
+    "startup",
+    "compute",
+    "by_example",
+)
 
 for name in sys.argv[1:] or NAMES:
     if name not in NAMES:

@@ -49,7 +49,7 @@ def main(folder):
         plain, _, _ = per_cell(folder / f"{name}-plain", "evaluation.scratch / 'x'", settings)
         cost, status, found = per_cell(folder / name, "evaluation.units", settings)
         print(
-            f"{name}, {found['runs']} cells, covering {' and '.join(found['covers'])}: a cell takes "
-            f"{cost:.2f} s, against {plain:.2f} s; status {status:.2f} s",
+            f"{name}, {found['runs']} cells, covering {' and '.join(found['covers'])}: a cell "
+            f"takes {cost:.2f} s, against {plain:.2f} s; status {status:.2f} s",
             flush=True,
         )

@@ -100,6 +100,12 @@ class Trial(_Files):
     selected: dict[str, float] = field(default_factory=dict)
     """For the refit, the winner's mean metrics in the search, such as its best epoch."""
     on_log: Callable[[int, Mapping[str, float]], None] | None = field(default=None, repr=False)
+    validation: list[Path] = field(default_factory=list)
+    """The study's `validation:` files, for early stopping. The verdict is then optimistic."""
+    validation_root: Path | None = None
+    """A folder that holds those files and no other."""
+    units: Path | None = None
+    """Where to write out-of-fold scores: a CSV of names, and a column for each metric."""
 
     def log(self, step: int, /, **metrics: float) -> None:
         """Add a point to each named curve."""
@@ -125,6 +131,14 @@ class Evaluation(_Files):
     """An empty folder for working files. It is removed after the call, and never stored."""
     target: str = ""
     """The name of the target that is read or rehearsed for. Empty if the study gives it none."""
+    side: str = ""
+    """Whose files these are: `source`, `validation` or `target`."""
+    units: Path | None = None
+    """Where to write scores by example: a CSV of names, and a column for each metric."""
+
+    def __post_init__(self) -> None:
+        if not self.side:
+            object.__setattr__(self, "side", "source" if self.rehearsal else "target")
 
     def bootstrap(self, size: int, measure: Callable[[Any], Measured]) -> Measured:
         """Give metrics an interval over the `size` rows. See the function `bootstrap`."""

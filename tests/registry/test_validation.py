@@ -7,7 +7,6 @@ import pytest
 from oneread import InputError, Refused, TaskError, VerificationError
 from oneread.steps.verifying import verify_release
 from tests.fixtures.make import RELEASABLE
-from tests.support.lab import Lab
 
 TASK = """
 def train(trial):
@@ -32,7 +31,8 @@ if sys.argv[1] == "train":
     pathlib.Path(sys.argv[2], "skill").write_text(sys.argv[3])
 else:
     side, model, metrics, units, data = sys.argv[1], *map(pathlib.Path, sys.argv[2:6])
-    assert (side == "validation") == (data.name == "val.txt") and not pathlib.Path("dev.txt").exists()
+    assert (side == "validation") == (data.name == "val.txt")
+    assert not pathlib.Path("dev.txt").exists()
     right = [n < int((model / "skill").read_text()) for n in range(100)]
     units.write_text("n,accuracy\\n" + "".join(f"{n},{r:d}\\n" for n, r in enumerate(right)))
     metrics.write_text(json.dumps({"accuracy": sum(right) / 100}))
@@ -48,9 +48,11 @@ def validated(lab, **settings):
 
 
 def test_a_study_is_ranked_by_its_saved_models_and_its_verdict_is_checked_again(backend, tmp_path):
-    lab = validated(Lab(tmp_path / "study", backend), **RELEASABLE)
+    lab = validated(backend.lab(), **RELEASABLE)
     lab.study.search()
-    (arms := lab.folder / "arms.yaml").write_text("{name: c, seeds: 1, arms: {low: {skill: 60}}}")
+    (arms := lab.folder / "arms.yaml").write_text(
+        "{name: c, from: A, seeds: 1, arms: {low: {skill: 60}}}"
+    )
     lab.study.compare(arms)
     status = lab.study.run(evaluate=True)
     assert (status.winner, status.runs, status.covers) == ("A", 6, ["examples"])
@@ -135,7 +137,9 @@ def test_validation_data_is_declared_and_kept_apart_from_the_target(lab):
     for verb in (lab.study.check, lab.study.try_cell):
         with pytest.raises(Refused, match="validation data overlaps the target"):
             verb()
-    (lab.folder / "val.txt").write_text(",".join((lab.folder / "target/x.txt").read_text().split()))
+    (lab.folder / "val.txt").write_text(
+        "  ".join((lab.folder / "target/x.txt").read_text().split())
+    )
     with pytest.raises(Refused, match="1 of the validation data's sessions"):
         lab.edit(validation="val.txt").study.search()
     (lab.folder / "val.txt").write_text("val")

@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 from oneread.cli import output
 from oneread.cli.options import Device, Json, StudyPath, Workspace, open_study
+from oneread.platform.settings import VALIDATION
 from oneread.platform.words import some
 from oneread.reporting.table import printable, show
 
@@ -26,7 +27,11 @@ def try_cell(
     if as_json:
         return output.show_json(tried.model_dump())
     output.show(f"\n{tried.candidate} seed {tried.seed}; nothing was recorded")
-    output.show(f"  train:     {_figures(tried.metrics)}")
+    scored = {name: v for name, v in tried.metrics.items() if name.startswith(VALIDATION)}
+    if trained := {name: v for name, v in tried.metrics.items() if name not in scored}:
+        output.show(f"  train:     {_figures(trained)}")
+    if scored:
+        output.show(f"  score:     {_figures(scored)}")
     output.show(f"  model:     {some(tried.model, 10) or 'no file was saved'}")
     if tried.rehearsal is None:
         output.show(f"  A search would not rank this run: {tried.invalid}")

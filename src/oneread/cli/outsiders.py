@@ -74,6 +74,9 @@ def reproduce(
     tolerance: Annotated[float, Option(min=0, help="The relative gap that is still close.")] = 0.01,
     device: Device = None,
     as_json: Json = False,
+    validation: Annotated[
+        list[str] | None, Option(metavar="PATH", help="The study's `validation:`, if it has one.")
+    ] = None,
 ) -> None:
     """Install a release's environment, and train its locked model again. Runs its code."""
     from oneread.verbs import outsiders
@@ -82,6 +85,7 @@ def reproduce(
         release,
         source or (),
         inputs=given or (),
+        validation=validation or (),
         python=python,
         without=without or (),
         tolerance=tolerance,

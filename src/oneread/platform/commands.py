@@ -104,7 +104,7 @@ class Commands(Value):
     @model_validator(mode="after")
     def _placeholders_fit(self) -> Self:
         for name in placeholders.PLACEHOLDERS:
-            for word in [*self.words(name), *self.place.values()]:
+            for word in [*self.words(name), *self.places(name).values()]:
                 placeholders.check(word, name)
         scoring = self.placeholders("evaluate")
         if not scoring & {"root", "files"}:
@@ -117,8 +117,15 @@ class Commands(Value):
     def words(self, name: str) -> list[str]:
         return self.train if name == "train" else self.evaluate
 
+    def places(self, name: str) -> dict[str, str]:
+        """`evaluate` gets no validation data by `place:`, or it could score that for the target."""
+        withheld = set(() if name == "train" else placeholders.OF_VALIDATION)
+        return {
+            k: v for k, v in self.place.items() if withheld.isdisjoint(placeholders.names_in([v]))
+        }
+
     def placeholders(self, name: str) -> set[str]:
-        return set(placeholders.names_in([*self.words(name), *self.place.values()]))
+        return set(placeholders.names_in([*self.words(name), *self.places(name).values()]))
 
     @property
     def patterns(self) -> dict[str, Pattern]:
@@ -141,11 +148,12 @@ class Commands(Value):
         """A command and its `place:` for one candidate. What all candidates share is left as the
         name of its placeholder."""
         used = self.placeholders(name)
-        values: dict[str, Any] = {word: word for word in used} | {"files": ["files"]}
+        values: dict[str, Any] = {word: word for word in used}
+        values |= {"files": ["files"], "validation": ["validation"]}
         for kind in ("data", "inputs"):
             values[kind] = {word.removeprefix(f"{kind}."): word for word in used}
         values |= {"candidate": candidate, "config": config}
-        return self.fill(self.words(name), values) + fill(list(self.place.values()), values)
+        return self.fill(self.words(name), values) + fill(list(self.places(name).values()), values)
 
 
 def fill(words: list[str], values: Mapping[str, Any]) -> list[str]:

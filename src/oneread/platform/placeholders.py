@@ -13,14 +13,18 @@ from oneread.platform.words import nearest
 
 _BOTH = (
     *("candidate", "seed", "device", "root", "files", "out", "scratch", "cache", "metrics"),
-    *("flags", "overrides", "config_file"),
+    *("flags", "overrides", "config_file", "units"),
 )
-PLACEHOLDERS = {"train": (*_BOTH, "final", "selected"), "evaluate": (*_BOTH, "model", "target")}
+OF_VALIDATION = ("validation", "validation_root")
+PLACEHOLDERS = {
+    "train": (*_BOTH, "final", "selected", *OF_VALIDATION),
+    "evaluate": (*_BOTH, "model", "target", "side"),
+}
 _SEVERAL = ("files", "flags", "overrides")
 _KEYED = ("config", "data", "inputs")
 _PATHS_AND_NAMES = (
     *("root", "out", "scratch", "cache", "metrics", "config_file", "model", "inputs"),
-    *("candidate", "target"),
+    *("candidate", "target", "units", *OF_VALIDATION),
 )
 # `{{name}}` stands for the text `{name}`, and Hydra's `${name}` is left alone.
 _PLACEHOLDER = re.compile(r"(?<!\$)\{\{([^{}]*)\}\}|(?<!\$)\{([a-z_]+(?:\.[^{}]+)?)\}")
@@ -103,6 +107,15 @@ def _takes_value(word: str) -> bool:
     return word.startswith("-") and "=" not in word
 
 
+def _one_file(files: list[Any]) -> Any:
+    if len(files) != 1:
+        raise InputError(
+            f"`{{validation}}` gives {len(files)} files, so it must be an argument by itself. For "
+            "their folder, use `{validation_root}`."
+        )
+    return files[0]
+
+
 @dataclass(frozen=True)
 class _Filler:
     values: Mapping[str, Any]
@@ -112,8 +125,8 @@ class _Filler:
 
     def arguments(self, word: str, is_override: bool) -> tuple[list[str], bool]:
         """What a word becomes, and whether that ends in a list that is spread."""
-        if word == "{files}":
-            return [str(file) for file in self.values["files"]], False
+        if word in ("{files}", "{validation}"):
+            return [str(file) for file in self.values[word[1:-1]]], False
         if word == "{flags}":
             flags = self.spelling.flags(self.values["config"])
             passed = flatten(self.values["config"]).values()
@@ -153,6 +166,8 @@ class _Filler:
 
     def _value(self, name: str) -> Any:
         kind, dot, key = name.partition(".")
+        if name == "validation":
+            return _one_file(self.values[name])
         if not dot:
             return self.values["scratch" if kind == "cache" and not self.values[kind] else kind]
         known = self.values[kind] | flatten(self.values[kind])

@@ -27,7 +27,7 @@ def setting_warnings(
     kinds = [_words_read_as_booleans(file), _replaced(file), _short_revisions(file)]
     if isinstance(task := file.settings.task, Commands):
         kinds = [
-            _same_commands(task, candidates),
+            _same_commands(task, candidates, bool(file.settings.validation)),
             _without_seed(task),
             _given_twice(task, candidates),
             _left_out(task, candidates, code.files if code else {}),
@@ -42,12 +42,17 @@ def setting_warnings(
     return warnings
 
 
-def _same_commands(task: Commands, candidates: dict[str, Config]) -> Iterator[str]:
+def _same_commands(task: Commands, candidates: dict[str, Config], validated: bool) -> Iterator[str]:
+    """With `validation:`, candidates may also differ only in how they are evaluated."""
+    commands = ["train", "evaluate"] if validated else ["train"]
     by_command: dict[str, list[str]] = {}
-    has_file = "config_file" in task.placeholders("train")
+    has_file = any("config_file" in task.placeholders(command) for command in commands)
     for name, config in candidates.items():
         with contextlib.suppress(InputError):  # `require_config_keys` refuses that candidate
-            given = [task.outline("train", name, config), config if has_file else None]
+            given = [
+                [task.outline(c, name, config) for c in commands],
+                config if has_file else None,
+            ]
             by_command.setdefault(json.dumps(given, sort_keys=True), []).append(name)
     for names in by_command.values():
         if len(names) > 1:

@@ -20,6 +20,7 @@ from pydantic import (
 )
 
 from oneread.platform.commands import Commands
+from oneread.platform.placeholders import OF_VALIDATION
 from oneread.platform.values import Texts, Value, added
 
 MAX_CELLS = 100_000
@@ -81,7 +82,8 @@ class Seeds(Value):
         return (self.discovery + 2) * candidates + 7 * self.confirm
 
     def race_cells(self, candidates: int) -> tuple[int, int]:
-        """The least that a race without invalid runs can take, and the most that any can."""
+        """The least that a race can take if all runs are valid and every model depends on its seed,
+        and the most that any can."""
         start, contenders = candidates * self.discovery, min(3, candidates)
         most = min(self.race_budget(candidates), candidates * self.max)
         steps = math.ceil((self.confirm - self.discovery) / self.step)
@@ -103,6 +105,8 @@ SelectionName = Literal["fixed", "race"]
 FinalName = Literal["best", "all", "refit"]
 FIRST = ""
 """The key of a study's first target, named or not. Each further one goes by its name."""
+VALIDATION = "validation."
+"""Before the name of each metric that `evaluate` gives on the validation data."""
 _RACE_SEEDS = {"discovery": 2, "step": 1, "max": 100}
 """Where a race's defaults are not those of `Seeds`."""
 
@@ -218,6 +222,16 @@ class Settings(Search):
     resources: Resources = Resources()
     timeout: Annotated[float, BeforeValidator(as_seconds), Field(gt=0)] | None = None
     inputs: Texts = Field(default_factory=list)
+    validation: Texts = Field(default_factory=list)
+
+    @model_validator(mode="after")
+    def _has_validation(self) -> Self:
+        used = self.task.placeholders("train") if isinstance(self.task, Commands) else set()
+        if not self.validation and (wanted := sorted(used.intersection(OF_VALIDATION))):
+            raise ValueError(
+                f"has `{{{wanted[0]}}}` in its task, and no `validation:`. Add that key."
+            )
+        return self
 
     @field_validator("task", mode="before")
     @classmethod

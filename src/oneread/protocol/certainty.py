@@ -44,6 +44,8 @@ class Certainty(Value):
     """The chances that the verdict allows for: seeds, examples, both or neither."""
     within: float | None = added(None)
     """With 95 % confidence, no candidate is better than the leader by more than this."""
+    unit: str | None = added(None)
+    """The metric in whose units `within` is. None for those of the composite."""
     needs: dict[str, int] = added({})
     """About how many seeds or examples would separate the leader."""
 

@@ -74,6 +74,14 @@ class HeldOut(Value):
     """The ledger entry that sealed them."""
 
 
+class Validation(Value):
+    files: Files
+    in_training: bool = added(False)
+    """Whether `train` asks for these files."""
+    in_source: bool = added(False)
+    """Whether the source has some of their files, sessions or rows."""
+
+
 class Cell(Value):
     group: str
     candidate: str
@@ -110,7 +118,10 @@ class Declaration(Value):
     seal: int
     """The ledger entry that sealed the target."""
     selection: SelectionName = added("fixed")
-    """The name of the selection rule."""
+    """As the study file has it."""
+    rule: str = added("")
+    """The selection rule's stored name. Empty for the first two, whose name is `selection`."""
+    validation: Validation | None = added(None)
     pins: dict[str, str] = added({})
     """Of the study's `inputs:`, by name."""
     final: FinalName = added("best")
@@ -123,6 +134,13 @@ class Declaration(Value):
     def targets(self) -> dict[str, HeldOut]:
         """By key: `FIRST`, and then the name of each further one."""
         return {FIRST: HeldOut(files=self.target, seal=self.seal)} | self.more_targets
+
+    @property
+    def open_data(self) -> dict[str, Files]:
+        """The data that is not held out, by side."""
+        return {"source": self.source} | (
+            {"validation": self.validation.files} if self.validation else {}
+        )
 
     def name_of(self, target: str) -> str:
         return target or self.target_name
@@ -144,6 +162,8 @@ class Declaration(Value):
             shared.append(self.pins)
         if self.seeds.first:  # so that runs on the seeds of another start never count
             shared.append(str(self.seeds.first))
+        if self.validation:
+            shared.append({"validation": self.validation.files.listing})
         if candidate.selected:
             shared.append(candidate.selected)
         return digests.of_json([candidate.config, *shared])

@@ -32,6 +32,10 @@ def changes(old: Declaration, new: Declaration) -> list[str]:
     if pins := digests.differences(old.pins, new.pins):
         found.append(f"inputs: {some(pins)}")
     sides = [("source", old.source, new.source), ("target", old.target, new.target)]
+    if old.validation and new.validation:
+        sides.append(("validation", old.validation.files, new.validation.files))
+    elif old.validation or new.validation:
+        found.append(f"validation: {'added' if new.validation else 'dropped'}")
     for name, held in old.more_targets.items():
         if name in new.more_targets:
             sides.append((f"target.{name}", held.files, new.more_targets[name].files))

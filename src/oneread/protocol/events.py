@@ -10,6 +10,7 @@ from oneread.platform.digests import NOTHING, Listing
 from oneread.platform.settings import Resources
 from oneread.platform.values import Value, added
 from oneread.protocol.declaration import Cell, Comparison, Declaration, Files
+from oneread.protocol.evidence import Column
 from oneread.protocol.exchange import Answer, Card, Question
 from oneread.protocol.measures import Curves
 from oneread.protocol.outcome import Isolation, Overlap
@@ -182,14 +183,22 @@ class Accepted(Measured):
     digests: dict[str, str]
     invalid: str | None = None
     curves: Curves | None = added(None)
+    by_example: dict[str, Column] = added({})
+    """By metric. Their files are among the run's."""
+    unusable: str | None = added(None)
+    """What is wrong with the scores by example that the task wrote."""
 
     @cached_property
     def row(self) -> Row:
+        saved = [self.digests.get(part, NOTHING) for part in ("checkpoint", "normalizer")]
         return Row.model_construct(
             candidate=self.cell.candidate,
             seed=self.cell.seed,
             metrics=self.metrics,
             invalid=self.invalid,
+            model=None if set(saved) == {NOTHING} else " ".join(saved),
+            by_example=self.by_example,
+            unusable=self.unusable,
         )
 
 

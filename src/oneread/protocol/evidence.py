@@ -5,7 +5,7 @@ from typing import Literal
 from oneread.platform.values import Value, added
 
 Chance = Literal["seeds", "examples"]
-FOLDER = "by-example/"
+FOLDER = "by-example"
 """Among a cell's files."""
 
 
@@ -23,7 +23,7 @@ class Column(Value):
 
     @property
     def file(self) -> str:
-        return f"{FOLDER}{self.digest[:16]}.f64"
+        return f"{FOLDER}/{self.digest[:16]}.f64"
 
 
 class Lead(Value):

@@ -204,11 +204,14 @@ RESTORE = "Run `oneread verify`, and restore what it names from a backup."
 
 
 def remedy(state: State, failed: list[Verdict]) -> str:
-    selection, names = state.selection(), {verdict.gate for verdict in failed}
+    missing, names = state.pending(), {verdict.gate for verdict in failed}
     if LEDGER_INTACT in names:
         return RESTORE
-    if selection.missing and selection.rounds:
-        seeds = sorted({seed for _, seed in selection.missing})
+    if missing and any(
+        seed not in state.declaration.seeds.numbers(state.declaration.seeds.discovery)
+        for _, seed in missing
+    ):
+        seeds = sorted({seed for _, seed in missing})
         words = f"seed {seeds[0]}" if len(seeds) == 1 else f"seeds {seeds[0]} to {seeds[-1]}"
         return f"Run `oneread search` to add {words}."
     if ROUNDS_COMPLETE in names:

@@ -255,17 +255,19 @@ def _models(state: State, lock: events.Locked, request: Request) -> list[Version
     return versions
 
 
-def refuse_overlap(source: Inventory, target: frozenset[str]) -> None:
+def refuse_overlap(source: Inventory, target: frozenset[str], side: str = "source") -> None:
+    """`side` is the key under which the study has `source`: that, or `validation`."""
+    name, harm = ("source", "train") if side == "source" else ("validation data", "be chosen")
     if shared := source.marks & target:
         copies = [name for name, digest in source.files.items() if digest in shared]
         sessions = sum(not shared.isdisjoint(session) for session in source.sessions or [])
         what = (
             f"the target also has {some(copies)}"
             if copies
-            else f"they share {sessions} of the source's sessions"
+            else f"they share {sessions} of the {name}'s sessions"
         )
         raise Refused(
-            f"The source overlaps the target: {what}.\n"
-            "A model would train on held-out data. Narrow `source:` or `target:` until they are "
+            f"The {name} overlaps the target: {what}.\n"
+            f"A model would {harm} on held-out data. Narrow `{side}:` or `target:` until they are "
             "apart."
         )

@@ -8,6 +8,7 @@ from oneread.platform import digests
 from oneread.platform.settings import Resources
 from oneread.platform.values import Value, added
 from oneread.protocol.declaration import Cell
+from oneread.protocol.evidence import Column
 from oneread.protocol.score import Row
 
 Isolation = Literal["kernel", "python"]
@@ -51,6 +52,9 @@ class Outcome(Value):
     """Where each of those files was, on the worker's machine."""
     resources: Resources = added(Resources())
     """What the study asked for, for this run."""
+    by_example: dict[str, Column] = added({})
+    unusable: str | None = added(None)
+    """Like `by_example`, as in `Accepted`."""
 
     def row(self, cell: Cell) -> Row:
         place = {"candidate": cell.candidate, "seed": cell.seed}

@@ -1,6 +1,6 @@
 """A study's state, which is nothing but its ledger entries, folded in order."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 
@@ -20,10 +20,12 @@ from oneread.protocol.declaration import (
 )
 from oneread.protocol.entry import Entry
 from oneread.protocol.events import Accepted, Evaluated, Version
+from oneread.protocol.examples import NO_FILES, Cache, NotRead, ScoreFiles
 from oneread.protocol.outcome import Isolation, Overlap
 from oneread.protocol.rules import rule_of
 from oneread.protocol.rules.rule import Rule, Selection, select
 from oneread.protocol.score import Round, Row, why_left_out
+from oneread.protocol.verdict_words import CorrectedCertainty
 
 Arm = tuple[str, str, str]
 """Group, candidate and inputs: a cell without its seed."""
@@ -271,9 +273,23 @@ class State:
     def rule(self) -> Rule:
         return rule_of(self.declaration)
 
-    def selection(self) -> Selection:
-        """The rounds as the results give them, whatever has been recorded."""
-        return select(self.rule, self.rows())
+    def selection(self, read: events.ReadFile | None = None) -> Selection:
+        """The rounds as the results give them, whatever has been recorded. Results with scores by
+        example need `read`."""
+        return select(self.rule, self.rows(), (), self.score_files(read) if read else NO_FILES)
+
+    def score_files(self, read: events.ReadFile, cache: Cache | None = None) -> ScoreFiles:
+        runs = {(r.cell.candidate, r.cell.seed): r for r in self.accepted()}
+        return ScoreFiles(
+            lambda row, column: read(runs[row.candidate, row.seed], column.file), cache
+        )
+
+    def pending(self) -> list[tuple[str, int]]:
+        """The candidates and seeds that the open round lacks, as far as the ledger alone tells."""
+        try:
+            return select(self.rule, self.rows(), self.rounds).missing
+        except NotRead:  # the round is complete, and about to be recorded
+            return []
 
     @property
     def rankings(self) -> list[Round]:
@@ -282,7 +298,19 @@ class State:
 
     def certainty(self, number: int | None = None) -> Certainty | None:
         """How sure the leader was after round `number`, by default the latest."""
-        return self.rule.certainty(self.rounds[:number], self.rows()) if self.rounds else None
+        sure = self.rule.certainty(self.rounds[:number], self.rows()) if self.rounds else None
+        if isinstance(sure, CorrectedCertainty):
+            return sure.replace(reuse=[*sure.reuse, *self._reuse()])
+        return sure
+
+    def _reuse(self) -> Iterator[str]:
+        declaration = self.declaration
+        if declaration.validation and declaration.validation.in_training:
+            yield "`train` was given the validation data"
+        if declaration.validation and declaration.validation.in_source:
+            yield "some of the validation data is also in the source"
+        if declaration.explored:
+            yield "the candidates come from an exploration that may have used the same examples"
 
     def missing(self, comparison: Comparison) -> list[Cell]:
         return [c for c in self.declaration.cells(comparison) if c.key not in self.results]

@@ -13,7 +13,6 @@ from oneread.protocol.score import Results, Round, Row, why_left_out
 class CorrectedCertainty(Certainty):
     """Of the rules that studies are declared with now."""
 
-    unit: str | None
     examples: int | None
     limit: str | None
     unusable: str | None

@@ -7,6 +7,7 @@ import csv
 import functools
 import hashlib
 import io
+import json
 import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -18,6 +19,7 @@ import numpy as np
 from oneread.platform import digests
 from oneread.platform.disk import chunks_of, write_files
 from oneread.platform.words import some
+from oneread.protocol import bootstrap
 from oneread.protocol.bootstrap import Resampled
 from oneread.protocol.evidence import Column
 
@@ -41,13 +43,19 @@ class Scores:
     """A digest of those names."""
     problems: list[str] = field(default_factory=list)
 
+    @property
+    def warnings(self) -> list[str]:
+        return [f"{problem[0].upper()}{problem[1:]}." for problem in self.problems]
+
 
 def read(file: Path, metrics: Mapping[str, float]) -> Scores:
     """The columns that are named for a reported metric, and whose mean is that metric."""
+    if file.is_symlink() or not file.is_file():
+        return Scores(problems=[_about("was not written")])
     try:
         table = _Table(file.read_bytes().decode("utf-8-sig", "surrogateescape"), metrics)
     except OSError:
-        return Scores(problems=[_about("was not written")])
+        return Scores(problems=[_about("cannot be read")])
     except _Unusable as error:
         return Scores(problems=[_about(error)])
     columns, problems = {}, []
@@ -119,7 +127,7 @@ class _Table:
                 f"gives `{metric}` a mean of {mean:.4g}, and the task reported {reported:.4g} "
                 "(a metric that is no mean needs `bootstrap`)"
             )
-        return values[self._order]
+        return values.take(self._order)
 
 
 def _rows(text: str, delimiter: str) -> Iterable[list[str]]:

@@ -42,6 +42,9 @@ class CommandTask(TaskRunner):
     def takes_best(self, metric: str) -> bool:
         return metric in self._commands.patterns and self._commands.patterns[metric].take != "last"
 
+    def promises_units(self, name: str) -> bool:
+        return "units" in self._commands.placeholders(name)
+
     def _narrows_gpus(self) -> bool:
         return True  # a script takes "the" GPU, whichever its cell was given
 
@@ -94,10 +97,10 @@ class CommandTask(TaskRunner):
         written = {}
         if values["metrics"].exists() or not is_refit(given):
             written = self._read_metrics(name, values["metrics"], attempt)
-        return self._result(name, written, matches, attempt, is_refit(given))
+        return self._result(name, written, matches, attempt, self.may_report_nothing(given))
 
     def _result(
-        self, name: str, written: dict[str, Any], matches: Matches, attempt: Attempt, refit: bool
+        self, name: str, written: dict[str, Any], matches: Matches, attempt: Attempt, optional: bool
     ) -> Reported:
         logged = attempt.run.metrics if attempt.run else {}
         printed = matches.values | dict.fromkeys(matches.unreadable)
@@ -113,7 +116,7 @@ class CommandTask(TaskRunner):
                 del left_out[metric]
         self._require_matches([n for n in attempt.needed if n not in metrics], attempt)
         is_partial_read = attempt.on_target and (left_out or matches.unreadable)
-        if not (metrics or is_partial_read or refit):
+        if not (metrics or is_partial_read or optional):
             self._require_matches(self._commands.metrics, attempt)
             raise BadResult.of(
                 attempt.crash(f"`{name}` gave no metric"),

@@ -83,12 +83,16 @@ class Fingerprint:
     """The fingerprints of each session of `target`, or else of the source."""
 
     target: FileSet | None = None
+    of_validation: bool = False
+    """The validation data is read as the source is."""
 
     def run(self, task: TaskRunner) -> list[list[str]] | None:
         if not task.has("fingerprints"):
             return None
         side: Literal["source", "target"] = "target" if self.target else "source"
-        dataset = Dataset(**task.files(self.target), side=side)
+        dataset = Dataset(
+            **task.files(task.validation() if self.of_validation else self.target), side=side
+        )
         sessions: list[list[str]] = task.hook("fingerprints", dataset, on_target=side == "target")
         return sessions
 

@@ -20,14 +20,14 @@ from oneread.platform.commands import as_text
 from oneread.platform.disk import empty_folder, write_atomically
 from oneread.platform.fileset import FileSet
 from oneread.platform.removal import not_removed, remove_tree
-from oneread.platform.settings import Score
+from oneread.platform.settings import VALIDATION, Score
 from oneread.platform.temporary import end_processes
 from oneread.platform.values import flatten
 from oneread.platform.words import nearest
-from oneread.protocol import bootstrap
+from oneread.protocol import bootstrap, evidence
 from oneread.protocol.declaration import REFIT, Cell
 from oneread.protocol.outcome import Outcome, Point, Slot
-from oneread.runtime import curves, outputs, printed, score_checks
+from oneread.runtime import by_example, curves, outputs, printed, score_checks
 from oneread.runtime.attempt import Attempt
 from oneread.runtime.crash import BadResult
 from oneread.runtime.curves import Curves
@@ -41,6 +41,9 @@ LOGS = "logs"
 """The folder, among a run's artifacts, with the output of each attempt."""
 ATTEMPT, ATTEMPT_LOCK, FINISHED = "attempt-", "attempt.lock", "finished-"
 """In a cell's folder: an attempt's own, the lock on it, and the outcome that waits."""
+VALIDATION_LOG = ".validation.log"
+"""How the name ends of the log of an attempt's `evaluate`."""
+_UNITS = "units.csv"
 _WHOLE_CURVES = "whole-curves"
 """In a cell's folder, the points that take the place of all that its attempts have sent."""
 
@@ -127,7 +130,7 @@ class Train:
             log=folder / LOGS / f"{name}.log",
             timeout=task.setup.timeout,
             echo=task.setup.foreground,
-            needed=self.score.metrics if self.score else (),
+            needed=self._needed(task, "train"),
         ) as attempt:
             # A process that outlives an earlier attempt does not know this folder.
             own = attempt.own(folder / f"{ATTEMPT}{name}")
@@ -137,6 +140,10 @@ class Train:
                 metrics, invalid = self._call(task, attempt, folder, own / "files/model")
             finally:
                 points.wait_for_the_sender(seconds=2)
+            scores = (
+                _scores(task, attempt, "train", metrics) if invalid is None else by_example.Scores()
+            )
+            columns = by_example.keep(scores, own / "files", out_of_fold=True)
             attempt.warnings += _settle_logged(folder / "logged", task)
             for metric in [metric for metric in attempt.needed if metric in metrics]:
                 attempt.warnings += score_checks.of(
@@ -152,8 +159,50 @@ class Train:
             whole = Curves(folder / _WHOLE_CURVES)
             for batch in curves.batches(curves.of_the_run([*earlier, points.path])):
                 whole.add(batch)
-        return _outcome(task, attempt, metrics, folder / "files").replace(
-            invalid=invalid, points=unsent or [], params=run.params, tags=run.tags
+        outcome = _outcome(task, attempt, metrics, folder / "files").replace(
+            invalid=invalid,
+            points=unsent or [],
+            params=run.params,
+            tags=run.tags,
+            by_example=columns,
+            unusable=next(iter(scores.problems), None),
+        )
+        if invalid is None and task.setup.validation:
+            return self._validated(task, outcome, folder, folder / LOGS / (name + VALIDATION_LOG))
+        return outcome
+
+    def _needed(self, task: TaskRunner, origin: str) -> list[str]:
+        """The score's metrics that `train` or `evaluate` must give, by its own names for them."""
+        names = self.score.metrics if self.score else []
+        apart = [name for name in names if task.setup.scored_apart and name.startswith(VALIDATION)]
+        if origin == "evaluate":
+            return [name.removeprefix(VALIDATION) for name in apart]
+        return [name for name in names if name not in apart]
+
+    def _validated(self, task: TaskRunner, trained: Outcome, folder: Path, log: Path) -> Outcome:
+        """With what `evaluate` gives the saved model on the validation data."""
+        out, needed = task.temporary / "validation-out", self._needed(task, "evaluate")
+        job = Evaluate(folder / "files", out, validation=Validating(log, needed, self.score))
+        try:
+            scored = job.run(task)
+        except InvalidRun as error:
+            if self.cell.group == REFIT:
+                raise BadResult(
+                    f"The refit is invalid, so nothing can be locked: {error}"
+                ) from None
+            return trained.replace(invalid=str(error) or "the task gave no reason")
+        finally:
+            remove_tree(out)
+        columns = {VALIDATION + name: column for name, column in scored.by_example.items()}
+        return trained.replace(
+            metrics=trained.metrics | {VALIDATION + k: v for k, v in scored.metrics.items()},
+            files=trained.files | {column.file: column.digest for column in columns.values()},
+            by_example=trained.by_example | columns,
+            unusable=scored.unusable or trained.unusable,
+            unlisted=scored.unlisted,
+            notes=list(dict.fromkeys(trained.notes + scored.notes)),
+            outside=trained.outside | scored.outside,
+            outside_paths=trained.outside_paths | scored.outside_paths,
         )
 
     def _connect(self, attempt: Attempt, folder: Path, name: str) -> tuple[Curves, RelayedRun]:
@@ -174,6 +223,7 @@ class Train:
         out.mkdir(parents=True)
         attempt.saves_in.append(out)
         (folder / "scratch").mkdir(exist_ok=True)
+        validation = task.validation()
         trial = Trial(
             **task.files(),
             candidate=self.cell.candidate,
@@ -184,6 +234,9 @@ class Train:
             device=task.device,
             final=stored.get("final", False),
             selected=stored.get("selected", {}),
+            validation=validation.paths if validation else [],
+            validation_root=validation.root if validation else None,
+            units=attempt.folder / _UNITS,
         )
         reported: Reported = {}, {}
         invalid = None
@@ -196,8 +249,13 @@ class Train:
                 ) from None
             invalid = str(error) or "the task gave no reason"
         metrics, left_out = reported
+        if task.setup.scored_apart and (taken := [n for n in metrics if n.startswith(VALIDATION)]):
+            metrics = {name: value for name, value in metrics.items() if name not in taken}
+            attempt.warnings.append(
+                f"`{taken[0]}` from `train` is left out, as such names belong to `evaluate`."
+            )
         if invalid is None and self.score:
-            _require_score(metrics, left_out, self.score)
+            _require_score("train", attempt.needed, (metrics, left_out), self.score)
         assert attempt.run
         attempt.warnings += _left_out("train", left_out)
         attempt.warnings += _contradictions(attempt.run.params, trial.config)
@@ -218,22 +276,38 @@ def _clear_earlier_attempts(folder: Path) -> None:
     printed.complete_logs(folder / LOGS)
 
 
-def _require_score(metrics: dict[str, float], left_out: dict[str, str], score: Score) -> None:
-    for name in score.metrics:
+def _require_score(origin: str, needed: Sequence[str], reported: Reported, score: Score) -> None:
+    metrics, left_out = reported
+    for name in needed:
+        used = VALIDATION + name if origin == "evaluate" else name
         if name in left_out:
             raise BadResult(
-                f"The score uses `{name}`, and what `train` gave for it is {left_out[name]}.\n"
+                f"The score uses `{used}`, and what `{origin}` gave for it is {left_out[name]}.\n"
                 "Give a number, or NaN for a run that must not be ranked."
             )
         if name not in metrics:
             hint = nearest(name, metrics) if metrics else "Return it."
-            raise BadResult(f"The score uses `{name}`, which `train` did not return. {hint}")
-    for name in score.penalties:
-        if metrics[name] not in (0, 1) and math.isfinite(metrics[name]):
+            if origin == "train" and (name.startswith(VALIDATION) or not metrics):
+                hint += (
+                    " A metric of `evaluate` needs `validation:`, and the name `validation.NAME`."
+                )
+            raise BadResult(f"The score uses `{used}`, which `{origin}` did not return. {hint}")
+        if used in score.penalties and metrics[name] not in (0, 1) and math.isfinite(metrics[name]):
             raise BadResult(
-                f"The penalty `{name}` needs a flag, 0 or 1, but `train` returned {metrics[name]}."
-                "\nReturn a flag, or move the metric to the score's `weights`."
+                f"The penalty `{used}` needs a flag, 0 or 1, but `{origin}` returned "
+                f"{metrics[name]}.\nReturn a flag, or move the metric to the score's `weights`."
             )
+
+
+def _scores(
+    task: TaskRunner, attempt: Attempt, origin: str, metrics: dict[str, float]
+) -> by_example.Scores:
+    file = attempt.folder / _UNITS
+    if not (metrics and (os.path.lexists(file) or task.promises_units(origin))):
+        return by_example.Scores()
+    scores = by_example.read(file, metrics)
+    attempt.warnings += scores.warnings
+    return scores
 
 
 def _left_out(origin: str, left_out: dict[str, str]) -> list[str]:
@@ -261,7 +335,7 @@ def _contradictions(params: dict[str, str], config: dict[str, Any]) -> list[str]
 def _settle_logged(folder: Path, task: TaskRunner) -> list[str]:
     """The files that the task logged through MLflow must leave oneread's own names alone."""
     notes = outputs.settle(folder, task.hidden)
-    for name in ("model", "config.json"):
+    for name in ("model", "config.json", evidence.FOLDER):
         if (folder / name).exists():
             remove_tree(folder / f"logged-{name}")
             (folder / name).replace(folder / f"logged-{name}")
@@ -273,8 +347,17 @@ def _names(folder: Path) -> list[str]:
 
 
 @dataclass(frozen=True)
+class Validating:
+    """What `Evaluate` needs to score a cell's model on the validation data."""
+
+    log: Path
+    needed: Sequence[str]
+    score: Score | None
+
+
+@dataclass(frozen=True)
 class Evaluate:
-    """Score a downloaded model on `target`, or rehearse that on the source."""
+    """Score a saved model on `target` or the validation data, or rehearse that on the source."""
 
     model: Path
     out: Path
@@ -286,6 +369,8 @@ class Evaluate:
     target_name: str | None = None
     shows_target_output: bool = False
     """For a custodian, who holds the target anyway."""
+    validation: Validating | None = None
+    """The scores by example then go into `model`, beside the cell's other files."""
 
     def run(self, task: TaskRunner) -> Outcome:
         (self.model / "model").mkdir(exist_ok=True)
@@ -302,8 +387,14 @@ class Evaluate:
                 task.require_reported([*self.trained, *metrics], attempt)
             attempt.warnings += _left_out("evaluate", left_out)
             attempt.warnings += outputs.settle(self.out, task.hidden, refuse=False)
-        metrics, remarks = _with_bootstrap(metrics, self.out, self.target is not None)
+            scores = _scores(task, attempt, "evaluate", metrics)
+        if self.target:
+            file = self.out / bootstrap.FILE
+            attempt.warnings += by_example.add_resamples(scores, self.target.paths, file)
+        metrics, entries, remarks = _with_bootstrap(metrics, self.out, self.target is not None)
         attempt.warnings += remarks
+        if self.validation and self.validation.score:
+            _require_score("evaluate", attempt.needed, (metrics, left_out), self.validation.score)
         if self.target is None and not metrics:
             problem = "`evaluate` returned no metrics. Return at least one."
             raise BadResult(" ".join([problem, *attempt.warnings]))
@@ -314,20 +405,32 @@ class Evaluate:
                 "another model than the locked one.\nWrite to `evaluation.out` instead."
             )
         attempt.warnings += [f"`{k}` is {v}." for k, v in metrics.items() if not math.isfinite(v)]
-        return _outcome(task, attempt, metrics, self.out)
+        if self.validation is None:
+            return _outcome(task, attempt, metrics, self.out)
+        rest = {name: entry for name, entry in entries.items() if name not in scores.columns}
+        columns, problems = by_example.keep_resamples(rest, self.model)
+        attempt.warnings += [f"{problem}." for problem in problems]
+        return _outcome(task, attempt, metrics, self.out).replace(
+            by_example=columns | by_example.keep(scores, self.model, out_of_fold=False),
+            unusable=next(iter(scores.problems + problems), None),
+        )
 
     def evaluation(self, task: TaskRunner, scratch: Path) -> Evaluation:
         stored = json.loads((self.model / "config.json").read_bytes())
+        side = "target" if self.target else "validation" if self.validation else "source"
+        name = task.setup.target_name if self.target_name is None else self.target_name
         return Evaluation(
-            **task.files(self.target, rehearsal=True),
+            **task.files(task.validation() if self.validation else self.target, rehearsal=True),
             model=self.model / "model",
             config=stored["config"],
             candidate=stored["candidate"],
             seed=stored["seed"],
             out=self.out,
             scratch=scratch,
-            rehearsal=self.target is None,
-            target=task.setup.target_name if self.target_name is None else self.target_name,
+            rehearsal=side == "source",
+            target=name,
+            side=side,
+            units=scratch.with_name(_UNITS),
             device=task.device,
         )
 
@@ -335,7 +438,10 @@ class Evaluate:
         variables = {"ONEREAD_NOTE_IMPORTS": str(self.note_imports)} if self.note_imports else {}
         if self.target is None:
             setup = task.setup
-            return task.attempt(timeout=setup.timeout, echo=setup.foreground, variables=variables)
+            own = {"log": on.log, "needed": on.needed} if (on := self.validation) else {}
+            return task.attempt(
+                0, timeout=setup.timeout, echo=setup.foreground, variables=variables, **own
+            )
         # It has no timeout, which could waste the read.
         return task.attempt(on_target=not self.shows_target_output, echo=True, variables=variables)
 
@@ -373,18 +479,18 @@ class Rehearse:
 
 def _with_bootstrap(
     metrics: dict[str, float], out: Path, on_target: bool
-) -> tuple[dict[str, float], list[str]]:
+) -> tuple[dict[str, float], dict[str, bootstrap.Resampled], list[str]]:
     """Add what only `bootstrap` measured, and say which metric gets no interval."""
     if not (file := out / bootstrap.FILE).is_file():
-        return metrics, []
+        return metrics, {}, []
     try:
         entries, notes = bootstrap.attribute(bootstrap.parse(file.read_bytes()), metrics)
     except ValueError:
-        return metrics, [f"{bootstrap.FILE} gives no interval, as it is not in oneread's form."]
+        return metrics, {}, [f"{bootstrap.FILE} gives no interval, as it is not in oneread's form."]
     if on_target:  # a rehearsal scores the training set, where a metric is often perfect
         notes += filter(None, map(bootstrap.why_no_interval, entries.values()))
     estimates = {name: e.estimate for name, e in entries.items() if name not in metrics}
-    return metrics | as_metrics(estimates)[0], notes
+    return metrics | as_metrics(estimates)[0], entries, notes
 
 
 def _outcome(

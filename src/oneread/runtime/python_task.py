@@ -18,7 +18,7 @@ from oneread.runtime.environment import interpreter
 from oneread.runtime.guest import codec
 from oneread.runtime.guest.calls import LIBRARIES
 from oneread.runtime.guest.task_module import ERRORS
-from oneread.runtime.runner import Setup, TaskRunner, is_refit
+from oneread.runtime.runner import Setup, TaskRunner
 from oneread.runtime.side_reads import SideReads
 from oneread.task import InvalidRun
 
@@ -47,7 +47,7 @@ class PythonTask(TaskRunner):
             )
         result = self._call(name, arguments, attempt)
         if name in ("train", "evaluate") and isinstance(result, str):
-            if result == "NoneType" and is_refit(arguments[0]):
+            if result == "NoneType" and self.may_report_nothing(arguments[0]):
                 return {}, {}
             raise BadResult(
                 f"`{name}` returned {result}.\n"

@@ -26,6 +26,7 @@ from oneread.runtime.crash import BadResult, Crash, Failed, Raised, WorkerLost
 from oneread.runtime.environment import devices, interpreter
 from oneread.runtime.guest import ending, imports, report
 from oneread.runtime.isolation.hiding import Hidden
+from oneread.runtime.links import SharedLinks
 from oneread.runtime.outside_code import OutsideCode
 from oneread.runtime.relay import Relay
 from oneread.runtime.supervised import Supervised
@@ -65,6 +66,10 @@ class Setup:
     """The task has the keyboard, and its output is shown."""
     debug: bool = False
     """An uncaught exception in Python opens the debugger."""
+    validation: FileSet | None = None
+    validation_digests: digests.Listing = field(default_factory=dict)
+    scored_apart: bool = False
+    """Whether the study has `validation:`. `reproduce` may lack its files."""
 
 
 Reported = tuple[dict[str, float], dict[str, str]]
@@ -92,6 +97,7 @@ class TaskRunner(ABC):
         project = setup.code_folder or setup.folder
         self._project = project.resolve() if project.is_dir() and not setup.code.builtin else None
         self._outside = OutsideCode(setup.outside, setup.code, self._project)
+        self._validation_links = SharedLinks(temporary / "validation")
         self._numbers = itertools.count()
         self._supervised: Supervised | None = None
         self._relay: Relay | None = None
@@ -150,18 +156,41 @@ class TaskRunner(ABC):
             "inputs": {given.name: given.for_task for given in self.setup.inputs},
         }
 
+    def validation(self) -> FileSet | None:
+        """Linked into a folder of their own. The real one may also hold the source, and a task
+        that scores a whole folder would then score that too."""
+        if (files := self.setup.validation) is None:
+            return None
+        self._require_declared("validation data", files, self.setup.validation_digests)
+        self._validation_links.drop_changed()
+        return FileSet(self._validation_links.folder_for(files.root, files.names), files.names)
+
+    def may_report_nothing(self, given: object) -> bool:
+        """`train` need not report where `evaluate` gives the score, nor in a refit."""
+        return is_refit(given) or (isinstance(given, Trial) and self.setup.scored_apart)
+
+    def promises_units(self, name: str) -> bool:
+        """Whether `train` or `evaluate` is known to write scores by example."""
+        return False
+
     def _checked_source(self) -> FileSet:
-        source, local = self.setup.source, self.setup.local
+        source = self.setup.source
         assert source is not None
-        memo = local / "digests" if local else None
-        if changed := digests.differences(self.setup.source_digests, source.inventory(memo).files):
+        self._require_declared("source", source, self.setup.source_digests)
+        for given in self.setup.inputs:
+            given.require_unchanged(self._memo)
+        return source
+
+    def _require_declared(self, what: str, files: FileSet, declared: digests.Listing) -> None:
+        if changed := digests.differences(declared, files.inventory(self._memo).files):
             raise InputError(
-                f"The source in {source.root} is not the declared one: {some(changed)}.\n"
+                f"The {what} in {files.root} is not the declared one: {some(changed)}.\n"
                 "Restore it, or record the change with `oneread amend --reason TEXT`."
             )
-        for given in self.setup.inputs:
-            given.require_unchanged(memo)
-        return source
+
+    @property
+    def _memo(self) -> Path | None:
+        return self.setup.local / "digests" if self.setup.local else None
 
     def _cache(self) -> Path | None:
         if self.setup.local is None:
@@ -265,7 +294,11 @@ class TaskRunner(ABC):
 
     def _needed(self) -> list[Path]:
         setup = self.setup
-        data = [files.root for files in (setup.source, *(i.files for i in setup.inputs)) if files]
+        data = [
+            files.root
+            for files in (setup.source, setup.validation, *(i.files for i in setup.inputs))
+            if files
+        ]
         own = [setup.folder, setup.code_folder, setup.local, self.temporary, Path(__file__)]
         return [*filter(None, own), *data, *interpreter.places(self.python)]
 

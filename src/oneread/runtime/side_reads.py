@@ -31,7 +31,11 @@ class SideReads:
         installed = [Path(sys.base_prefix), self._python.parents[1], Path(__file__).parents[1]]
         ours = [temporary, *([setup.local.parent] if setup.local else [])]
         apart = [folder.resolve() for folder in installed + ours]
-        sets = [files for files in (setup.source, *(i.files for i in setup.inputs)) if files]
+        sets = [
+            files
+            for files in (setup.source, setup.validation, *(i.files for i in setup.inputs))
+            if files
+        ]
         return {
             "near": [f"{self._folder}{os.sep}", f"{self._home}{os.sep}"],
             "apart": [f"{f}{os.sep}" for f in apart if not self._folder.is_relative_to(f)],

@@ -42,10 +42,11 @@ class WorkFolder:
         for name, content in setup.code.files.items():
             if content.startswith(b"#!"):
                 (self.path / name).chmod(0o755)
-        for name, template in task.place.items():
+        places = task.places("train" if isinstance(given, Trial) else "evaluate")
+        for name, template in places.items():
             (source,) = commands.fill([template], values)
             self._place(self._at(name), self._home / source, given)
-        placed = [self._at(name) for name in task.place]
+        placed = [self._at(name) for name in places]
         for name, files in usual:
             link_files(self._at(name), files, placed, shared)
         if isinstance(given, Evaluation) and task.keep:  # where `train` left them

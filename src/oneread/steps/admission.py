@@ -52,10 +52,12 @@ def evaluate(session: Session, request: Request, device: str | None) -> None:
         sealing.note_file_prior_reads(session)
         session.write_receipt()  # if this cannot be done, it must fail before the opening
         setup = drafting.declared_setup(session)
-        source = registry.declarations.inventory(declaration.source.inventory)
+        data = [
+            registry.declarations.inventory(f.inventory) for f in declaration.open_data.values()
+        ]
         with Pool(setup, machine.slots(session, 1, device)) as pool:
             git = Revision.of(session.file.folder)
-            others = overlap.seen_in_selection(setup, source)
+            others = overlap.seen_in_selection(setup, *data)
             reader = evaluator.Evaluator(registry, lease, pool, git, session.progress.say, others)
             reader.read_targets(
                 reads,

@@ -12,7 +12,7 @@ from oneread.reporting.views import caveats, status
 from oneread.runtime.hooks import Check, Hook, ListHooks, OddUnits, Resolve
 from oneread.runtime.pool import Pool
 from oneread.runtime.runner import Setup
-from oneread.steps import declaring, drafting, forewarning, notices, outside_code
+from oneread.steps import declaring, drafting, forewarning, notices, outside_code, validation_data
 from oneread.steps.drafting import Draft
 from oneread.steps.target import sealing
 from oneread.steps.target.lookup import Target
@@ -60,10 +60,13 @@ def check(session: Session, target_units: bool) -> Checked:
     if (state := session.state()).declared:
         warnings += caveats.of_outside_code(state.outside_names)
         warnings += filter(None, [outside_code.problem(state)])
+    if draft.validation:
+        held = validation_data.to_declare(draft.validation.inventory, draft.source, draft.setup)
+        warnings += validation_data.warnings(held)
     overlaps = draft.overlaps(warnings.append)
     for key, counted in overlaps.items():
         named = f"{key or settings.target_name}: " if len(draft.targets) > 1 else ""
-        warnings += [named + text for text in caveats.of_overlap(counted)]
+        warnings += [named + text for text in caveats.of_overlap(counted, bool(draft.validation))]
     for key in [key for key, target in draft.targets.items() if not target.inventory.files]:
         name = session.file.sealed_as(key)
         warnings.append(

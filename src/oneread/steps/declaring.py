@@ -8,6 +8,7 @@ from oneread.platform import identity
 from oneread.platform.inventory import Inventory
 from oneread.platform.settings import FIRST
 from oneread.platform.words import some
+from oneread.protocol import rules
 from oneread.protocol.declaration import Declaration, Files, HeldOut
 from oneread.protocol.edits import changes, refuse_edit, trained_with
 from oneread.protocol.openings import refuse_overlap
@@ -15,7 +16,7 @@ from oneread.registry.api.leases import Lease
 from oneread.reporting.views import caveats
 from oneread.runtime.hooks import Check, Fingerprint, ListHooks, Resolve
 from oneread.runtime.pool import Pool
-from oneread.steps import drafting, forewarning, notices
+from oneread.steps import drafting, forewarning, notices, validation_data
 from oneread.steps.drafting import Draft, gate_of
 from oneread.steps.target import sealing
 from oneread.steps.workspace.session import Session
@@ -80,10 +81,21 @@ def declare(
         warn(session, pool.run(Check()).warnings)
         warn(session, forewarning.of_study(session, draft.setup, draft.settings, draft.score))
         source = draft.source.replace(sessions=pool.run(Fingerprint()))
-        more_targets = {key: _seal(session, draft, key, source, hooks) for key in draft.targets}
+        data = {"source": source}
+        if draft.validation:
+            sessions = pool.run(Fingerprint(of_validation=True))
+            data["validation"] = draft.validation.inventory.replace(sessions=sessions)
+        more_targets = {key: _seal(session, draft, key, data, hooks) for key in draft.targets}
         first = more_targets.pop(FIRST)
         overlaps = draft.overlaps(lambda text: warn(session, [text]))
         code, old = draft.setup.code, state.declaration if state.declared else None
+        validation = None
+        if draft.validation:
+            earlier = old.validation if old and keep_results else None
+            validation = validation_data.to_declare(
+                data["validation"], source, draft.setup, earlier
+            )
+            warn(session, validation_data.warnings(validation))
         declaration = Declaration(
             entry=code.entry,
             hooks=hooks,
@@ -98,6 +110,8 @@ def declare(
             seeds=settings.seeds,
             top=settings.top,
             selection=settings.selection,
+            rule=rules.to_declare(settings.selection, old),
+            validation=validation,
             gate=gate,
             source=Files.of(source),
             target=first.files,
@@ -109,14 +123,24 @@ def declare(
         )
         paths, more_paths = settings.targets[FIRST], {k: settings.targets[k] for k in more_targets}
         registry.declarations.declare(
-            lease, declaration, code, source, paths, reason, more_paths or None, overlaps or None
+            lease,
+            declaration,
+            code,
+            source,
+            paths,
+            reason,
+            more_paths or None,
+            overlaps or None,
+            data.get("validation"),
         )
     warn(session, caveats.of_overlaps(session.state()))
     sealing.note_file_prior_reads(session)
     return changed + renamed
 
 
-def _seal(session: Session, draft: Draft, key: str, source: Inventory, hooks: list[str]) -> HeldOut:
+def _seal(
+    session: Session, draft: Draft, key: str, data: dict[str, Inventory], hooks: list[str]
+) -> HeldOut:
     target = draft.targets[key]
     seal, plain, inventory = target.seal, target.plain, target.inventory
     if target.card:
@@ -124,7 +148,8 @@ def _seal(session: Session, draft: Draft, key: str, source: Inventory, hooks: li
     elif plain:
         if "fingerprints" in hooks:
             inventory = sealing.parsed(inventory, plain, draft.setup)
-        refuse_overlap(source, inventory.marks)
+        for side, own in data.items():
+            refuse_overlap(own, inventory.marks, side)
         openers = session.file.settings.openers
         seal = sealing.seal(session.registry, plain, inventory, None, openers, session.progress)
     assert seal is not None

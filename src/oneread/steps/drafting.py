@@ -12,16 +12,26 @@ from oneread.platform.inventory import Inventory
 from oneread.platform.settings import FIRST, Config, Resources, Score, merge
 from oneread.platform.snapshot import Code
 from oneread.platform.words import some
-from oneread.protocol.declaration import GATE, Candidate, Comparison, Declaration, Files, HeldOut
+from oneread.protocol import rules
+from oneread.protocol.declaration import (
+    GATE,
+    Candidate,
+    Comparison,
+    Declaration,
+    Files,
+    HeldOut,
+    Validation,
+)
 from oneread.protocol.openings import refuse_overlap
 from oneread.protocol.outcome import Overlap
 from oneread.registry.target.vault import Vault
 from oneread.runtime.hooks import Hook, Resolve
 from oneread.runtime.pool import Pool
 from oneread.runtime.runner import Setup
-from oneread.steps import machine, outside_code, snapshots
+from oneread.steps import machine, outside_code, snapshots, validation_data
 from oneread.steps.target import lookup, overlap
 from oneread.steps.target.lookup import Target
+from oneread.steps.validation_data import ValidationData
 from oneread.steps.workspace.session import Session
 
 
@@ -35,9 +45,12 @@ class Draft:
     """By key."""
     outside: digests.Listing
     """For `Declaration.outside`: with each file of outside code that has changed, as it is now."""
+    validation: ValidationData | None = None
 
     def overlaps(self, warn: Callable[[str], None]) -> dict[str, Overlap]:
-        others = overlap.seen_in_selection(self.setup, self.source)
+        others = overlap.seen_in_selection(
+            self.setup, self.source, self.validation.inventory if self.validation else None
+        )
         return overlap.of_plain_targets(self.targets, others, warn)
 
     def revised(self, old: Declaration, session: Session) -> Declaration:
@@ -57,6 +70,8 @@ class Draft:
             seeds=settings.seeds,
             top=settings.top,
             selection=settings.selection,
+            rule=rules.to_declare(settings.selection, old),
+            validation=self.validation and Validation(files=Files.of(self.validation.inventory)),
             gate=gate,
             pins={given.name: given.pin for given in self.setup.inputs},
             source=Files.of(self.source),
@@ -97,7 +112,10 @@ def draft(session: Session, upgrade: bool = False, unsealed: bool = False) -> Dr
     changed = outside_code.changed(state)
     accepted = state.declaration.outside if state.declared else {}
     setup = replace(setup, outside=state.outside | changed)
-    return Draft(setup, settings, score, inventory, found, accepted | changed)
+    if validation := validation_data.present(session):
+        refuse_overlap(validation.inventory, marks, "validation")
+        setup = validation.given_to(setup)
+    return Draft(setup, settings, score, inventory, found, accepted | changed, validation)
 
 
 def _forbidden(found: dict[str, Target]) -> list[str]:
@@ -139,6 +157,8 @@ def declared_setup(session: Session) -> Setup:
             f"The study's inputs are not the declared ones: {some(changed)}.\n"
             "Restore them, or record the change with `oneread amend --reason TEXT`."
         )
+    if validation := validation_data.as_declared(session):
+        setup = validation.given_to(setup)
     return replace(setup, outside=state.outside)
 
 

@@ -3,14 +3,14 @@
 import codecs
 import contextlib
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from oneread.errors import InputError
 from oneread.platform.words import nearest
 from oneread.protocol.declaration import Cell
 from oneread.protocol.outcome import Failure, Slot
-from oneread.runtime.jobs import LOGS, cell_folder
+from oneread.runtime.jobs import LOGS, VALIDATION_LOG, cell_folder
 from oneread.runtime.printed import END
 from oneread.steps.workspace.session import Session
 
@@ -53,7 +53,7 @@ def read(
         for name in sorted({*followers, *stored}):
             if name not in shown:
                 shown[name] = 0
-                yield _heading(len(shown), name)
+                yield _heading(shown, name)
             if folder and (folder / name).exists() and name in followers:
                 text = followers[name].text()
                 if not going_on:  # the log of an attempt that runs, or was killed, lacks its end
@@ -108,7 +108,11 @@ def _is_awaited(session: Session, cell: Cell) -> bool:
     return bool(holder and not holder.process.is_dead() and cell.key not in session.state().results)
 
 
-def _heading(number: int, name: str) -> str:
+def _heading(names: Collection[str], name: str) -> str:
+    """`names` are the logs so far, with this one."""
+    if name.endswith(VALIDATION_LOG):
+        return "\n--- `evaluate` on the validation data\n"
+    number = sum(not known.endswith(VALIDATION_LOG) for known in names)
     day, clock = name[:8], name[9:15]
     started = f"{day[:4]}-{day[4:6]}-{day[6:]} {clock[:2]}:{clock[2:4]}:{clock[4:]} UTC"
     return ("\n" if number > 1 else "") + f"--- attempt {number}, {started}\n"

@@ -32,7 +32,13 @@ def _data_files(session: Session) -> set[Path]:
     """Of the source, the target, the inputs and the candidates."""
     settings, found = session.file.settings, {session.file.document.path}
     candidates = [settings.candidates] if isinstance(settings.candidates, str) else []
-    for pattern in [*settings.source, *settings.target_paths, *settings.inputs, *candidates]:
+    for pattern in [
+        *settings.source,
+        *settings.validation,
+        *settings.target_paths,
+        *settings.inputs,
+        *candidates,
+    ]:
         with contextlib.suppress(InputError):
             found.update(fileset.find([pattern], session.file.folder, "data").paths)
     return found

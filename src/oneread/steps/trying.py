@@ -21,7 +21,7 @@ from oneread.runtime.isolation.hiding import Hidden, inode
 from oneread.runtime.jobs import Evaluate, Rehearse, Train, cell_folder
 from oneread.runtime.pool import Pool
 from oneread.runtime.runner import Setup
-from oneread.steps import drafting, forewarning, machine, snapshots
+from oneread.steps import drafting, forewarning, machine, snapshots, validation_data
 from oneread.steps.release import clean_run
 from oneread.steps.target import lookup
 from oneread.steps.workspace.session import Session
@@ -84,7 +84,7 @@ def try_cell(
         seed=seed,
         metrics=outcome.metrics,
         invalid=invalid,
-        model=[path.removeprefix("model/") for path in outcome.files if path != "config.json"],
+        model=[path.removeprefix("model/") for path in outcome.files if path.startswith("model/")],
         rehearsal=rehearsal.metrics if rehearsal else None,
         warnings=warnings,
         isolation=outcome.isolation,
@@ -119,11 +119,21 @@ def _setup(session: Session) -> Setup:
         fileset.find(file.settings.source, file.folder, "source"),
         Hidden.find(forbidden),
     )
-    if shared := [path.name for path in source.paths if inode(path) in hidden.inodes]:
-        raise Refused(
-            f"The source overlaps the target: both have {some(shared)}.\n"
-            "Narrow `source:` or `target:` until they are apart."
-        )
+    _require_apart("source", source, hidden)
+    if file.settings.validation:
+        files = fileset.find(file.settings.validation, file.folder, "validation")
+        _require_apart("validation", files, hidden)
     inventory = source.inventory(session.local / "digests")
     code = snapshots.present(session)
-    return drafting.setup_of(session, code, file.settings.data, source, inventory, forbidden)
+    setup = drafting.setup_of(session, code, file.settings.data, source, inventory, forbidden)
+    validation = validation_data.present(session)
+    return validation.given_to(setup) if validation else setup
+
+
+def _require_apart(side: str, files: fileset.FileSet, hidden: Hidden) -> None:
+    if shared := [path.name for path in files.paths if inode(path) in hidden.inodes]:
+        name = "source" if side == "source" else "validation data"
+        raise Refused(
+            f"The {name} overlaps the target: both have {some(shared)}.\n"
+            f"Narrow `{side}:` or `target:` until they are apart."
+        )

@@ -13,6 +13,7 @@ from oneread.platform.placeholders import OF_VALIDATION
 from oneread.platform.snapshot import Code
 from oneread.protocol.declaration import Files, Validation
 from oneread.runtime.runner import Setup
+from oneread.steps.target import overlap
 from oneread.steps.workspace.session import Session
 
 
@@ -22,7 +23,9 @@ class ValidationData:
     inventory: Inventory
 
     def given_to(self, setup: Setup) -> Setup:
-        return replace(setup, validation=self.files, validation_digests=self.inventory.files)
+        return replace(
+            setup, validation=self.files, validation_digests=self.inventory.files, scored_apart=True
+        )
 
 
 def present(session: Session) -> ValidationData | None:
@@ -47,20 +50,34 @@ def as_declared(session: Session) -> ValidationData | None:
 
 
 def to_declare(
-    inventory: Inventory, source: Inventory, code: Code, kept: Validation | None = None
+    inventory: Inventory, source: Inventory, setup: Setup, kept: Validation | None = None
 ) -> Validation:
     """`kept` is what held for the earlier results that an amendment keeps."""
-    seen = bool(kept and kept.in_training) or bool(inventory.marks & source.marks)
-    return Validation(files=Files.of(inventory), in_training=seen or _asks_for_it(code))
+    return Validation(
+        files=Files.of(inventory),
+        in_training=bool(kept and kept.in_training) or _asks_for_it(setup.code),
+        in_source=bool(inventory.marks & source.marks) or _shares_rows(inventory, source, setup),
+    )
 
 
-def warnings(data: ValidationData | None, source: Inventory) -> list[str]:
-    if data is None or data.inventory.marks.isdisjoint(source.marks):
+def warnings(validation: Validation) -> list[str]:
+    if not validation.in_source:
         return []
     return [
-        "The source has some of the validation data, so `train` is given it, and the validation "
-        "scores may flatter the models. Narrow `source:` until the two are apart."
+        "Some of the validation data is also in the source. Unless such rows recur by nature, the "
+        "validation scores flatter the models: keep `source:` and `validation:` apart."
     ]
+
+
+def _shares_rows(inventory: Inventory, source: Inventory, setup: Setup) -> bool:
+    from oneread.steps.tables import shared_rows
+
+    trained, validated = overlap.seen_in_selection(setup, source, inventory)
+    try:
+        counted = shared_rows.count(validated, [trained])
+    except InputError:  # files that are no tables are compared only as wholes
+        return False
+    return bool(counted and counted.shared)
 
 
 def _asks_for_it(code: Code) -> bool:

@@ -66,17 +66,24 @@ def verify(session: Session, custodians: Sequence[Path] = ()) -> Verified:
         checked.append("the receipt")
     elif state.lock:
         unchecked.append("the receipt, as there is none beside the study")
-    try:
-        source = fileset.find(session.file.settings.source, session.file.folder, "source")
-    except InputError:
-        unchecked.append("the source files, as they are not at hand")
-    else:
-        declared = session.registry.declarations.inventory(declaration.source.inventory)
-        changes = digests.differences(declared.files, source.inventory().files)
-        problems += [f"the source: {change}" for change in changes]
-        checked.append(count(len(declared.files), "source file"))
+    for side, files in declaration.open_data.items():
+        if (found := _at_hand(session, side)) is None:
+            unchecked.append(f"the {side} files, as they are not at hand")
+            continue
+        declared = session.registry.declarations.inventory(files.inventory)
+        changes = digests.differences(declared.files, found.inventory().files)
+        problems += [f"the {side}: {change}" for change in changes]
+        checked.append(count(len(declared.files), f"{side} file"))
     report(problems)
     return _with_custodians(state, cards, custodians, checked, unchecked)
+
+
+def _at_hand(session: Session, side: str) -> fileset.FileSet | None:
+    try:
+        patterns = getattr(session.file.settings, side)
+        return fileset.find(patterns, session.file.folder, side) if patterns else None
+    except InputError:
+        return None
 
 
 def verify_release(folder: Path, key: Path | None, custodians: Sequence[Path] = ()) -> Verified:

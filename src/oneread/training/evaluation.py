@@ -87,8 +87,7 @@ def evaluate(evaluation: Evaluation) -> dict[str, float]:
 
     if evaluation.side == "validation":
         groups = {name: scores.model for name, scores in runs.items()}
-        table = {name: by_session.shares(groups, name) for name in _BY_SESSION}
-        by_session.write(table, evaluation.units)
+        by_session.write({n: by_session.shares(groups, n) for n in _BY_SESSION}, evaluation.units)
         return {name: float(value) for name, value in metrics.items()}
     frames = _breakdowns(runs, total, spec)
     of_the_data = ["persistence_rmse", "windows"]  # the same for every arm: nothing to test

@@ -71,6 +71,7 @@ def reproduce(
     tolerance: float = 0.01,
     device: str | None = None,
     quiet: bool = False,
+    validation: Sequence[Where] = (),
 ) -> "Reproduction":
     """Train a release's locked cell again on `source`, in a new environment built from its lock.
 
@@ -88,6 +89,7 @@ def reproduce(
             tolerance,
             device,
             Progress(quiet).say,
+            [os.fspath(pattern) for pattern in listed(validation)],
         )
 
 

@@ -20,6 +20,11 @@ CURRENT = {"fixed": "fixed-2", "race": "race-2"}
 """The rule that a new declaration gets, by the study file's `selection`."""
 
 
+def to_declare(selection: str, old: Declaration | None) -> str:
+    """A study keeps its rule for as long as it keeps its `selection`."""
+    return old.rule if old and old.selection == selection else CURRENT[selection]
+
+
 def rule_of(declaration: Declaration) -> Rule:
-    make = RULES[declaration.selection]
+    make = RULES[declaration.rule or declaration.selection]
     return make(list(declaration.by_name), declaration.score, declaration.seeds, declaration.top)

@@ -6,7 +6,7 @@ from oneread.errors import InputError, Refused, TaskError
 from oneread.platform import digests
 from oneread.platform.identity import Revision
 from oneread.platform.words import some
-from oneread.protocol import events
+from oneread.protocol import events, evidence
 from oneread.protocol.declaration import Candidate, Cell
 from oneread.protocol.edits import refuse_other_outside
 from oneread.protocol.measures import Curves
@@ -44,6 +44,7 @@ class Cells(Routes):
                 is_open = not rx.is_frozen("run", slot.run_id)
             if is_open:  # a request that its client gave up on may get here late
                 self.storage.files.remove(f"{slot.location}/model")
+                self.storage.files.remove(f"{slot.location}/{evidence.FOLDER}")
         return slot
 
     @route("cells/fail", "write")
@@ -72,7 +73,10 @@ class Cells(Routes):
                 model_files = {
                     k: v for k, v in stored.items() if k.startswith(("model/", "config.json"))
                 }
-                require_stored(str(cell), outcome.files | {"config.json": config}, model_files)
+                columns = {column.file: column.digest for column in outcome.by_example.values()}
+                scores = {name: stored[name] for name in columns if name in stored}
+                sent = outcome.files | columns | {"config.json": config}
+                require_stored(str(cell), sent, model_files | scores)
                 parts = digests.of_parts(model_files) | {
                     "code": digests.of_listing(declaration.code)
                 }
@@ -101,6 +105,8 @@ class Cells(Routes):
                     run_id=slot.run_id,
                     metrics=outcome.metrics,
                     invalid=outcome.invalid,
+                    by_example=outcome.by_example,
+                    unusable=outcome.unusable,
                     digests=parts,
                     files=stored,
                     shown=run_content.freeze_digests(tx, slot.run_id, content),

@@ -31,18 +31,21 @@ class Declarations(Routes):
         reason: str | None,
         more_paths: dict[str, list[str]] | None = None,
         overlaps: dict[str, Overlap] | None = None,
+        validation: Inventory | None = None,
     ) -> None:
         """Put a study on the record. Once it has results, a change needs a `reason`."""
         with self.storage.ledger.writing() as tx:
             state = leases.require(tx, lease)
             targets = declaration.targets.values()
-            given = (code.entry, code.listing, Files.of(source))
-            if given != (declaration.entry, declaration.code, declaration.source) or any(
+            data = {"source": source} | ({"validation": validation} if validation else {})
+            given = (code.entry, code.listing, {side: Files.of(one) for side, one in data.items()})
+            if given != (declaration.entry, declaration.code, declaration.open_data) or any(
                 history.seal(tx, held.seal).target != held.files for held in targets
             ):
                 raise InputError("The declaration's digests are not those of its code and data.")
             for held in targets:
-                refuse_overlap(source, history.marks(tx, held.seal))
+                for side, inventory in data.items():
+                    refuse_overlap(inventory, history.marks(tx, held.seal), side)
             changed = changes(state.declaration, declaration) if state.declared else []
             if state.declared and not changed:
                 return
@@ -60,7 +63,8 @@ class Declarations(Routes):
             if self.storage.files.listing(location) != code.listing:
                 self.storage.files.remove(location)
                 self.storage.files.write(location, code.files)
-            tx.keep(source.model_dump_json())
+            for inventory in data.values():
+                tx.keep(inventory.model_dump_json())
             event = kind(
                 declaration=declaration,
                 experiment=experiment,

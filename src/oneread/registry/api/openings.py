@@ -104,9 +104,8 @@ class Openings(Routes):
         with self.storage.ledger.reading() as rx:
             state = leases.require(rx, lease)
             current = _current(state, lease, opening)
-            refuse_overlap(
-                rx.inventory(state.declaration.source.inventory), history.marks(rx, seal)
-            )
+            for side, data in state.declaration.open_data.items():
+                refuse_overlap(rx.inventory(data.inventory), history.marks(rx, seal), side)
             past = history.of_target(rx, state, current.event.target)
             require_declaration(past.before(current), current.declaration)
 

@@ -1,6 +1,8 @@
 """From results to stages: closing rounds, registering the finalists, and the lock."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from oneread.errors import InputError, Refused
 from oneread.platform import digests
@@ -12,7 +14,7 @@ from oneread.protocol.events import Verdict, Version
 from oneread.protocol.rules.rule import Selection, select
 from oneread.protocol.score import summarise
 from oneread.protocol.state import State
-from oneread.registry.api import leases
+from oneread.registry.api import leases, score_files
 from oneread.registry.api.leases import Lease
 from oneread.registry.api.route import Routes, route
 from oneread.registry.ledger.transaction import Reading, actor
@@ -42,11 +44,16 @@ class Stages(Routes):
         A refit comes after the last. When there are none the search has ended, and the finalists
         are model versions.
         """
-        with self.storage.ledger.writing() as tx:
+        with self.storage.ledger.writing() as tx:  # which has the state at hand
             state = leases.require(tx, lease)
             _require_gate(state)
+            seq, choose = state.seq, self._chooser(state)
+        selection = choose()  # reading scores by example can be slow, and writers would wait
+        with self.storage.ledger.writing() as tx:
+            state = leases.require(tx, lease)
             declaration = state.declaration
-            selection = select(state.rule, state.rows(), state.rounds)
+            if state.seq != seq:
+                selection = self._chooser(state)()
             new = selection.rounds[len(state.rounds) :]
             for round_ in new:
                 tx.append(lease.study, events.Ranked(round=round_))
@@ -61,6 +68,11 @@ class Stages(Routes):
             return refit
         self._register_finalists(lease)
         return []
+
+    def _chooser(self, state: State) -> Callable[[], Selection]:
+        """Holds copies, since the state may change once its transaction has ended."""
+        files = state.score_files(score_files.reader(self.storage.files, state), score_files.CACHE)
+        return partial(select, state.rule, state.rows(), list(state.rounds), files)
 
     def _missing_refit(self, lease: Lease) -> list[Cell]:
         with self.storage.ledger.writing() as tx:
@@ -103,13 +115,17 @@ class Stages(Routes):
             require_editor(state, actor())
             for each in filter(None, [_version(state, number), *state.other_seeds]):
                 _stored(rx, state, each, hashed)
+            seq, selection = state.seq, state.selection(score_files.reader(rx.files, state))
         with self.storage.ledger.writing() as tx:
             tx.forget(study)
             state = tx.state(study)
             require_editor(state, actor())
             version = _version(state, number)
-            others = [_evidence(tx, state, other, [], hashed) for other in state.other_seeds]
-            evidence = replace(_evidence(tx, state, version, breaks, hashed), other_seeds=others)
+            if state.seq != seq:
+                selection = state.selection(score_files.reader(tx.files, state))
+            found = partial(_evidence, tx, state, selection, hashed)
+            others = [found(other, []) for other in state.other_seeds]
+            evidence = replace(found(version, breaks), other_seeds=others)
             verdicts = gates.judge(evidence)
             failed = gates.blocking(verdicts, overridden=bool(override or state.lock))
             if state.lock and not failed:
@@ -198,11 +214,16 @@ def _stored(
 
 
 def _evidence(
-    tx: Reading, state: State, version: Version | None, breaks: list[str], hashed: _Hashed
+    tx: Reading,
+    state: State,
+    selection: Selection,
+    hashed: _Hashed,
+    version: Version | None,
+    breaks: list[str],
 ) -> gates.LockEvidence:
     stored = _stored(tx, state, version, hashed) if version else {}
     tags = view.version_tags(tx, version) if version else {}
-    return gates.LockEvidence(state, state.selection(), breaks, version, stored, tags)
+    return gates.LockEvidence(state, selection, breaks, version, stored, tags)
 
 
 def _integrity(tx: Reading, state: State, built: list[Version]) -> list[Verdict]:

@@ -7,6 +7,7 @@ from oneread.platform import digests
 from oneread.platform.values import Value
 from oneread.protocol import custody, events, final
 from oneread.protocol.state import State
+from oneread.registry.api import score_files
 from oneread.registry.ledger.transaction import Reading
 from oneread.registry.mlflow import projection, run_content, runs, versions, view
 from oneread.registry.target import history
@@ -61,14 +62,19 @@ def _declared(tx: Reading, state: State) -> Iterator[str]:
     sealings = (entry for entry, _ in history.seals(tx).values())
     yield from custody.departures(state, custody.cards_of(state, sealings))
     measured = (e.event for e in state.entries if isinstance(e.event, events.Measured))
-    blobs = {e.declaration.source.inventory for e in made} | {s.target.inventory for s in seals}
+    blobs = {files.inventory for e in made for files in e.declaration.open_data.values()}
+    blobs |= {s.target.inventory for s in seals}
     for digest in blobs | {event.environment for event in measured}:
         try:
             tx.blob(digest)
         except VerificationError as error:
             yield str(error)
-    if state.rounds != state.selection().rounds[: len(state.rounds)]:
-        yield "the recorded rounds are not those that the accepted results give"
+    try:
+        rounds = state.selection(score_files.reader(tx.files, state)).rounds
+        if state.rounds != rounds[: len(state.rounds)]:
+            yield "the recorded rounds are not those that the accepted results give"
+    except VerificationError as error:
+        yield f"the verdict cannot be computed again: {str(error).splitlines()[0]}"
     yield from final.departures(state)
     if not tx.is_frozen("experiment", state.experiment):
         yield "the MLflow experiment is no longer frozen"

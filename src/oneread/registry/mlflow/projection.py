@@ -10,6 +10,7 @@ from oneread.protocol.declaration import SEARCH
 from oneread.protocol.events import Version
 from oneread.protocol.score import Row, summarise, why_left_out
 from oneread.protocol.state import Arm, State, arm_of
+from oneread.protocol.verdict_words import CorrectedCertainty
 from oneread.registry.mlflow import names
 from oneread.registry.mlflow.runs import KIND, as_params, as_tag
 
@@ -48,6 +49,8 @@ def selection_tags(sure: Certainty | None, candidate: str) -> dict[str, str]:
     facts = {"verdict": sure.word, "separated": str(sure.separated).lower()}
     facts |= {"confidence": json.dumps(sure.confidence)}
     facts |= {"rivals": json.dumps(sure.rivals, ensure_ascii=False)}
+    if isinstance(sure, CorrectedCertainty):
+        facts |= {"covers": json.dumps(sure.covers), "within": json.dumps(sure.within)}
     return {f"oneread.{key}": as_tag(value) for key, value in facts.items()}
 
 

@@ -64,6 +64,9 @@ class Manifest(Value):
     confidence: float | None
     separated: bool
     rivals: list[str]
+    covers: list[str] | None = added(None)
+    """Like `within`, left out under the first two rules."""
+    within: float | None = added(None)
     verdict: str
     installed: bool = False
     """Whether the clean-environment gate installed the environment lock."""
@@ -80,7 +83,13 @@ def selection_of(state: State) -> dict[str, Any]:
     sure = state.certainty()
     if sure is None:
         raise VerificationError("the ledger has a lock and no leader")
-    said = sure.model_dump(include={"confidence", "separated", "rivals"})
+    keys = {
+        "confidence",
+        "separated",
+        "rivals",
+        *(["covers", "within"] if state.declaration.rule else []),
+    }
+    said = {key: getattr(sure, key) for key in sorted(keys)}
     return {"selection": state.declaration.selection} | said
 
 
@@ -117,12 +126,18 @@ def with_files(state: State) -> list[events.Frozen]:
     return [*state.evaluations.values(), *([episodes] if episodes else [])]
 
 
+def score_files(state: State) -> list[tuple[events.Accepted, str]]:
+    """The scores by example from which `verify` computes the verdict again."""
+    metrics = state.declaration.score.weights
+    return [(r, r.by_example[m].file) for r in state.valid() for m in metrics if m in r.by_example]
+
+
 def derived(state: State, read: ReadFile, first_release: bool = False) -> dict[str, Table]:
     """Every table of a release, from the ledger and the per-unit results alone."""
     found = {"results/cells.csv": aggregate.from_state(state)}
     found |= {
         f"tables/round-{r.number}.csv": results.ranking(state, r)
-        for r in state.selection().rounds
+        for r in state.rounds
         if not r.interim
     }
     for comparison in state.all_comparisons:
@@ -218,7 +233,7 @@ def examine(folder: Path) -> ExaminedRelease:
                 [*found, f"{extract.FILE} does not end with the release of a result"]
             )
         found += final.departures(state)
-        if state.rounds != state.selection().rounds:
+        if state.rounds != state.selection(reader(folder)).rounds:
             found.append("the recorded rounds are not those that the results give")
         cards = custody.cards_of(state, entries)
         found += custody.departures(state, cards)

@@ -11,6 +11,7 @@ from pathlib import Path
 from oneread.errors import OnereadError
 from oneread.platform import digests, disk
 from oneread.platform.words import some
+from oneread.protocol import evidence
 from oneread.protocol.entry import Entry
 from oneread.protocol.events import Verdict, Version
 from oneread.protocol.state import State
@@ -40,6 +41,8 @@ _CLOSED = re.compile(
     r"(?i)proprietary|all rights reserved|confidential|no redistribution|unlicensed"
 )
 _EVERYONE = {"root", "admin", "user", "ubuntu", "runner", "jovyan", "localhost", "test", "data"}
+_SCORES = re.compile(rf"results/\w+/{evidence.FOLDER}/\w{{16}}\.f64")
+"""These hold only doubles, which would spell a short name by chance."""
 _CHUNK = 1 << 22
 _NOT_INSTALLED = "nothing was installed; `release --install` builds the environment afresh"
 
@@ -291,6 +294,8 @@ def _scan(
     """Checkpoints are searched too, since a pickle keeps paths, but only in their runs of text."""
     for path in sorted(p for p in (folder / below).rglob("*") if p.is_file()):
         name, tail = path.relative_to(folder).as_posix(), b""
+        if _SCORES.fullmatch(name):
+            continue
         found: dict[str, bool] = {}
         with path.open("rb") as file:
             while chunk := file.read(_CHUNK):

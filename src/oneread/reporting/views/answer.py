@@ -123,14 +123,14 @@ def _leader(view: StudyView, ranked: list[Place]) -> list[str]:
     changes = settings_line(state, first.candidate)
     found.append(f"From `base` it changes {changes}." if changes else "It is `base`, unchanged.")
     if status.gates:
-        how = "through every gate"
+        how, side = "through every gate", "validation" if state.declaration.validation else "source"
         if not all(verdict.passed for verdict in status.gates):
             how = "by override"
         elif not all(verdict.tested for verdict in status.gates):
             how += " that had something to test"
         found.append(
             f"It was selected from {count(len(state.declaration.candidates), 'candidate')} in "
-            f"{count(status.runs, 'run')} on source data, and its {locked(status)} "
+            f"{count(status.runs, 'run')} on {side} data, and its {locked(status)} "
             f"{'were' if len(status.locked_seeds) > 1 else 'was'} locked {how}."
         )
     return found

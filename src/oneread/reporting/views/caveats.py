@@ -36,6 +36,11 @@ def of_data(state: State) -> list[str]:
 
 def of_selection(state: State) -> list[str]:
     found = []
+    if state.rounds and not state.declaration.rule:
+        found.append(
+            "The study was declared with an earlier rule, whose verdict is too sure: it allows "
+            "only for seeds, and separates two equal candidates in well over 5 % of studies."
+        )
     if explored := state.declaration.explored:
         found.append(
             f"The study declares that its candidates come from an exploration of "
@@ -88,17 +93,19 @@ def of_overlaps(state: State) -> list[str]:
     return [
         f"{declaration.name_of(key)}: {text}" if declaration.more_targets else text
         for key in declaration.targets
-        for text in of_overlap(state.overlap(key))
+        for text in of_overlap(state.overlap(key), bool(declaration.validation))
     ]
 
 
-def of_overlap(overlap: Overlap | None) -> list[str]:
+def of_overlap(overlap: Overlap | None, with_validation: bool = False) -> list[str]:
     if overlap is None or not overlap.shared:
         return []
+    side = "source or validation" if with_validation else "source"
+    also = f"is also a {side} row" if overlap.shared == 1 else f"are also {side} rows"
     return [
-        f"The target overlaps the source: {overlap.shared:,} of its {count(overlap.rows, 'row')} "
-        f"{'is also a source row' if overlap.shared == 1 else 'are also source rows'}. Unless "
-        "such rows recur by nature, a result on the target is not a held-out one."
+        f"The target overlaps the {side}{' data' * with_validation}: {overlap.shared:,} of its "
+        f"{count(overlap.rows, 'row')} {also}. Unless such rows recur by nature, a result on the "
+        "target is not a held-out one."
     ]
 
 
@@ -119,7 +126,7 @@ def _of_target(state: State, target: str, past: TargetHistory) -> list[str]:
         earlier = [o for o in state.openings.values() if o.entry.seq < state.named_at[target]]
         since = "another target had been read" if earlier else "the lock"
         found.append(f"This target was added later, after {since}.")
-    found += of_overlap(state.overlap(target))
+    found += of_overlap(state.overlap(target), bool(state.declaration.validation))
     if not past.seal.custodian and (early := state.trained_before(target)):
         found.append(
             f"{count(len(early), 'run')} could read the target's files, wherever a plain copy was "

@@ -29,7 +29,7 @@ NOTE = (
     "Arrows show which way is better. The interval is a bootstrap, and p is from the "
     "exact sign-flip test, which cannot go below the least p on one side with this many pairs. "
     "Where neither arm varies with the seed, there is no test over seeds; one over the target's "
-    f"rows or runs needs `evaluate` to call `bootstrap` or to write {UNITS}."
+    f"rows or runs needs `evaluate` to give scores by example, call `bootstrap` or write {UNITS}."
 )
 
 _HEADLINES = 2

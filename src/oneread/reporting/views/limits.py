@@ -28,13 +28,16 @@ def of(state: State, past: TargetHistory, read: ReadFile) -> Iterator[str]:
             yield "A blind result: the target had been seen before this read."
     targets = count(more + 1, "target") if (more := len(past.further)) else "one target"
     yield f"That the result carries over to other data: there is one source and {targets}."
-    if state.refit:
+    if state.refit and state.declaration.validation:
+        yield "A fair validation score of the locked model: the refit may have trained on it."
+    elif state.refit:
         yield "A validation score of the locked model: it was trained again after the selection."
     if sure := state.certainty():
         if not sure.separated:
             rivals = f" from {listing(sure.rivals)}" if sure.rivals else ""
             yield f"That {sure.leader} is truly the best: it was not separated{rivals}."
-        yield "That the order holds on other validation data: only the seeds were varied."
+        if "examples" not in sure.covers:
+            yield "That the order holds on other validation data: only the seeds were varied."
         if len(state.rounds) == 1 or sure.leader in results.identical_seeds(state):
             yield "That the leader is stable: seeds were not added, or made no difference."
         yield "Unbiased validation figures for the winner, which was chosen on them."

@@ -5,7 +5,6 @@ from datetime import datetime
 
 from oneread.protocol import events
 from oneread.protocol.declaration import REFIT, SEARCH
-from oneread.protocol.rules.rule import select
 from oneread.protocol.score import why_left_out
 from oneread.protocol.state import Arm, State
 from oneread.reporting.views.study import StudyView
@@ -39,7 +38,7 @@ def stretch(view: StudyView) -> Stretch | None:
     state = view.state
     gate = state.declaration.gate
     if state.finalists is None and not (gate and state.missing(gate)):
-        missing = select(state.rule, state.rows(), state.rounds).missing
+        missing = state.pending()
         cells = [(SEARCH, name, seed) for name, seed in missing]
         name = "the race's present step" if state.rounds else "round 1"
         if state.declaration.selection != "race":

@@ -68,7 +68,8 @@ def verdicts(sure: Certainty | None) -> dict[str, dict[str, Any]]:
     """A ranking's further columns, for the leader and its rivals."""
     if sure is None:
         return {}
-    found: dict[str, dict[str, Any]] = {name: {"verdict": "rival"} for name in sure.rivals}
+    word = "not tested" if sure.word == "not tested" else "rival"
+    found: dict[str, dict[str, Any]] = {name: {"verdict": word} for name in sure.rivals}
     found |= {name: {"verdict": "tied"} for name in sure.tied}
     return found | {sure.leader: {"verdict": sure.word, "leader_confidence": sure.confidence}}
 

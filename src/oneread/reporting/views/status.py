@@ -69,6 +69,12 @@ class Status(Value):
     """Whose word `openings` rests on. None if that is the workspace's owner."""
     next_arguments: list[str] = []  # noqa: RUF012
     """Those without which `next` would be refused."""
+    covers: list[str] = []  # noqa: RUF012
+    """This and the next three are of the verdict; see `Certainty`."""
+    within: float | None = None
+    within_metric: str | None = None
+    """The metric in whose units `within` is. None for those of the composite."""
+    needs: dict[str, int] = {}  # noqa: RUF012
     no_effect: list[str] = []  # noqa: RUF012
     """`seed`, and the dotted config keys whose change left the runs as they were."""
     overlap: int | None = None
@@ -128,6 +134,10 @@ def of(
         separated=sure.separated if sure else None,
         rivals=sure.rivals if sure else [],
         tied=sure.tied if sure else [],
+        covers=sure.covers if sure else [],
+        within=sure.within if sure else None,
+        within_metric=sure.unit if sure else None,
+        needs=sure.needs if sure else {},
         verdict=sure.sentence if sure else None,
         source_test_note=results.SOURCE_TEST if result else None,
         final=state.declaration.final,

@@ -12,6 +12,7 @@ import sqlalchemy as sa
 
 from oneread.errors import InputError
 from oneread.platform import foreign_database
+from oneread.platform.fileset import expand_home
 from oneread.platform.foreign_database import choose
 from oneread.steps.init.exploration import Exploration, PastTrial
 
@@ -38,11 +39,11 @@ class _Study:
 
 def read(address: str, name: str | None, metric: str | None) -> Exploration:
     """`metric` chooses among several objectives, and names a single one."""
-    if "://" in address or foreign_database.is_sqlite(Path(address).expanduser()):
+    if "://" in address or foreign_database.is_sqlite(expand_home(Path(address))):
         with foreign_database.connect(address, "Optuna") as connection:
             study = _from_database(connection, name)
     else:
-        study = _from_journal(Path(address).expanduser(), name)
+        study = _from_journal(expand_home(Path(address)), name)
     at = _objective(study, metric)
     if study.metrics and (metric is None or len(study.directions) > 1):
         metric = study.metrics[at]

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from oneread.errors import InputError
+from oneread.platform.fileset import expand_home
 from oneread.platform.study_file import FILE_NAMES
 from oneread.platform.words import count, listing
 from oneread.platform.yaml_text import command, inline, printable
@@ -90,7 +91,7 @@ def write(folder: Path, name: str, origins: Origins) -> list[str]:
 def _task(path: Path | None) -> TaskDraft | None:
     if path is None:
         return None
-    script = Script.read(path.expanduser().resolve())
+    script = Script.read(expand_home(path).resolve())
     primary = from_hydra.config_file(script)
     task = from_hydra.draft(script, primary) if primary else from_options.draft(script)
     conditions = (node.test for node in ast.walk(script.tree) if isinstance(node, ast.If))

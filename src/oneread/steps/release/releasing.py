@@ -235,6 +235,8 @@ def assemble(
     for run in bundle.with_files(whole):
         _copy_results(session, run, folder / attachments.path(run, ""))
     redacted_files = values.files(folder, sorted(folder.rglob("*")))
+    for run, name in bundle.score_files(whole):
+        write_files(folder, {attachments.path(run, name): reading.read_file(session, run, name)})
     read = bundle.reader(folder)
     texts = {name: table.csv() for name, table in bundle.derived(state, read).items()}
     texts["manifests/identities.csv"] = identities.table(state, given).csv()

@@ -12,6 +12,7 @@ from oneread.errors import InputError
 from oneread.platform import digests, fileset, inputs
 from oneread.platform.fileset import FileSet
 from oneread.platform.inputs import HUB, Input
+from oneread.platform.settings import VALIDATION
 from oneread.platform.snapshot import Code
 from oneread.platform.temporary import temporary_folder
 from oneread.platform.values import Value
@@ -56,7 +57,7 @@ def judge(
         return "identical", "The checkpoint is identical, byte for byte."
     files = "The model's files differ" if saved else "No checkpoint is locked"
     if not scores:
-        return "neither", f"{files}, and the locked cell reported no score to compare."
+        return "neither", f"{files}, and there is no score of the locked cell to compare."
     apart = [
         f"{name} is {new:.6g} for {old:.6g}"
         for name, (old, new) in scores.items()
@@ -77,6 +78,7 @@ def reproduce(
     tolerance: float,
     device: str | None,
     say: Callable[[str], None],
+    validation: Sequence[str] = (),
 ) -> Reproduction:
     if not bundle.is_release(release):
         raise InputError(f"{release} is no release. Name the folder that has {bundle.SUMS}.")
@@ -85,7 +87,12 @@ def reproduce(
     assert findings.state and findings.state.lock
     declaration, version = findings.state.declaration, findings.state.lock.version
     trained = findings.state.results[version.cell.key]
-    files, needed = _source(declaration, source), _inputs(declaration, given_inputs)
+    files, needed = _data(declaration, "source", source), _inputs(declaration, given_inputs)
+    declared, held = declaration.validation, None
+    if validation and not declared:
+        raise InputError("The study has no `validation:`. Leave out `--validation`.")
+    if declared and (validation or declared.in_training):
+        held = _data(declaration, "validation", validation)
     resources = trained.resources
     if resources.gpus is None and (gpus := trained.device.count("cuda:")) > 1:
         resources = resources.replace(gpus=gpus)  # an older result records only its devices
@@ -99,6 +106,10 @@ def reproduce(
         built = fresh_environment.build(lock, temporary / "env", base, without)
         say(f"Training {version.cell}. This runs the authors' code, with your rights.")
         setup = _setup(release, declaration, files, needed, built.python, temporary)
+        listing = held.inventory().files if held else {}
+        setup = replace(
+            setup, validation=held, validation_digests=listing, scored_apart=bool(declared)
+        )
         config = (release / bundle.LOCKED_CONFIG).read_text("utf-8")
         with Pool(replace(setup, resources=resources), [slot]) as pool:
             job = Train(version.cell, config, None, Slot(experiment=0, run_id="0" * 32), None)
@@ -109,8 +120,12 @@ def reproduce(
         for name in declaration.score.metrics
         if name in trained.metrics
     }
+    if unscored := bool(declared and not held):
+        scores = {name: pair for name, pair in scores.items() if not name.startswith(VALIDATION)}
     verdict, reason = judge(version.digests, parts, scores, tolerance)
     differences = [*built.differences]
+    if unscored:
+        differences.append("no validation score, as `--validation` did not name that data")
     if slot != trained.device:
         differences.append(f"the device {slot}, for {trained.device}")
     if changed := digests.differences(trained.outside, outcome.outside):
@@ -133,18 +148,21 @@ def reproduce(
     )
 
 
-def _source(declaration: Declaration, patterns: Sequence[str]) -> FileSet:
-    declared = declaration.source
+def _data(declaration: Declaration, side: str, patterns: Sequence[str]) -> FileSet:
+    declared, name = (
+        declaration.open_data[side],
+        "source" if side == "source" else "validation data",
+    )
     expected = f"{count(declared.count, 'file')} with sha256 {declared.digest[:12]}"
     if not patterns:
-        raise InputError(f"A release has no data. Name its source, {expected}, with `--source`.")
-    files = fileset.find(patterns, Path.cwd(), "source")
+        raise InputError(f"A release has no data. Name its {name}, {expected}, with `--{side}`.")
+    files = fileset.find(patterns, Path.cwd(), side)
     listing = files.inventory().files
     if digests.of_json(listing) != declared.listing:
         raise InputError(
-            f"Nothing was run, as this is not the study's source. That is {expected}, and this is "
+            f"Nothing was run, as this is not the study's {name}. That is {expected}, and this is "
             f"{count(len(listing), 'file')} with sha256 {digests.of_listing(listing)[:12]}.\n"
-            "Give `--source` the same files, under the same names, as the study's `source:`."
+            f"Give `--{side}` the same files, under the same names, as the study's `{side}:`."
         )
     return files
 

@@ -22,10 +22,13 @@ def data_files(files: FileSet, inventory: Inventory) -> FileSet:
     return FileSet(files.root, [n for n in files.names if inventory.files[n] in inventory.marks])
 
 
-def seen_in_selection(setup: Setup, source: Inventory) -> list[FileSet]:
+def seen_in_selection(
+    setup: Setup, source: Inventory, validation: Inventory | None = None
+) -> list[FileSet]:
     """The data that the models were trained and chosen with."""
     assert setup.source
-    return [data_files(setup.source, source)]
+    held = [data_files(setup.validation, validation)] if setup.validation and validation else []
+    return [data_files(setup.source, source), *held]
 
 
 def of_plain_targets(
