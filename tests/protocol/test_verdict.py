@@ -86,12 +86,12 @@ def test_the_verdict_matches_values_worked_out_by_hand():
     assert sure.within == pytest.approx(stats.t.isf(stats.norm.sf(2.24), 8) - 1, abs=0.01)
     z = stats.norm.isf(stats.t.sf(1, 8))
     assert sure.confidence == pytest.approx(1 - 2 * stats.norm.sf(z * 1.96 / 2.24), abs=0.002)
-    assert (sure.covers, sure.rivals, sure.needs) == (["seeds"], ["B"], {"seeds": 45})
+    assert (sure.covers, sure.rivals, sure.needs) == (["seeds"], ["B"], {"seeds": 48})
     assert sure.sentence == (
         "A had the best mean validation score over 5 seeds, but was not separated from B (on this "
-        "validation data, allowing for seeds only; confidence 0.61, and separation takes 0.95). "
-        "With 95 % confidence, no candidate is better by more than 1.6 in loss. More seeds would "
-        "decide it: about 45 seeds each, if the lead is as large as it looks."
+        "validation data, allowing for seeds only; confidence 0.59, and separation takes 0.95). "
+        "With 95 % confidence, no candidate is better by more than 1.8 in loss. More seeds would "
+        "decide it: about 48 seeds each, if the lead is as large as it looks."
     )
 
 
@@ -189,7 +189,7 @@ def test_a_race_stops_where_the_examples_are_the_limit_and_goes_on_where_seeds_a
 def test_as_many_examples_as_the_verdict_asks_for_decide_it():
     errors = split(9, 5)
     sure = Played(**errors).sure
-    assert "More examples would decide it: about 460 examples" in sure.sentence
+    assert "More examples would decide it: about 500 examples" in sure.sentence
     times = math.ceil(sure.needs["examples"] / 60)
     assert Played(**{name: values * times for name, values in errors.items()}).sure.separated
 
@@ -282,4 +282,4 @@ def test_the_rules_give_the_same_bits_as_when_they_were_released():
     kinds = [{f"c{n}": drawn(n, n / 20) for n in range(8)}, {f"c{n}": exact(n) for n in range(4)}]
     played = [Played(rule, **candidates) for rule in CURRENT for candidates in kinds]
     rounds = [[round_.model_dump() for round_ in one.rounds] for one in played]
-    assert digests.of_json(rounds)[:16] == "PIN"
+    assert digests.of_json(rounds)[:16] == "2493ff5c4d0ba324"

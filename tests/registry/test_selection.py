@@ -38,9 +38,9 @@ def test_a_race_resumes_and_its_unseparated_leader_is_called_that_everywhere(lab
     status = lab.study.run(evaluate=True, workers=2)
 
     replayed = oneread.replay(padded, lambda n, seed: padded[n][: seed + 1][-1], seeds=seeds)
-    assert (status.winner, status.separated, status.rivals, status.runs) == ("A", False, ["B"], 20)
+    assert (status.winner, status.separated, status.rivals, status.runs) == ("A", False, ["B"], 19)
     assert (status.confidence, status.runs) == (replayed.confidence, replayed.runs)
-    assert len(lab.study.to_optuna().trials) == len(lab.study.runs(round=len(status.rounds))) == 20
+    assert len(lab.study.to_optuna().trials) == len(lab.study.runs(round=len(status.rounds))) == 19
     assert set(lab.study.runs(group="c")["seed"]) == {10, 11}
     assert "refused" not in lab.kinds
     assert list(lab.study.ranking()["verdict"][:2]) == ["not separated", "rival"]

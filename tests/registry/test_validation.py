@@ -51,7 +51,7 @@ def test_a_study_is_ranked_by_its_saved_models_and_its_verdict_is_checked_again(
     lab = validated(backend.lab(), **RELEASABLE)
     lab.study.search()
     (arms := lab.folder / "arms.yaml").write_text(
-        "{name: c, from: A, seeds: 1, arms: {low: {skill: 60}}}"
+        "{name: c, from: A, seeds: 1, arms: {low: {skill: 60}, same: {}}}"
     )
     lab.study.compare(arms)
     status = lab.study.run(evaluate=True)

@@ -36,11 +36,6 @@ def of_data(state: State) -> list[str]:
 
 def of_selection(state: State) -> list[str]:
     found = []
-    if state.rounds and not state.declaration.rule:
-        found.append(
-            "The study was declared with an earlier rule, whose verdict is too sure: it allows "
-            "only for seeds, and separates two equal candidates in well over 5 % of studies."
-        )
     if explored := state.declaration.explored:
         found.append(
             f"The study declares that its candidates come from an exploration of "
@@ -67,6 +62,11 @@ def of_selection(state: State) -> list[str]:
         found.append("The task's gate was switched off.")
     if state.lock and not state.lock.version.has_checkpoint:
         found.append(NO_CHECKPOINT)
+    if state.rounds and not state.declaration.rule:
+        found.append(
+            "The study was declared with an earlier rule, whose verdict is too sure: it allows "
+            "only for seeds, and separates two equal candidates in well over 5 % of studies."
+        )
     return found
 
 
