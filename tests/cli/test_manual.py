@@ -82,7 +82,7 @@ def test_the_quick_demo_gives_a_whole_result(tmp_path):
     assert "deep is locked, and was read on the target" in done.stdout
     assert list(tmp_path.glob("quick-demo/*-report/report.html"))
     cli(tmp_path, "predict", "quick-demo", "quick-demo/data/source.csv", "--out", "out")
-    assert len((tmp_path / "out/prediction.csv").read_text().splitlines()) == 1401
+    assert len((tmp_path / "out/prediction.csv").read_text().splitlines()) == 1001
 
 
 @pytest.mark.slow
