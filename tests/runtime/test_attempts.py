@@ -15,7 +15,7 @@ from oneread.platform.fileset import FileSet
 from oneread.platform.removal import remove_tree
 from oneread.runtime import printed
 from oneread.runtime.crash import Crash, Failed, Raised, WorkerLost
-from oneread.runtime.jobs import Evaluate, RequireStartable
+from oneread.runtime.evaluation import Evaluate, RequireStartable
 from oneread.runtime.pool import Pool
 from oneread.runtime.printed import Printed
 from tests.support.lab import is_gone, until

@@ -1,8 +1,7 @@
-"""What a worker can be asked to do: train a cell, and evaluate a model."""
+"""What a job is, and the jobs of a cell: training it, and rehearsing `evaluate` on its model."""
 
 import contextlib
 import json
-import math
 import os
 import shutil
 from collections.abc import Mapping, Sequence
@@ -14,27 +13,26 @@ from typing import IO, Any, Protocol, TypeVar
 
 from filelock import FileLock
 
-from oneread.errors import OnereadError, Refused, TaskError, Unreachable
+from oneread.errors import OnereadError, TaskError, Unreachable
 from oneread.platform import digests, disk
 from oneread.platform.commands import as_text
 from oneread.platform.disk import empty_folder, write_atomically
-from oneread.platform.fileset import FileSet
 from oneread.platform.removal import not_removed, remove_tree
 from oneread.platform.settings import VALIDATION, Score
 from oneread.platform.temporary import end_processes
 from oneread.platform.values import flatten
-from oneread.platform.words import nearest
-from oneread.protocol import bootstrap, evidence
+from oneread.protocol import evidence
 from oneread.protocol.declaration import REFIT, Cell
 from oneread.protocol.outcome import Outcome, Point, Slot
-from oneread.runtime import by_example, curves, outputs, printed, score_checks
+from oneread.runtime import by_example, curves, outputs, printed, reported, score_checks
 from oneread.runtime.attempt import Attempt
 from oneread.runtime.crash import BadResult
 from oneread.runtime.curves import Curves
-from oneread.runtime.guest.numbers import as_metrics, as_number
+from oneread.runtime.evaluation import Evaluate, Validating
+from oneread.runtime.guest.numbers import as_number
 from oneread.runtime.relay import RelayedRun, Reply
 from oneread.runtime.runner import Reported, TaskRunner
-from oneread.task import Evaluation, InvalidRun, Trial
+from oneread.task import InvalidRun, Trial
 
 T_co = TypeVar("T_co", covariant=True)
 LOGS = "logs"
@@ -43,7 +41,6 @@ ATTEMPT, ATTEMPT_LOCK, FINISHED = "attempt-", "attempt.lock", "finished-"
 """In a cell's folder: an attempt's own, the lock on it, and the outcome that waits."""
 VALIDATION_LOG = ".validation.log"
 """How the name ends of the log of an attempt's `evaluate`."""
-_UNITS = "units.csv"
 _WHOLE_CURVES = "whole-curves"
 """In a cell's folder, the points that take the place of all that its attempts have sent."""
 
@@ -93,7 +90,7 @@ class Train:
             inputs = digests.of_json([task.setup.code.listing, self.config_file])
             note = folder / f"{FINISHED}{inputs[:16]}.json"
             outcome = Outcome.model_validate_json(note.read_bytes()) if note.exists() else None
-            if outcome is None or outcome.files != disk.folder_digests(folder / "files"):
+            if outcome is None or not _still_holds(outcome, folder, task.setup.outside):
                 try:
                     outcome = self._train(task, folder)
                 except OnereadError as error:
@@ -141,7 +138,9 @@ class Train:
             finally:
                 points.wait_for_the_sender(seconds=2)
             scores = (
-                _scores(task, attempt, "train", metrics) if invalid is None else by_example.Scores()
+                reported.scores_by_example(task, attempt, "train", metrics)
+                if invalid is None
+                else by_example.Scores()
             )
             columns = by_example.keep(scores, own / "files", out_of_fold=True)
             attempt.warnings += _settle_logged(folder / "logged", task)
@@ -159,7 +158,7 @@ class Train:
             whole = Curves(folder / _WHOLE_CURVES)
             for batch in curves.batches(curves.of_the_run([*earlier, points.path])):
                 whole.add(batch)
-        outcome = _outcome(task, attempt, metrics, folder / "files").replace(
+        outcome = reported.outcome_of(task, attempt, metrics, folder / "files").replace(
             invalid=invalid,
             points=unsent or [],
             params=run.params,
@@ -236,31 +235,39 @@ class Train:
             selected=stored.get("selected", {}),
             validation=validation.paths if validation else [],
             validation_root=validation.root if validation else None,
-            units=attempt.folder / _UNITS,
+            units=attempt.folder / reported.UNITS,
         )
-        reported: Reported = {}, {}
+        returned: Reported = {}, {}
         invalid = None
         try:
-            reported = task.call(attempt, "train", trial)
+            returned = task.call(attempt, "train", trial)
         except InvalidRun as error:
             if trial.final:  # there is no other run to stand in for it
                 raise BadResult(
                     f"The refit is invalid, so nothing can be locked: {error}"
                 ) from None
             invalid = str(error) or "the task gave no reason"
-        metrics, left_out = reported
+        metrics, left_out = returned
         if task.setup.scored_apart and (taken := [n for n in metrics if n.startswith(VALIDATION)]):
             metrics = {name: value for name, value in metrics.items() if name not in taken}
             attempt.warnings.append(
                 f"`{taken[0]}` from `train` is left out, as such names belong to `evaluate`."
             )
         if invalid is None and self.score:
-            _require_score("train", attempt.needed, (metrics, left_out), self.score)
+            reported.require_score("train", attempt.needed, (metrics, left_out), self.score)
         assert attempt.run
-        attempt.warnings += _left_out("train", left_out)
+        attempt.warnings += reported.left_out_warnings("train", left_out)
         attempt.warnings += _contradictions(attempt.run.params, trial.config)
         attempt.warnings += outputs.settle(out, task.hidden)
         return metrics, invalid
+
+
+def _still_holds(outcome: Outcome, folder: Path, outside: digests.Listing) -> bool:
+    """Whether an outcome that waits has its files, and ran the outside code that stands now."""
+    is_current = all(
+        outside.get(name, digest) == digest for name, digest in outcome.outside.items()
+    )
+    return is_current and outcome.files == disk.folder_digests(folder / "files")
 
 
 def _clear_earlier_attempts(folder: Path) -> None:
@@ -274,47 +281,6 @@ def _clear_earlier_attempts(folder: Path) -> None:
         if not remove_tree(folder / name):
             raise OnereadError(not_removed(folder / name))
     printed.complete_logs(folder / LOGS)
-
-
-def _require_score(origin: str, needed: Sequence[str], reported: Reported, score: Score) -> None:
-    metrics, left_out = reported
-    for name in needed:
-        used = VALIDATION + name if origin == "evaluate" else name
-        if name in left_out:
-            raise BadResult(
-                f"The score uses `{used}`, and what `{origin}` gave for it is {left_out[name]}.\n"
-                "Give a number, or NaN for a run that must not be ranked."
-            )
-        if name not in metrics:
-            hint = nearest(name, metrics) if metrics else "Return it."
-            if origin == "train" and (name.startswith(VALIDATION) or not metrics):
-                hint += (
-                    " A metric of `evaluate` needs `validation:`, and the name `validation.NAME`."
-                )
-            raise BadResult(f"The score uses `{used}`, which `{origin}` did not return. {hint}")
-        if used in score.penalties and metrics[name] not in (0, 1) and math.isfinite(metrics[name]):
-            raise BadResult(
-                f"The penalty `{used}` needs a flag, 0 or 1, but `{origin}` returned "
-                f"{metrics[name]}.\nReturn a flag, or move the metric to the score's `weights`."
-            )
-
-
-def _scores(
-    task: TaskRunner, attempt: Attempt, origin: str, metrics: dict[str, float]
-) -> by_example.Scores:
-    file = attempt.folder / _UNITS
-    if not (metrics and (os.path.lexists(file) or task.promises_units(origin))):
-        return by_example.Scores()
-    scores = by_example.read(file, metrics)
-    attempt.warnings += scores.warnings
-    return scores
-
-
-def _left_out(origin: str, left_out: dict[str, str]) -> list[str]:
-    return [
-        f"`{name}` is missing: what `{origin}` gave for it is {what}, not a number."
-        for name, what in left_out.items()
-    ]
 
 
 def _contradictions(params: dict[str, str], config: dict[str, Any]) -> list[str]:
@@ -347,116 +313,6 @@ def _names(folder: Path) -> list[str]:
 
 
 @dataclass(frozen=True)
-class Validating:
-    """What `Evaluate` needs to score a cell's model on the validation data."""
-
-    log: Path
-    needed: Sequence[str]
-    score: Score | None
-
-
-@dataclass(frozen=True)
-class Evaluate:
-    """Score a saved model on `target` or the validation data, or rehearse that on the source."""
-
-    model: Path
-    out: Path
-    target: FileSet | None = None
-    trained: Sequence[str] | None = None
-    """The names of what `train` reported, if the two together are to be checked."""
-    note_imports: Path | None = None
-    """A file that gets the pins of the packages that Python imports."""
-    target_name: str | None = None
-    shows_target_output: bool = False
-    """For a custodian, who holds the target anyway."""
-    validation: Validating | None = None
-    """The scores by example then go into `model`, beside the cell's other files."""
-
-    def run(self, task: TaskRunner) -> Outcome:
-        (self.model / "model").mkdir(exist_ok=True)
-        before = disk.folder_digests(self.model) if self.target is None else None
-        with self._attempt(task) as attempt:
-            empty_folder(self.out)
-            evaluation = self.evaluation(task, attempt.own(attempt.folder / "scratch"))
-            attempt.seed = evaluation.seed
-            if task.setup.code.is_commands:  # what a script logs counts as its metrics
-                logged, points = attempt.folder / "logged", Curves(attempt.folder / "curves")
-                attempt.run = RelayedRun(0, "0" * 32, "evaluate", attempt.own(logged), points)
-            metrics, left_out = task.call(attempt, "evaluate", evaluation)
-            if self.trained is not None:
-                task.require_reported([*self.trained, *metrics], attempt)
-            attempt.warnings += _left_out("evaluate", left_out)
-            attempt.warnings += outputs.settle(self.out, task.hidden, refuse=False)
-            scores = _scores(task, attempt, "evaluate", metrics)
-        if self.target:
-            file = self.out / bootstrap.FILE
-            attempt.warnings += by_example.add_resamples(scores, self.target.paths, file)
-        metrics, entries, remarks = _with_bootstrap(metrics, self.out, self.target is not None)
-        attempt.warnings += remarks
-        if self.validation and self.validation.score:
-            _require_score("evaluate", attempt.needed, (metrics, left_out), self.validation.score)
-        if self.target is None and not metrics:
-            problem = "`evaluate` returned no metrics. Return at least one."
-            raise BadResult(" ".join([problem, *attempt.warnings]))
-        outputs.make_walkable(self.model)
-        if self.target is None and disk.folder_digests(self.model) != before:
-            raise Refused(
-                "`evaluate` changed the files in `evaluation.model`, so the target would meet "
-                "another model than the locked one.\nWrite to `evaluation.out` instead."
-            )
-        attempt.warnings += [f"`{k}` is {v}." for k, v in metrics.items() if not math.isfinite(v)]
-        if self.validation is None:
-            return _outcome(task, attempt, metrics, self.out)
-        rest = {name: entry for name, entry in entries.items() if name not in scores.columns}
-        columns, problems = by_example.keep_resamples(rest, self.model)
-        attempt.warnings += [f"{problem}." for problem in problems]
-        return _outcome(task, attempt, metrics, self.out).replace(
-            by_example=columns | by_example.keep(scores, self.model, out_of_fold=False),
-            unusable=next(iter(scores.problems + problems), None),
-        )
-
-    def evaluation(self, task: TaskRunner, scratch: Path) -> Evaluation:
-        stored = json.loads((self.model / "config.json").read_bytes())
-        side = "target" if self.target else "validation" if self.validation else "source"
-        name = task.setup.target_name if self.target_name is None else self.target_name
-        return Evaluation(
-            **task.files(task.validation() if self.validation else self.target, rehearsal=True),
-            model=self.model / "model",
-            config=stored["config"],
-            candidate=stored["candidate"],
-            seed=stored["seed"],
-            out=self.out,
-            scratch=scratch,
-            rehearsal=side == "source",
-            target=name,
-            side=side,
-            units=scratch.with_name(_UNITS),
-            device=task.device,
-        )
-
-    def _attempt(self, task: TaskRunner) -> Attempt:
-        variables = {"ONEREAD_NOTE_IMPORTS": str(self.note_imports)} if self.note_imports else {}
-        if self.target is None:
-            setup = task.setup
-            own = {"log": on.log, "needed": on.needed} if (on := self.validation) else {}
-            return task.attempt(
-                0, timeout=setup.timeout, echo=setup.foreground, variables=variables, **own
-            )
-        # It has no timeout, which could waste the read.
-        return task.attempt(on_target=not self.shows_target_output, echo=True, variables=variables)
-
-
-@dataclass(frozen=True)
-class RequireStartable:
-    """Refuse an evaluation that could not be started, while its target is still sealed."""
-
-    job: Evaluate
-
-    def run(self, task: TaskRunner) -> None:
-        task.require_startable(self.job.evaluation(task, task.temporary / "0000/scratch"))
-
-
-@dataclass(frozen=True)
 class Rehearse:
     """Try `evaluate` on a cell's stored files and the source, and keep nothing."""
 
@@ -475,36 +331,3 @@ class Rehearse:
             return Evaluate(folder / "model", folder / "out", trained=trained).run(task)
         finally:
             remove_tree(folder)
-
-
-def _with_bootstrap(
-    metrics: dict[str, float], out: Path, on_target: bool
-) -> tuple[dict[str, float], dict[str, bootstrap.Resampled], list[str]]:
-    """Add what only `bootstrap` measured, and say which metric gets no interval."""
-    if not (file := out / bootstrap.FILE).is_file():
-        return metrics, {}, []
-    try:
-        entries, notes = bootstrap.attribute(bootstrap.parse(file.read_bytes()), metrics)
-    except ValueError:
-        return metrics, {}, [f"{bootstrap.FILE} gives no interval, as it is not in oneread's form."]
-    if on_target:  # a rehearsal scores the training set, where a metric is often perfect
-        notes += filter(None, map(bootstrap.why_no_interval, entries.values()))
-    estimates = {name: e.estimate for name, e in entries.items() if name not in metrics}
-    return metrics | as_metrics(estimates)[0], entries, notes
-
-
-def _outcome(
-    task: TaskRunner, attempt: Attempt, metrics: dict[str, float], folder: Path
-) -> Outcome:
-    return Outcome(
-        metrics=metrics,
-        files=disk.folder_digests(folder),
-        environment=task.environment(),
-        unlisted=sorted(task.unlisted),
-        device=task.slot,
-        isolation=task.isolation,
-        notes=list(dict.fromkeys(attempt.warnings)),
-        outside={name: digest for name, (_, digest) in attempt.outside.items()},
-        outside_paths={name: path for name, (path, _) in attempt.outside.items()},
-        resources=task.setup.resources,
-    )

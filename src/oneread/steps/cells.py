@@ -58,6 +58,7 @@ def train(
     trials: Trials,
     cells: Sequence[Cell],
     title: str,
+    after_each: Callable[[], None] = lambda: None,
 ) -> None:
     state = session.state()
     code = digests.of_listing(state.declaration.code)
@@ -67,7 +68,12 @@ def train(
         session.progress.bar(title, len(cells), "cells") as advance,
         ThreadPoolExecutor(1, "oneread-cleaner") as cleaner,
     ):
-        recorder = _RegistryRecorder(session, lease, advance, rehearsed, cleaner)
+
+        def on_accepted() -> None:
+            advance(1)
+            after_each()
+
+        recorder = _RegistryRecorder(session, lease, on_accepted, rehearsed, cleaner)
         coordinator.train(cells, trials, workers, recorder)
 
 
@@ -76,13 +82,13 @@ class _RegistryRecorder:
         self,
         session: Session,
         lease: Lease,
-        advance: Callable[[int], None],
+        on_accepted: Callable[[], None],
         rehearsed: bool,
         cleaner: ThreadPoolExecutor,
     ) -> None:
         """`cleaner` removes finished cells' folders, which can wait long for the disk."""
         self._cleaner = cleaner
-        self._session, self._lease, self._advance = session, lease, advance
+        self._session, self._lease, self._on_accepted = session, lease, on_accepted
         self._state, self._git = session.state(), Revision.of(session.file.folder)
         self._store = WorkspaceStore(session.place, lease, session.registry)
         self._said: set[str] = set()
@@ -107,7 +113,7 @@ class _RegistryRecorder:
             if note not in self._said and len(self._said) < _MOST_WARNINGS:
                 self._said.add(note)
                 self._session.progress.say(f"Warning, from {job.cell}: {note}")
-        self._advance(1)
+        self._on_accepted()
 
     def _remove(self, folder: Path) -> None:
         if not remove_tree(folder):

@@ -83,7 +83,9 @@ def _train(session: Session, lease: Lease, workers: Executor, name: str) -> None
     comparison, watch = state.comparisons[name], effects.Watch(session)
     if missing := state.missing(comparison):
         trials = cells.trials_of(state, comparison.group)
-        cells.train(session, lease, workers, trials, missing, f"Comparing {name}")
+        cells.train(
+            session, lease, workers, trials, missing, f"Comparing {name}", watch.look_if_due
+        )
     session.registry.stages.conclude(lease, name)
     watch.look()
     declaring.warn(session, _ties(session.state(), comparison, watch.said))

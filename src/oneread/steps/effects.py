@@ -1,7 +1,9 @@
 """Saying, while cells train, that the seed or a setting has had no effect."""
 
+import contextlib
 import time
 
+from oneread.errors import Unreachable
 from oneread.reporting.views import no_effect
 from oneread.steps.workspace.session import Session
 
@@ -24,5 +26,6 @@ class Watch:
     def look_if_due(self) -> None:
         """For after each cell. A look goes through every result, so quick cells share one."""
         if (started := time.monotonic()) >= self._due:
-            self.look()
+            with contextlib.suppress(Unreachable):  # a warning can wait, and training must not stop
+                self.look()
             self._due = started + (time.monotonic() - started) / _SHARE_OF_THE_TIME

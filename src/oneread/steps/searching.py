@@ -66,7 +66,9 @@ def run_rounds(session: Session, lease: Lease, workers: Executor) -> None:
             )
             continue
         trials = trials or cells.trials_of(state)
-        cells.train(session, lease, workers, trials, missing, f"Round {told + 1}")
+        cells.train(
+            session, lease, workers, trials, missing, f"Round {told + 1}", watch.look_if_due
+        )
     _publish_rounds(session, state)
 
 

@@ -16,9 +16,10 @@ from oneread.protocol.outcome import Isolation, Slot
 from oneread.protocol.score import why_left_out
 from oneread.reporting.views import caveats
 from oneread.runtime.crash import cause_of
+from oneread.runtime.evaluation import Evaluate
 from oneread.runtime.hooks import Resolve
 from oneread.runtime.isolation.hiding import Hidden, inode
-from oneread.runtime.jobs import Evaluate, Rehearse, Train, cell_folder
+from oneread.runtime.jobs import Rehearse, Train, cell_folder
 from oneread.runtime.pool import Pool
 from oneread.runtime.runner import Setup
 from oneread.steps import drafting, forewarning, machine, snapshots, validation_data

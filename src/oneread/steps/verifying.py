@@ -92,7 +92,6 @@ def verify_release(folder: Path, key: Path | None, custodians: Sequence[Path] = 
 
     findings = bundle.examine(folder)
     problems, entry = list(findings.problems), findings.entry
-    report(problems)  # first, as a damaged release may have a signature of any size
     public, checked, unchecked = key or folder / bundle.PUBLIC_KEY, [], []
     if key and not signing.is_available():
         raise InputError(f"Checking a signature needs {signing.INSTALL}.")

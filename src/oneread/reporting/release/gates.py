@@ -40,7 +40,10 @@ _PATH_IN_MODEL = re.compile(r"((?:seeds/\d+/)?model/.*) holds an internal path.*
 _CLOSED = re.compile(
     r"(?i)proprietary|all rights reserved|confidential|no redistribution|unlicensed"
 )
-_EVERYONE = {"root", "admin", "user", "ubuntu", "runner", "jovyan", "localhost", "test", "data"}
+_EVERYONE = {
+    *("root", "admin", "user", "nobody", "ubuntu", "runner", "jovyan"),
+    *("localhost", "test", "data"),
+}
 _SCORES = re.compile(rf"results/\w+/{evidence.FOLDER}/\w{{16}}\.f64")
 """These hold only doubles, which would spell a short name by chance."""
 _CHUNK = 1 << 22

@@ -11,6 +11,8 @@ from oneread.reporting.release.bundle import SIGNATURE
 
 INSTALL = "the extra `sign`: `pip install '.[sign]'`"
 
+_MOST_BYTES = 200_000_000
+
 
 def is_available() -> bool:
     return find_spec("model_signing") is not None
@@ -51,6 +53,8 @@ def problem(folder: Path, public: Path) -> str | None:
     from model_signing import verifying
 
     try:
+        if any(file.stat().st_size > _MOST_BYTES for file in (public, folder / SIGNATURE)):
+            return "the signature or its key is too large to be one"
         # An added file is caught by the checksums, which are signed.
         config = verifying.Config().set_ignore_unsigned_files(True)
         config.use_elliptic_key_verifier(public_key=public).verify(folder, folder / SIGNATURE)

@@ -16,8 +16,8 @@ from oneread.platform.temporary import temporary_folder
 from oneread.platform.values import Value
 from oneread.protocol import bootstrap
 from oneread.protocol.exchange import ShippedInput
+from oneread.runtime.evaluation import Evaluate
 from oneread.runtime.hooks import ListHooks
-from oneread.runtime.jobs import Evaluate
 from oneread.runtime.pool import Pool
 from oneread.runtime.runner import Setup
 from oneread.runtime.stand_in_folder import StandInFolder

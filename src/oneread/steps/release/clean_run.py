@@ -12,7 +12,7 @@ from oneread.platform.temporary import temporary_folder
 from oneread.platform.words import some
 from oneread.reporting.release import bundle, gates
 from oneread.runtime.environment import fresh_environment
-from oneread.runtime.jobs import Evaluate
+from oneread.runtime.evaluation import Evaluate
 from oneread.runtime.pool import Pool
 from oneread.runtime.runner import Setup
 

@@ -25,8 +25,8 @@ from oneread.registry.api.leases import Lease
 from oneread.registry.api.registry import Registry
 from oneread.registry.api.target_results import HeldResult
 from oneread.registry.target.vault import Sink, Splitter
+from oneread.runtime.evaluation import Evaluate, RequireStartable
 from oneread.runtime.hooks import Fingerprint
-from oneread.runtime.jobs import Evaluate, RequireStartable
 from oneread.runtime.pool import Pool
 from oneread.steps.target import overlap
 from oneread.steps.workspace.run_store import download
