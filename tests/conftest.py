@@ -45,7 +45,23 @@ def _own_environment():
 
 
 @pytest.fixture(scope="session")
-def empty_workspace(tmp_path_factory):
+def _each_plot_drawn_once():
+    """Most studies of the tests have the same rounds, and a plot is a fifth of a study's time."""
+    from oneread.reporting.render import plots
+
+    draw, drawn = plots.round_png, {}
+
+    def remembering(round_, simulated):
+        if (key := (round_.model_dump_json(), simulated)) not in drawn:
+            drawn[key] = draw(round_, simulated)
+        return drawn[key]
+
+    with mock.patch.object(plots, "round_png", remembering):
+        yield
+
+
+@pytest.fixture(scope="session")
+def empty_workspace(tmp_path_factory, _each_plot_drawn_once):
     folder = tmp_path_factory.mktemp("empty") / "workspace"
     Storage(folder).close()
     return folder
