@@ -11,6 +11,7 @@ NAMES = (
     "scale",
     "large",
     "overlap",
+    "output",
     "pages",
     "startup",
     "compute",

@@ -197,7 +197,8 @@ mlflow.MlflowClient().set_registered_model_alias("mine", "best", 1)
 """
 
 
-def test_a_model_that_an_older_mlflow_cannot_register_costs_no_cell(lab, old_python):
+def test_a_model_that_an_older_mlflow_cannot_register_costs_no_cell(lab):
+    old_python = python_3_9(with_mlflow_2=True)
     (lab.folder / "logger.py").write_text(REGISTERING)
     task = {"train": "python logger.py", "evaluate": "echo rows 1 {root}"}
     lab.edit(task=task | {"metrics": {"rows": r"rows (\d)"}}, python=old_python, seeds=1)

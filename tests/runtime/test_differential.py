@@ -214,4 +214,5 @@ def test_a_script_that_logs_to_mlflow_has_the_metrics_that_mlflow_gives_it(lab, 
     assert {"training_score", "loss", "late"} <= by_hand.data.metrics.keys()
     assert metrics == by_hand.data.metrics
     curve = lab.study.history().query("metric == 'loss'")
-    assert list(zip(curve["step"], curve["value"], strict=True)) == [(0, 0.9), (1, 0.5), (2, 0.25)]
+    *logged, result = zip(curve["step"], curve["value"], strict=True)
+    assert (logged, result) == ([(0, 0.9), (1, 0.5), (2, 0.25)], (3, 0.25))

@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 
 import pytest
 import requests
@@ -9,7 +10,7 @@ import requests
 from oneread import TaskError
 from oneread.platform.commands import Pattern
 from oneread.registry.mlflow import runs
-from oneread.runtime import curves, matches
+from oneread.runtime import curves, matches, score_checks
 from oneread.runtime.curves import Curves
 from oneread.runtime.matches import Matches, number_in
 from oneread.runtime.pool import Pool
@@ -86,6 +87,43 @@ def test_an_unreadable_score_is_an_error_and_a_kept_best_checkpoint_is_noticed(t
     write(tmp_path, {"run.sh": f"{script}; sleep 0.1; touch $1/best"})
     with Pool(setup_of(tmp_path, {"train": "sh run.sh {out} 3", "metrics": best})) as pool:
         assert "written again after a worse one" in pool.run(train()).notes[0]
+
+
+@pytest.mark.parametrize(
+    ("takes_best", "written", "doubted"),
+    [
+        (True, {"best.pt": 21}, False),
+        (True, {"best.pt": 21, "last.pt": 41, "events.out.tfevents.1": 41}, False),
+        (True, {"model.pt": 41}, True),
+        (True, {"model.pt": 41, "vocabulary.bin": 1, "notes.txt": 21}, True),
+        (False, {"model.pt": 41}, False),
+        (False, {"best.pt": 21, "train.log": 41}, True),
+        (False, {"model.json": 21}, True),
+    ],
+)
+def test_the_time_of_the_weights_is_held_against_that_of_the_score(
+    tmp_path, takes_best, written, doubted
+):
+    points = Curves(tmp_path / "curves")
+    points.add([("loss", loss, 10_000 * (n + 1), n) for n, loss in enumerate([5, 1, 2, 3])])
+    (model := tmp_path / "model").mkdir()
+    for name, second in written.items():
+        (model / name).touch()
+        os.utime(model / name, (second, second))
+    doubts = score_checks.of("loss", 1 if takes_best else 3, takes_best, model, [points.path])
+    assert bool(list(doubts)) == doubted
+
+
+@pytest.mark.slow
+def test_a_score_that_may_be_of_other_weights_stays_on_the_record(lab):
+    (lab.folder / "run.sh").write_text(
+        'echo loss 1; touch "$1/best"; sleep 1; echo loss 2; echo loss 3'
+    )
+    task = {"train": "sh run.sh {out}", "evaluate": "echo loss 1 {root}"}
+    lab.edit(task=task | {"metrics": {"loss": r"loss (\d)"}}, candidates={"A": {}}, seeds=1)
+    lab.edit(score={"weights": {"loss": 1}}).study.search()
+    said = "In A (seed 0): The score is the last value of `loss`, and the model was saved at least"
+    assert said in " ".join(lab.study.status().caveats)
 
 
 @pytest.fixture
@@ -179,7 +217,7 @@ def test_a_crashs_points_leave_the_stored_curve_in_requests_of_bounded_size(lab,
     monkeypatch.setattr(runs, "add_points", noting)
     lab.redefine(CRASHING).edit(seeds=1, candidates={"A": {"loss": 1}}).study.search()
     assert list(lab.study.history().query("metric == 'own'")["value"]) == [10, 11, 12]
-    assert max(sizes) == 2
+    assert max(sizes[:-1]) == 2  # the last are the final metrics
     lab.study.verify()
 
 

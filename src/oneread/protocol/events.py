@@ -178,7 +178,7 @@ class EditorsNamed(Event):
 class Accepted(Measured):
     kind = "accepted"
     private = ("invalid", "commit", "outside_paths")
-    ignorable = (*Measured.ignorable, "curves")
+    ignorable = (*Measured.ignorable, "curves", "doubts")
     cell: Cell
     digests: dict[str, str]
     invalid: str | None = None
@@ -187,6 +187,8 @@ class Accepted(Measured):
     """By metric. Their files are among the run's."""
     unusable: str | None = added(None)
     """What is wrong with the scores by example that the task wrote."""
+    doubts: list[str] = added([])
+    """Signs that the score belongs to other weights than the saved ones."""
 
     @cached_property
     def row(self) -> Row:

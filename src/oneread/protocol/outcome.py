@@ -54,7 +54,8 @@ class Outcome(Value):
     """What the study asked for, for this run."""
     by_example: dict[str, Column] = added({})
     unusable: str | None = added(None)
-    """Like `by_example`, as in `Accepted`."""
+    doubts: list[str] = added([])
+    """Like `by_example` and `unusable`, as in `Accepted`."""
 
     def row(self, cell: Cell) -> Row:
         place = {"candidate": cell.candidate, "seed": cell.seed}

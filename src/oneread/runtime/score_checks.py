@@ -1,9 +1,11 @@
 """Signs that the score which `train` reported belongs to other weights than those that it saved.
 
 They come from holding the time at which the model was last written against those of the score's
-values. None is proof, so each is a warning.
+values. None is proof, so each is a warning, and a caveat in every report.
 """
 
+import math
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -11,6 +13,8 @@ from oneread.runtime import curves
 
 _LAG_MILLISECONDS = 200
 """A printed value gets its time when oneread reads it, which may be this much later."""
+_NOT_WEIGHTS = re.compile(r"tfevents|\.(log|txt|csv|jsonl?|ya?ml|png|pdf)$", re.IGNORECASE)
+"""Logs and plots beside a checkpoint are written at times of their own."""
 
 
 def of(
@@ -23,7 +27,9 @@ def of(
             f"`{name}` is the best value of the last attempt alone. If `train` resumed and kept a "
             "checkpoint of an earlier attempt, have it print that one's value again."
         )
-    saved = [path.stat().st_mtime * 1000 for path in model.rglob("*") if path.is_file()]
+    files = [path for path in model.rglob("*") if path.is_file()]
+    weights = [path for path in files if not _NOT_WEIGHTS.search(path.name)] or files
+    saved = [path.stat().st_mtime * 1000 for path in weights]
     if not saved:
         return
     # Each value's time, and whether it is the score.
@@ -32,7 +38,11 @@ def of(
     if score_at is None:  # it was returned or written, and no curve has it
         return
     others = [at for at, is_score in values if not is_score]
-    if takes_best and any(score_at + _LAG_MILLISECONDS < at <= max(saved) + 20 for at in others):
+    before = max((at for at in others if at < score_at), default=-math.inf)
+    after = min((at for at in others if at > score_at + _LAG_MILLISECONDS), default=math.inf) - 20
+    # A script may keep its best checkpoint beside its last.
+    has_the_best = any(before < at < after for at in saved)
+    if takes_best and after <= max(saved) and not has_the_best:
         yield (
             f"The score is the best value of `{name}`, and the model was written again after a "
             "worse one. Unless `train` restores its best weights, the score stands for other "

@@ -107,6 +107,7 @@ class Cells(Routes):
                     invalid=outcome.invalid,
                     by_example=outcome.by_example,
                     unusable=outcome.unusable,
+                    doubts=outcome.doubts,
                     digests=parts,
                     files=stored,
                     shown=run_content.freeze_digests(tx, slot.run_id, content),

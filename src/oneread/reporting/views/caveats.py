@@ -55,6 +55,7 @@ def of_selection(state: State) -> list[str]:
         )
     if state.declaration.seeds.max == state.declaration.seeds.discovery:
         found.append("No round adds seeds, so the leader's stability was not tested.")
+    found += _doubted_scores(state.all_accepted())
     measured = [*state.all_accepted(), *state.evaluations.values()]
     found += of_unlisted(name for result in measured for name in result.unlisted)
     found += of_outside_code(state.outside_names)
@@ -68,6 +69,14 @@ def of_selection(state: State) -> list[str]:
             "only for seeds, and separates two equal candidates in well over 5 % of studies."
         )
     return found
+
+
+def _doubted_scores(runs: list[events.Accepted]) -> list[str]:
+    doubted: dict[str, list[events.Accepted]] = {}
+    for run in runs:
+        for doubt in run.doubts:
+            doubted.setdefault(doubt, []).append(run)
+    return [f"In {_runs(these)}: {doubt}" for doubt, these in doubted.items()]
 
 
 def of_unlisted(names: Iterable[str]) -> list[str]:
