@@ -13,8 +13,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-
-import numpy as np
+from typing import TYPE_CHECKING
 
 from oneread.platform import digests
 from oneread.platform.disk import chunks_of, write_files
@@ -22,6 +21,9 @@ from oneread.platform.words import some
 from oneread.protocol import bootstrap
 from oneread.protocol.bootstrap import Resampled
 from oneread.protocol.evidence import Column
+
+if TYPE_CHECKING:  # `status` imports this module, and is faster without NumPy
+    from numpy import ndarray
 
 RESAMPLES = 1000
 _FEWEST_RESAMPLES = 200
@@ -37,7 +39,7 @@ class _Unusable(Exception):
 
 @dataclass(frozen=True)
 class Scores:
-    columns: dict[str, np.ndarray] = field(default_factory=dict)
+    columns: dict[str, "ndarray"] = field(default_factory=dict)
     """By metric, in the order of the examples' names."""
     pairing: str = ""
     """A digest of those names."""
@@ -113,7 +115,9 @@ class _Table:
         rows = csv.reader(io.StringIO(self._text, newline=""), delimiter=self._delimiter)
         return next(rows.line_num for n, _ in enumerate(filter(any, rows)) if n == example + 1)
 
-    def column(self, metric: str, reported: float) -> np.ndarray:
+    def column(self, metric: str, reported: float) -> "ndarray":
+        import numpy as np
+
         cells = self._cells[self._header.index(metric) :: len(self._header)]
         try:
             values = np.fromiter(map(float, cells), "<f8", len(cells))
@@ -146,9 +150,11 @@ def _delimiter(text: str, metrics: Mapping[str, float]) -> str:
 
 
 @functools.lru_cache(maxsize=2)
-def _sorted(joined: str) -> tuple[np.ndarray, str, tuple[int, int] | None]:
+def _sorted(joined: str) -> tuple["ndarray", str, tuple[int, int] | None]:
     """The order of the names, their digest, and the places of one that repeats. Every cell of a
     study tends to have the same names."""
+    import numpy as np
+
     names, seen = joined.split("\0"), dict[str, int]()
     repeated = next(((seen[n], i) for i, n in enumerate(names) if seen.setdefault(n, i) != i), None)
     order = sorted(range(len(names)), key=names.__getitem__)
@@ -183,6 +189,8 @@ def keep_resamples(
     entries: Mapping[str, Resampled], folder: Path
 ) -> tuple[dict[str, Column], list[str]]:
     """The same for what `bootstrap` measured, and why any of it cannot be used."""
+    import numpy as np
+
     columns, problems = {}, []
     for metric, entry in entries.items():
         usable = [value for value in entry.values if value is not None and abs(value) < _LARGEST]
@@ -204,7 +212,7 @@ def keep_resamples(
     return columns, problems
 
 
-def _write(values: np.ndarray, folder: Path, **facts: object) -> Column:
+def _write(values: "ndarray", folder: Path, **facts: object) -> Column:
     content = values.tobytes()
     column = Column.model_validate({"digest": digests.of_bytes(content), **facts})
     write_files(folder, {column.file: content})
@@ -220,6 +228,8 @@ def resample(scores: Scores, target: Sequence[Path]) -> list[Resampled]:
     """
     if not scores.columns:
         return []
+    import numpy as np
+
     secret = hashlib.sha256(b"resamples of scores by example")
     for path in target:
         for chunk in chunks_of(path):
