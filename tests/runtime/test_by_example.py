@@ -24,6 +24,7 @@ def read(tmp_path):
     [
         "id,accuracy\na,1\nb,0\nd,1\nc,1",
         "\ufeff" + CLEAN.replace("\n", "\r\n") + "\r\n,\r\n",
+        "\n" + CLEAN.replace("\na", "\n  \na"),
         CLEAN.replace(",", ";"),
         CLEAN.replace(",", "\t"),
         CLEAN.replace(",", " , "),

@@ -7,17 +7,18 @@ import csv
 import functools
 import hashlib
 import io
+import itertools
 import json
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from oneread.platform import digests
 from oneread.platform.disk import chunks_of, write_files
-from oneread.platform.words import some
+from oneread.platform.words import count, some
 from oneread.protocol import bootstrap
 from oneread.protocol.bootstrap import Resampled
 from oneread.protocol.evidence import Column
@@ -55,7 +56,9 @@ def read(file: Path, metrics: Mapping[str, float]) -> Scores:
     if file.is_symlink() or not file.is_file():
         return Scores(problems=[_about("was not written")])
     try:
-        table = _Table(file.read_bytes().decode("utf-8-sig", "surrogateescape"), metrics)
+        table = _Table(file.read_bytes().decode("utf-8-sig"), metrics)
+    except UnicodeDecodeError:
+        return Scores(problems=[_about("is not UTF-8 text")])
     except OSError:
         return Scores(problems=[_about("cannot be read")])
     except _Unusable as error:
@@ -76,13 +79,15 @@ def _about(problem: object) -> str:
 
 class _Table:
     def __init__(self, text: str, metrics: Mapping[str, float]) -> None:
+        import pyarrow as pa
+        from pyarrow import compute
+
         if "\0" in text:
             raise _Unusable("is not UTF-8 text")
         try:
-            self._text, self._delimiter = text, _delimiter(text, metrics)
-            # Flat, since a list for each of many rows keeps the garbage collector busy.
-            self._header, self._cells = self._read()
-        except csv.Error:
+            self._text, (self._delimiter, self._header) = text, _layout(text, metrics)
+            self._columns = self._read()
+        except (csv.Error, pa.ArrowException):
             raise _Unusable("is no CSV table") from None
         self.metrics = [name for name in self._header if name in metrics]
         if twice := [name for name, times in Counter(self.metrics).items() if times > 1]:
@@ -91,38 +96,70 @@ class _Table:
             raise _Unusable("needs the examples' names in its first column")
         # pandas and R put row numbers, without a heading, before the names.
         numbered = not self._header[0] and self._header[1] not in metrics
-        names = [name.strip() for name in self._cells[int(numbered) :: len(self._header)]]
+        names = self._columns[int(numbered)]
         if len(names) < 2:
             raise _Unusable("has fewer than two examples")
-        if "" in names:
-            raise _Unusable(f"has no name on line {self._line(names.index(''))}")
-        self._order, self.pairing, repeated = _sorted("\0".join(names))
+        if (unnamed := compute.index(names, "").as_py()) >= 0:
+            raise _Unusable(f"has no name on line {self._line(unnamed)}")
+        joined = compute.binary_join(pa.ListArray.from_arrays([0, len(names)], names), "\0")
+        self._order, self.pairing, repeated = _sorted(joined[0].as_py())
         if repeated:
             first, second = map(self._line, repeated)
             raise _Unusable(f"repeats the name of line {first} on line {second}")
 
-    def _read(self) -> tuple[list[str], list[str]]:
-        rows, cells = _rows(self._text, self._delimiter), list[str]()
-        header = [name.strip() for name in next(filter(any, rows))]
-        for row in filter(any, rows):
-            if len(row) != len(header):
-                line = self._line(len(cells) // len(header))
-                raise _Unusable(f"has {len(row)} cells on line {line}, and {len(header)} headings")
-            cells += row
-        return header, cells
+    def _read(self) -> list[Any]:
+        """Each column as Arrow's text, without the heading and the blank rows. Python's own
+        reader would take several times as long."""
+        import pyarrow as pa
+        from pyarrow import compute
+        from pyarrow import csv as arrow
+
+        def skip_if_blank(row: Any) -> str:
+            return "error" if row.text.strip(self._delimiter + " \t\r\n") else "skip"
+
+        content, keys = self._text.encode(), [str(n) for n in range(len(self._header))]
+        try:
+            table = arrow.read_csv(
+                pa.BufferReader(content),
+                arrow.ReadOptions(use_threads=False, column_names=keys),
+                arrow.ParseOptions(
+                    delimiter=self._delimiter,
+                    newlines_in_values=True,
+                    invalid_row_handler=skip_if_blank,
+                ),
+                arrow.ConvertOptions(column_types=dict.fromkeys(keys, pa.string())),
+            )
+        except pa.ArrowInvalid:
+            for line, row in _rows(self._text, self._delimiter):
+                if len(row) != len(keys):
+                    cells = count(len(row), "cell")
+                    raise _Unusable(
+                        f"has {cells} on line {line}, and {len(keys)} headings"
+                    ) from None
+            raise
+        columns = [compute.utf8_trim_whitespace(c.combine_chunks()) for c in table.columns]
+        filled = functools.reduce(compute.or_, [compute.not_equal(c, "") for c in columns])
+        return [column.filter(filled)[1:] for column in columns]
 
     def _line(self, example: int) -> int:
-        rows = csv.reader(io.StringIO(self._text, newline=""), delimiter=self._delimiter)
-        return next(rows.line_num for n, _ in enumerate(filter(any, rows)) if n == example + 1)
+        """Counted only for a message."""
+        rows = itertools.islice(_rows(self._text, self._delimiter), example + 1, None)
+        try:
+            return next(rows)[0]
+        except (csv.Error, StopIteration):
+            raise _Unusable("is no CSV table") from None
 
     def column(self, metric: str, reported: float) -> "ndarray":
         import numpy as np
+        import pyarrow as pa
 
-        cells = self._cells[self._header.index(metric) :: len(self._header)]
+        cells = self._columns[self._header.index(metric)]
         try:
-            values = np.fromiter(map(float, cells), "<f8", len(cells))
-        except ValueError:
-            values = np.fromiter(map(_number, cells), "<f8", len(cells))
+            values: ndarray = cells.cast(pa.float64()).to_numpy().astype("<f8")
+        except pa.ArrowInvalid:
+            distinct = cells.dictionary_encode()
+            numbers = np.array(list(map(_number, distinct.dictionary.to_pylist())), "<f8")
+            values = numbers[distinct.indices.to_numpy()]
         if not (usable := np.abs(values) < _LARGEST).all():
             line = self._line(int(usable.argmin()))
             raise _Unusable(f"has no finite number for `{metric}` on line {line}")
@@ -134,16 +171,19 @@ class _Table:
         return values.take(self._order)
 
 
-def _rows(text: str, delimiter: str) -> Iterable[list[str]]:
-    return csv.reader(io.StringIO(text, newline=""), delimiter=delimiter)
+def _rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    """Each row that is not blank, with its line."""
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter)
+    stripped = ([cell.strip() for cell in row] for row in reader)
+    return ((reader.line_num, row) for row in stripped if any(row))
 
 
-def _delimiter(text: str, metrics: Mapping[str, float]) -> str:
-    """The one under which the first row names a metric."""
+def _layout(text: str, metrics: Mapping[str, float]) -> tuple[str, list[str]]:
+    """The delimiter under which the first row names a metric, and that row."""
     for delimiter in ",;\t":
-        header = next(filter(any, _rows(text[:100_000], delimiter)), [])
-        if any(name.strip() in metrics for name in header):
-            return delimiter
+        _, header = next(_rows(text[:100_000], delimiter), (0, []))
+        if any(name in metrics for name in header):
+            return delimiter, header
     if not text.strip():
         raise _Unusable("is empty")
     raise _Unusable(f"has no column named for a reported metric ({some(metrics)}) in its first row")
@@ -158,7 +198,7 @@ def _sorted(joined: str) -> tuple["ndarray", str, tuple[int, int] | None]:
     names, seen = joined.split("\0"), dict[str, int]()
     repeated = next(((seen[n], i) for i, n in enumerate(names) if seen.setdefault(n, i) != i), None)
     order = sorted(range(len(names)), key=names.__getitem__)
-    listed = "\0".join([names[place] for place in order]).encode("utf-8", "surrogateescape")
+    listed = "\0".join([names[place] for place in order]).encode()
     return np.array(order), digests.of_bytes(listed)[:16], repeated
 
 
