@@ -58,6 +58,13 @@ def test_take_chooses_among_the_matches(take, expected):
     assert math.isnan(matched(take, "nan").values["loss"])
 
 
+@pytest.mark.parametrize(("last", "not_taken"), [(0.08, ["loss"]), (0.01, [])])
+def test_evaluate_is_never_scored_by_its_best_batch(last, not_taken):
+    found = Matches({"loss": Pattern(pattern=r"loss (\S+)", take="min")}, training=False)
+    found.add(["running loss 0.04", "running loss 0.12", f"final loss {last}"])
+    assert (found.values, found.not_taken) == ({"loss": last}, not_taken)
+
+
 @pytest.mark.parametrize(("take", "texts"), [("last", [1, "N/A"]), ("min", [2, "0,5", 1])])
 def test_a_match_that_may_be_the_result_is_never_replaced_by_another(take, texts):
     found = matched(take, *texts)

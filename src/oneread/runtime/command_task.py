@@ -74,7 +74,7 @@ class CommandTask(TaskRunner):
         assert isinstance(given, Trial | Evaluation)
         values = _placeholders(given, attempt.folder)
         values["config_file"].write_text(config_file_text(given.config), "utf-8")
-        matches = Matches(self._commands.patterns)
+        matches = Matches(self._commands.patterns, training=isinstance(given, Trial))
 
         def match(lines: list[str]) -> None:
             if (points := matches.add(lines)) and attempt.curves:
@@ -114,6 +114,12 @@ class CommandTask(TaskRunner):
                     raise BadResult.of(attempt.crash(problem), remedy)
                 attempt.warnings.append(f"{problem}, so `{metric}` is missing. {remedy}")
                 del left_out[metric]
+        attempt.warnings += [
+            f"`{name}` printed several values of `{metric}`, and the last one counts: `take:` "
+            "holds only for `train`. If that is not the result, narrow the pattern."
+            for metric in matches.not_taken
+            if metric not in written
+        ]
         self._require_matches([n for n in attempt.needed if n not in metrics], attempt)
         is_partial_read = attempt.on_target and (left_out or matches.unreadable)
         if not (metrics or is_partial_read or optional):

@@ -31,6 +31,8 @@ class _Found:
 
     take: Take
     value: float | None = None
+    lowest: float = math.inf
+    highest: float = -math.inf
     unreadable: str | None = None
     """A match that is no number, and that may stand for the result."""
     matches: int = 0
@@ -47,13 +49,20 @@ class _Found:
             self.value = number
         else:  # as in a script's `if loss < best`, a later NaN is never the best
             self.value = min(self.value, number) if self.take == "min" else max(self.value, number)
+        if number is not None:
+            self.lowest, self.highest = min(self.lowest, number), max(self.highest, number)
         return number
 
 
 class Matches:
-    def __init__(self, patterns: Mapping[str, Pattern]) -> None:
+    def __init__(self, patterns: Mapping[str, Pattern], training: bool = True) -> None:
+        """Only training has checkpoints to choose among. The best of the numbers that `evaluate`
+        prints would be its easiest batch, so there the last one counts."""
+        self._given = patterns
         self._patterns = {name: re.compile(given.pattern) for name, given in patterns.items()}
-        self._found = {name: _Found(given.take) for name, given in patterns.items()}
+        self._found = {
+            name: _Found(given.take if training else "last") for name, given in patterns.items()
+        }
 
     def add(self, lines: list[str]) -> list[Point]:
         """Returns the points for the curves."""
@@ -77,3 +86,13 @@ class Matches:
     @property
     def unreadable(self) -> dict[str, str]:
         return {name: f.unreadable for name, f in self._found.items() if f.unreadable is not None}
+
+    @property
+    def not_taken(self) -> list[str]:
+        """The metrics for which `take:` would have chosen another match."""
+        return [
+            name
+            for name, found in self._found.items()
+            if (take := self._given[name].take) != found.take
+            and found.value not in (None, found.lowest if take == "min" else found.highest)
+        ]
