@@ -70,6 +70,12 @@ def test_a_metric_may_be_reported_rounded_and_a_bad_column_costs_only_itself(rea
     assert (list(scores.columns), len(scores.problems)) == (["error"], 1)
 
 
+@pytest.mark.parametrize(("reported", "usable"), [(0.9073, False), (0.9012, True), (0.9, True)])
+def test_a_figure_that_its_interval_would_miss_is_another_statistic(read, reported, usable):
+    rows = "".join(f"p{n},{0.899 + n % 2 * 0.004}\n" for n in range(50))
+    assert bool(read("id,accuracy\n" + rows, {"accuracy": reported}).columns) == usable
+
+
 def test_the_targets_resamples_pair_across_models_and_follow_from_its_content(read, tmp_path):
     values = np.random.default_rng(0).normal(size=400)
 

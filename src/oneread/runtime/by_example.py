@@ -163,7 +163,8 @@ class _Table:
         if not (usable := np.abs(values) < _LARGEST).all():
             line = self._line(int(usable.argmin()))
             raise _Unusable(f"has no finite number for `{metric}` on line {line}")
-        if not _agree(mean := float(values.mean()), reported):
+        mean, error = float(values.mean()), float(values.std()) / math.sqrt(len(values))
+        if not _agree(mean, error, reported):
             raise _Unusable(
                 f"gives `{metric}` a mean of {mean:.4g}, and the task reported {reported:.4g} "
                 "(a metric that is no mean needs `bootstrap`)"
@@ -209,10 +210,12 @@ def _number(text: str) -> float:
         return math.nan
 
 
-def _agree(mean: float, reported: float) -> bool:
-    """A script may round what it reports, or average over folds or batches of unequal size."""
-    rounded = reported in (round(mean, 2), round(mean, 3))
-    return math.isclose(mean, reported, rel_tol=0.01, abs_tol=1e-12) or (rounded and reported != 0)
+def _agree(mean: float, standard_error: float, reported: float) -> bool:
+    """A script may round what it reports, or average over folds or batches of unequal size. A
+    figure that is a standard error away is another statistic than the interval's."""
+    rounded = reported != 0 and any(reported == round(mean, digits) for digits in range(2, 7))
+    allowed = min(0.01 * abs(reported), standard_error)
+    return math.isclose(mean, reported, rel_tol=1e-5, abs_tol=allowed + 1e-12) or rounded
 
 
 def keep(scores: Scores, folder: Path, out_of_fold: bool) -> dict[str, Column]:
