@@ -69,6 +69,8 @@ def test_the_way_a_table_is_saved_hides_no_row(name, tmp_path):
         (",0,1\n0,.5,.25\n1,.5,.75\n", ",0,1\n0,.5,.75\n1,.1,.2\n", (1, 2)),
         ('a;b\n"\u22122.019,5";x y\n', "a,b\n-2019.5,x  y\n", (1, 1)),
         ("at,b\n2024-01-02T03:04:05.000,1\n", "at,b\n2024-01-02 03:04:05,1\n", (1, 1)),
+        ("id,u,v\n1,.3,7\n2,.9,9\n", "id,u,v\n1,.1,5\n2,.3,7\n", (1, 2)),
+        ("id,u,v\n3,.3,7\n4,.9,9\n", "id,u,v\n1,.1,5\n2,.3,7\n", (0, 2)),
         ("a,b,c\n1,2,3\n", "y\n1\n", None),
     ],
 )
@@ -85,6 +87,9 @@ def test_lines_and_records_are_compared_with_each_of_several_sets(tmp_path):
     )
     (tmp_path / "s.jsonl").write_text('{"y":1,"text":"é"}\n{"y":1,"text":"b"}\n', encoding="utf-8")
     assert counted(tmp_path, "t.jsonl.gz", "s.jsonl") == (1, 2)
+    unlabelled = '{"text": "b"}\n{"text": "c"}\n{"text": "\\u00e9"}\n'
+    (tmp_path / "u.jsonl").write_text(unlabelled)
+    assert counted(tmp_path, "u.jsonl", "s.jsonl") == (2, 3)
 
 
 def test_the_count_is_the_same_in_small_blocks(tmp_path, monkeypatch):

@@ -38,6 +38,7 @@ Hashes = NDArray[np.uint64]
 _BATCH_BYTES = 16 << 20
 _BYTES_OF_A_CELL = 80
 _INDEX = re.compile(r"|unnamed:_\d+|_index_level_\d+_")
+_COUNTERS = ("id", "idx", "row", "row_id")
 _STAMP = re.compile(r"(\d{4}-\d\d-\d\d)[ T](\d\d:\d\d:\d\d)(?:\.(\d*?)0*)?(Z|[+-]\d\d:?\d\d)?")
 _PLAIN = r"^[!-~]+( [!-~]+)*$"
 _NOT_PLAIN = r"^[^A-DF-Za-df-z:]*$|^\d{4}-.*([TZ.+]|00:00:00|:\d\d-)"
@@ -71,6 +72,8 @@ class Head:
     """The first row as it is written."""
     separator: str | None = field(default=None, compare=False)
     """Only for text in which Arrow finds the same top rows as the table reader does."""
+    is_numbered: bool = False
+    """The first column is an id that counts the rows of this file, from 0 or 1."""
 
     @property
     def named(self) -> dict[str, int]:
@@ -111,7 +114,12 @@ def head(origin: Origin, encoding: str) -> Head:
         dates,
         tuple(top[0]),
         separator,
+        len(first) > 2 and fold(first[0]) in _COUNTERS and _counts([row[0] for row in below]),
     )
+
+
+def _counts(cells: list[str]) -> bool:
+    return any(all(c.strip() == str(n) for n, c in enumerate(cells, start)) for start in (0, 1))
 
 
 def _spelling_of_date(cell: str) -> str:

@@ -44,7 +44,9 @@ class _Layout:
     """table, records or lines"""
     has_header: bool = False
     columns: tuple[tuple[str, int], ...] = ()
-    """Names and positions. A table without a header has empty names."""
+    """Names and positions. A table without a header has empty names. For records, the first one's
+    keys."""
+    is_numbered: bool = False
 
 
 @dataclass(frozen=True)
@@ -53,17 +55,18 @@ class _File:
     encoding: str
     kind: str
     head: Head | None = None
+    keys: tuple[str, ...] = ()
 
     def layout(self, heads: set[Head]) -> _Layout:
         """`heads` are those of the other side."""
         if self.head is None:
-            return _Layout(self.kind)
+            return _Layout(self.kind, False, tuple((key, at) for at, key in enumerate(self.keys)))
         names = self.head.named.keys()
         if self.head.is_header or (
             self.head.may_be_header
             and any(names <= h.named.keys() or h.named.keys() <= names for h in heads)
         ):
-            return _Layout(self.kind, True, tuple(self.head.named.items()))
+            return _Layout(self.kind, True, tuple(self.head.named.items()), self.head.is_numbered)
         return _Layout(self.kind, False, tuple(("", at) for at in range(len(self.head.first))))
 
     def hashes(self, layout: _Layout, positions: Sequence[int]) -> Iterator[Hashes]:
@@ -73,7 +76,8 @@ class _File:
             )
             return
         lines = _lines(self.origin, self.encoding)
-        found = map(hash, _records(lines) if self.kind == "records" else lines)
+        keys = [self.keys[at] for at in positions]
+        found = map(hash, _records(lines, keys) if self.kind == "records" else lines)
         while batch := list(islice(found, 1 << 16)):
             yield np.array(batch, np.int64).view(np.uint64)
 
@@ -113,8 +117,9 @@ def _found(
 
 def _require_dates_alike(one: _File, other: _File, columns: Iterable[tuple[int, int]]) -> None:
     """01/02/2024 may be either of two days, and to take it as text would hide every shared row."""
+    if not (one.head and other.head):
+        return
     for ours, theirs in columns:
-        assert one.head and other.head
         if len({one.head.dates[ours], other.head.dates[theirs]} - {""}) > 1:
             raise one.origin.error(
                 f"its dates are spelled otherwise than in {other.origin.name}. Write both as "
@@ -137,13 +142,19 @@ def _blocks(files: list[_File], layout: _Layout, positions: Sequence[int]) -> It
 
 def _align(one: _Layout, other: _Layout) -> tuple[tuple[int, ...], tuple[int, ...]] | None:
     """The positions of the columns to compare on each side: by name where most names are common
-    to both, as when the target lacks its labels, and otherwise by order."""
+    to both, as when the target lacks its labels, and otherwise by order. None are given for
+    lines and records that are compared whole."""
     if one.kind != other.kind:
         return None
     ours, theirs = dict(one.columns), dict(other.columns)
     common = sorted((ours.keys() & theirs.keys()) - {""})
     is_within = len(common) == min(len(one.columns), len(other.columns))
-    if 2 * len(common) + is_within > max(len(one.columns), len(other.columns)) and common:
+    by_name = common and 2 * len(common) + is_within > max(len(one.columns), len(other.columns))
+    if one.kind != "table" and (not by_name or ours == theirs):
+        return (), ()
+    if by_name:
+        if one.is_numbered and other.is_numbered:  # a row has another number in each file
+            common = [name for name in common if ours[name]] or common
         return tuple(ours[name] for name in common), tuple(theirs[name] for name in common)
     if len(one.columns) == len(other.columns):
         return tuple(at for _, at in one.columns), tuple(at for _, at in other.columns)
@@ -177,7 +188,9 @@ def _file(origin: Origin, name: str, heads: dict[tuple[str, bytes], Head]) -> _F
     match = None if sample.isascii() else detect(sample, FOR_LOGS)
     encoding = match.encoding if match else "utf-8"
     if name.endswith(_RECORDS):
-        return _File(origin, encoding, "records")
+        first = next(iter(_parsed(list(islice(_lines(origin, encoding), 1)))), None)
+        keys = sorted(first) if isinstance(first, dict) else []
+        return _File(origin, encoding, "records", keys=tuple(keys))
     if name.endswith(_LINES) and not _is_table(list(islice(_lines(origin, encoding), HEADER_ROWS))):
         return _File(origin, encoding, "lines")
     start = encoding, sample.partition(b"\n")[0]
@@ -208,10 +221,13 @@ def _lines(origin: Origin, encoding: str) -> Iterator[str]:
                 yield text
 
 
-def _records(lines: Iterator[str]) -> Iterator[object]:
-    """Without the order of their keys, their spacing and their escapes."""
+def _records(lines: Iterator[str], keys: list[str]) -> Iterator[object]:
+    """Without the order of their keys, their spacing and their escapes. If `keys` are given, only
+    those count."""
     while batch := list(islice(lines, 64)):
         for record in _parsed(batch):
+            if keys and isinstance(record, dict):
+                record = {key: record[key] for key in keys if key in record} or record
             try:
                 yield frozenset(record.items())
             except (AttributeError, TypeError):  # it is no record, or holds a list or another
