@@ -8,7 +8,6 @@ from typer import Argument, Option
 
 from oneread.cli import output
 from oneread.cli.options import Device, Json, StudyPath, Workspace, open_study
-from oneread.platform.settings import VALIDATION
 from oneread.platform.words import some
 from oneread.reporting.table import printable, show
 
@@ -23,6 +22,8 @@ def try_cell(
     as_json: Json = False,
 ) -> None:
     """Run one cell and its rehearsal in the foreground, off the record."""
+    from oneread.platform.settings import VALIDATION
+
     tried = open_study(study, workspace).try_cell(candidate, seed, pdb, device)
     if as_json:
         return output.show_json(tried.model_dump())
