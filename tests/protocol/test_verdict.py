@@ -165,6 +165,14 @@ def test_a_race_gives_no_seeds_to_a_model_that_the_seed_does_not_change():
     assert Played(**split(9, 1)).seeds == {"A": 2, "B": 2}
 
 
+def test_one_model_shows_nothing_where_the_seed_changes_the_score_of_one_model():
+    race = Played(
+        lucky=lambda seed: {"loss": 0.1 if seed < 2 else 0.5, "model": "a"},
+        good=lambda seed: {"loss": 0.2 + seed % 2 / 100, "model": "b"},
+    )
+    assert race.rounds[-1].leader == "good"
+
+
 def test_equal_scores_from_different_models_still_get_their_seeds():
     race = Played(A=lambda seed: {"loss": 0, "model": str(seed)}, B=around(9))
     assert race.seeds["A"] == 5

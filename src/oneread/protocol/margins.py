@@ -47,11 +47,19 @@ class Entrant:
 
 def among(entrants: Sequence[Entrant]) -> list[Entrant]:
     """Where the seed changes any candidate's score, only a saved model shows that it does not
-    change another's. Equal scores alone may then be chance."""
-    if not any(entrant.varies for entrant in entrants):
+    change another's. Equal scores alone may then be chance. So they may beside a saved model, if
+    the seed is seen to change a score without changing the model."""
+    if not (varying := [entrant for entrant in entrants if entrant.varies]):
         return list(entrants)
+    saved = [{row.model for row in entrant.rows} for entrant in varying]
+    model_decides = all(len(models) > 1 or None in models for models in saved)
+
+    def is_shown(row: Row) -> bool:
+        return bool(row.model and (model_decides or row.by_example))
+
     return [
-        replace(e, seedless=False) if e.seedless and not e.rows[0].model else e for e in entrants
+        replace(e, seedless=False) if e.seedless and not is_shown(e.rows[0]) else e
+        for e in entrants
     ]
 
 

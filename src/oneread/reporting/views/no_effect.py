@@ -47,6 +47,14 @@ class _Run:
         digest = curves.other if curves else self.result.shown.get("curves")
         return self.figures(self.result.metrics, "other"), digest
 
+    @cached_property
+    def by_example(self) -> set[str]:
+        return {
+            column.digest
+            for name, column in self.result.by_example.items()
+            if measures.kind_of(name, self.scored) == "quality"
+        }
+
     @property
     def evidence(self) -> int:
         """One figure of the run counts, since its metrics tend to tie together."""
@@ -60,9 +68,9 @@ class _Run:
 
     def is_like(self, other: "_Run") -> bool:
         """One checkpoint can still score in two ways, as for the k of nearest neighbours."""
-        return self.quality == other.quality and (
-            self.has_model_of(other) or self.other == other.other
-        )
+        if self.quality != other.quality or self.by_example != other.by_example:
+            return False
+        return self.has_model_of(other) or self.other == other.other
 
     def is_evaluated_unlike(self, other: "_Run") -> bool:
         if self.rehearsal is None or other.rehearsal is None:
