@@ -42,6 +42,15 @@ def test_an_amendment_accepts_outside_code_as_it_does_an_edit(keep, kept):
     assert (len(ledger.state.accepted()), ledger.state.outside) == (kept, new)
 
 
+def test_outside_code_that_only_the_read_loaded_is_said_to_be_outside_the_lock():
+    ledger = Ledger()
+    ledger.search(A=[1], B=[2])
+    ledger.lock()
+    ledger.evaluate(outside={"late.py": "any"})
+    said = " ".join(caveats.of_target(ledger.state, ledger.history))
+    assert "The lock does not cover outside code that no run before it had loaded: late.py" in said
+
+
 def test_a_count_belongs_to_its_source_and_target():
     ledger = Ledger()
     first = ledger.state.declaration

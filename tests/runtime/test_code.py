@@ -137,6 +137,7 @@ def test_outside_code_is_hashed_and_a_change_is_refused(project, tmp_path, kind)
         "import importlib.util as u; s = u.spec_from_file_location('m', FILE); "
         "s.loader.exec_module(u.module_from_spec(s))",
         "import subprocess, sys; subprocess.run([sys.executable, FILE])",
+        "import subprocess, sys; subprocess.run([sys.executable, FILE], env=dict(A='b'))",
     ],
 )
 def test_a_file_that_is_run_by_its_path_is_named_or_held_to_the_snapshot(

@@ -170,7 +170,7 @@ class Ledger:
         )
         return self.add(opened, actor, study)
 
-    def evaluate(self, opening=None, version=None, **metrics):
+    def evaluate(self, opening=None, version=None, outside=None, **metrics):
         """Record one model's result: by default the locked one's, in a new opening."""
         opening, version = opening or self.open(), version or self.state.lock.version
         evaluated = events.Evaluated(
@@ -182,6 +182,7 @@ class Ledger:
             source_test={"error": 1.0},
             post_selection=False,
             evaluator="test",
+            outside=outside or {},
             **_MEASURED,
         )
         self.add(evaluated)

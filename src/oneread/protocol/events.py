@@ -188,7 +188,8 @@ class Accepted(Measured):
     unusable: str | None = added(None)
     """What is wrong with the scores by example that the task wrote."""
     doubts: list[str] = added([])
-    """Signs that the score belongs to other weights than the saved ones."""
+    """Signs that the model is not whole, that the score belongs to other weights, or that code
+    ran unobserved."""
 
     @cached_property
     def row(self) -> Row:

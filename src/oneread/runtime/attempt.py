@@ -41,6 +41,8 @@ class Attempt:
     """A process that still writes in these folders when the call ends is waited for."""
     variables: dict[str, str] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)
+    """The warnings that put the result itself in doubt. They go on the record, and name no path."""
     outside: Loaded = field(default_factory=dict)
     raised: Raised | None = None
 

@@ -192,7 +192,7 @@ class CommandTask(TaskRunner):
         if ended["code"]:
             raise self._exited(name, ended["code"], work, attempt)
         if Path(argv[0]).name.startswith("python") and not ended["observed"]:
-            attempt.warnings.append(
+            attempt.doubts.append(
                 f"`{name}` starts Python with -I, -E or -S, so oneread cannot see which code it "
                 "imports, or keep that to the snapshot. Leave the option out."
             )

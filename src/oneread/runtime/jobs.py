@@ -144,16 +144,14 @@ class Train:
             )
             columns = by_example.keep(scores, own / "files", out_of_fold=True)
             attempt.warnings += _settle_logged(folder / "logged", task)
-            doubts: list[str] = []
             for metric in [metric for metric in attempt.needed if metric in metrics]:
-                doubts += score_checks.of(
+                attempt.doubts += score_checks.of(
                     metric,
                     metrics[metric],
                     task.takes_best(metric),
                     own / "files/model",
                     [*earlier, points.path],
                 )
-            attempt.warnings += doubts
             write_atomically(own / "files/config.json", self.config_file)
             (own / "files").rename(folder / "files")
         if (unsent := None if earlier else points.unsent()) is None:
@@ -167,7 +165,7 @@ class Train:
             tags=run.tags,
             by_example=columns,
             unusable=next(iter(scores.problems), None),
-            doubts=doubts,
+            doubts=list(dict.fromkeys(attempt.doubts)),
         )
         if invalid is None and task.setup.validation:
             return self._validated(task, outcome, folder, folder / LOGS / (name + VALIDATION_LOG))

@@ -69,7 +69,7 @@ def outcome_of(
         unlisted=sorted(task.unlisted),
         device=task.slot,
         isolation=task.isolation,
-        notes=list(dict.fromkeys(attempt.warnings)),
+        notes=list(dict.fromkeys(attempt.warnings + attempt.doubts)),
         outside={name: digest for name, (_, digest) in attempt.outside.items()},
         outside_paths={name: path for name, (path, _) in attempt.outside.items()},
         resources=task.setup.resources,

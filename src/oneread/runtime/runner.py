@@ -227,7 +227,7 @@ class TaskRunner(ABC):
             attempt.run.require_no_fault()
             attempt.warnings += attempt.run.warnings
         reported = attempt.reported()
-        attempt.warnings += [text for kind, text in reported if kind == "warning"]
+        attempt.doubts += [text for kind, text in reported if kind == "warning"]
         attempt.raised = next((Raised(**of) for kind, of in reported if kind == "raised"), None)
         attempt.outside = self._outside.accept(file for kind, file in reported if kind == "code")
         return reply | {"observed": any(kind == "started" for kind, _ in reported)}

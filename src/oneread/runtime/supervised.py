@@ -152,7 +152,7 @@ class Supervised:
             )
         reply["unfinished"] = left.unfinished
         if left.programs:
-            attempt.warnings.append(
+            attempt.doubts.append(
                 f"`train` left {some(left.programs)} running, which was ended. If that was to "
                 "save a part of the model, have `train` wait for it."
             )

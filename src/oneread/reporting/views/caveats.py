@@ -55,7 +55,7 @@ def of_selection(state: State) -> list[str]:
         )
     if state.declaration.seeds.max == state.declaration.seeds.discovery:
         found.append("No round adds seeds, so the leader's stability was not tested.")
-    found += _doubted_scores(state.all_accepted())
+    found += _doubts(state.all_accepted())
     measured = [*state.all_accepted(), *state.evaluations.values()]
     found += of_unlisted(name for result in measured for name in result.unlisted)
     found += of_outside_code(state.outside_names)
@@ -71,7 +71,7 @@ def of_selection(state: State) -> list[str]:
     return found
 
 
-def _doubted_scores(runs: list[events.Accepted]) -> list[str]:
+def _doubts(runs: list[events.Accepted]) -> list[str]:
     doubted: dict[str, list[events.Accepted]] = {}
     for run in runs:
         for doubt in run.doubts:
@@ -126,6 +126,12 @@ def of_target(state: State, past: TargetHistory) -> list[str]:
     for key, result in state.evaluations.items():
         on = f" on {state.declaration.name_of(result.target)}" if past.further else ""
         found += [f"In the read of {state.version_read(key).cell}{on}: {n}" for n in result.notes]
+    before = {name for run in state.all_accepted() for name in run.outside}
+    if late := sorted(set(state.outside_names) - before - state.declaration.outside.keys()):
+        found.append(
+            f"The lock does not cover outside code that no run before it had loaded: "
+            f"{some(late, 10)}. Nothing shows whether it was edited between the lock and the read."
+        )
     return found
 
 

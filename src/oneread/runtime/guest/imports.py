@@ -5,7 +5,7 @@ script. Each of them leads to the files as they are now, and not as they were de
 """
 
 # `os.path` serves throughout, as every Python process of a task would wait for `pathlib`.
-# ruff: noqa: PTH100, PTH110, PTH112, PTH113, PTH114, PTH118, PTH120, PTH123, PTH208
+# ruff: noqa: PTH100, PTH110, PTH112, PTH113, PTH114, PTH118, PTH119, PTH120, PTH123, PTH208
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ import sys
 from importlib.machinery import ExtensionFileLoader, ModuleSpec, PathFinder
 
 from . import report
-from .on_import import ask_the_later_finders
+from .on_import import ask_the_later_finders, when_imported
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -34,6 +34,24 @@ def watch() -> None:
     sys.meta_path.insert(
         0, _SnapshotFinder(_Code(os.environ[PROJECT], os.environ[SNAPSHOT], covered))
     )
+    when_imported("subprocess", _watch_children)
+
+
+def _watch_children(subprocess: Any) -> None:
+    """A Python that is started with an `env=` of its own still gets what it is watched through."""
+    start = subprocess.Popen.__init__
+    library = os.path.dirname(os.path.dirname(__file__))
+
+    def start_watched(self: Any, args: Any, *more: Any, **options: Any) -> None:
+        given = options.get("env")
+        program = args[0] if isinstance(args, (list, tuple)) and args else args
+        if given is not None and os.path.basename(str(program)).startswith("python"):
+            ours = {k: value for k, value in os.environ.items() if k.startswith("ONEREAD_")}
+            path = os.pathsep.join(filter(None, [library, str(given.get("PYTHONPATH", ""))]))
+            options["env"] = {**ours, **given, "PYTHONPATH": path}
+        start(self, args, *more, **options)
+
+    subprocess.Popen.__init__ = start_watched
 
 
 class _Code:
