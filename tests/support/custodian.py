@@ -1,5 +1,6 @@
 """A custodian who keeps a scripted study's target in a workspace of their own."""
 
+import contextlib
 import shutil
 
 import oneread
@@ -21,7 +22,8 @@ class Custodian:
         workspaces.seal(self.workspace, "plant", [self.target], (), (), card=self.card)
 
     def answer(self, request, out="answer.json", **options):
-        return oneread.answer(request, self.folder / out, self.workspace, quiet=True, **options)
+        with contextlib.chdir(self.folder):  # with a server, the log is kept in the working folder
+            return oneread.answer(request, self.folder / out, self.workspace, quiet=True, **options)
 
     def take_on(self, lab, **settings):
         """Lock the lab's study on this target, and return its request."""
