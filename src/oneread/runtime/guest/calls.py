@@ -85,5 +85,5 @@ def _call(module: TaskModule, request: dict[str, Any]) -> None:
             stream.flush()
     Path(request["reply"]).write_text(json.dumps(reply))
     if "result" in reply:
-        ending.leave(inherited, module.home)
+        ending.leave(inherited | module.own_descriptors, module.home)
     os._exit(0)

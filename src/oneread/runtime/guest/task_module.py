@@ -39,6 +39,8 @@ class TaskModule:
     def __init__(self, settings: dict[str, Any]) -> None:
         self._entry, self.home = settings["entry"], settings["home"]
         self._module: Any = None
+        self.own_descriptors: set[int] = set()
+        """Open for oneread, unbuffered, and so no reason to tear the interpreter down."""
         self._warnings: dict[str, None] = {}
         self._last: tuple[int | None, int] = None, 0
         os.chdir(settings["folder"])
@@ -108,6 +110,7 @@ class TaskModule:
         _seed_generators(request["seed"])
         if name == "train":
             curves = os.open(request["curves"], os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
+            self.own_descriptors.add(curves)
             trial = dataclasses.replace(arguments[0], on_log=lambda *a: self._log(curves, *a))
             arguments = [trial]
             when_imported("mlflow", lambda mlflow: mlflow.start_run())
