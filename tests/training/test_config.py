@@ -105,4 +105,5 @@ task.odd_units(source, target), task.draft(source.files[0])
 print(sorted(name for name in sys.modules if name.startswith(("torch", "oneread."))))
 """
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True)
-    assert done.stdout.decode().strip() == "['oneread.errors', 'oneread.task']", done.stderr
+    light = ["oneread.errors", "oneread.moved", "oneread.task"]
+    assert done.stdout.decode().strip() == str(light), done.stderr
