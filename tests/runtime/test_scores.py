@@ -217,14 +217,14 @@ def test_a_crashs_points_leave_the_stored_curve_in_requests_of_bounded_size(lab,
 
     def noting(tx, run_id, points):
         add_points(tx, run_id, points)
-        sizes.append(len(points))
+        sizes.append(sum(name in ("own", "curve") for name, *_ in points))
         if any(step == 5 for *_, step in points):
             (lab.folder / "sent").touch()
 
     monkeypatch.setattr(runs, "add_points", noting)
     lab.redefine(CRASHING).edit(seeds=1, candidates={"A": {"loss": 1}}).study.search()
     assert list(lab.study.history().query("metric == 'own'")["value"]) == [10, 11, 12]
-    assert max(sizes[:-1]) == 2  # the last are the final metrics
+    assert max(sizes) == 2
     lab.study.verify()
 
 
