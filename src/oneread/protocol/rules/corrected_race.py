@@ -10,7 +10,7 @@ from oneread.protocol.certainty import Certainty
 from oneread.protocol.events import Verdict
 from oneread.protocol.examples import NO_FILES, ScoreFiles
 from oneread.protocol.margins import Entrant, Field, Margin
-from oneread.protocol.rules.race import RANKED_FROM, RIVALS, Counts, Race, best_first
+from oneread.protocol.rules.race import RIVALS, Counts, Race, best_first
 from oneread.protocol.rules.rule import Selection, enough_seeds
 from oneread.protocol.score import Results, Round
 
@@ -33,11 +33,9 @@ class CorrectedRace(Race):
                 yield Selection(list(rounds), missing)
             counts |= wanted
             before, frozen = frozen, self._freeze(frozen, counts, results)
-            for name in wanted if ranked and frozen == before else counts:
-                rows = [results[name, seed] for seed in self.seeds.numbers(counts[name])]
-                standing = scales.standing(name, rows, self.score, frozen)
-                if standing and standing.valid_seeds >= RANKED_FROM:
-                    ranked[name] = Entrant.of(standing, results)
+            changed = wanted if ranked and frozen == before else counts
+            for standing in self._standings(changed, counts, results, frozen):
+                ranked[standing.candidate] = Entrant.of(standing, results)
             rounds.append(self._close(len(rounds) + 1, counts, wanted, ranked, frozen, files))
             wanted = rounds[-1].then
         yield Selection(rounds)

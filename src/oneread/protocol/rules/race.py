@@ -45,11 +45,9 @@ class Race:
                 yield Selection(list(rounds), missing)
             counts |= wanted
             before, frozen = frozen, self._freeze(frozen, counts, results)
-            for name in wanted if ranked and frozen == before else counts:
-                rows = [results[name, seed] for seed in self.seeds.numbers(counts[name])]
-                standing = scales.standing(name, rows, self.score, frozen)
-                if standing and standing.valid_seeds >= RANKED_FROM:
-                    ranked[name] = standing
+            changed = wanted if ranked and frozen == before else counts
+            for standing in self._standings(changed, counts, results, frozen):
+                ranked[standing.candidate] = standing
             standings = best_first([ranked[name] for name in counts if name in ranked])
             trained, wanted = wanted, self._make_up(counts, ranked) or self._next(counts, standings)
             rounds.append(self._round(len(rounds) + 1, counts, standings, trained, not wanted))
@@ -61,6 +59,16 @@ class Race:
     def certainty(self, rounds: list[Round], results: Results) -> Certainty | None:
         _, frozen = self._after(rounds, results)
         return certainty.of(rounds, results, self.score, frozen, self.seeds.confirm)
+
+    def _standings(
+        self, names: Counts, counts: Counts, results: Results, frozen: scales.Scales
+    ) -> Iterator[Standing]:
+        """Of those among `names` that have enough valid seeds to be ranked."""
+        for name in names:
+            rows = [results[name, seed] for seed in self.seeds.numbers(counts[name])]
+            standing = scales.standing(name, rows, self.score, frozen)
+            if standing and standing.valid_seeds >= RANKED_FROM:
+                yield standing
 
     def _after(self, rounds: list[Round], results: Results) -> tuple[Counts, scales.Scales]:
         frozen: scales.Scales = {}
