@@ -136,6 +136,22 @@ class Splitter:
         return digests.differences(self._inventory.files, self._found)
 
 
+def write_out(
+    stream: Callable[[Sink], None], inventory: Inventory, folder: Path, remedy: str
+) -> None:
+    """Write a target's files into `folder`, and refuse a stream that is not the sealed one."""
+    splitter = Splitter(inventory, folder)
+    try:
+        stream(splitter.write)
+        problems = splitter.finish()
+    finally:
+        splitter.close()
+    if problems:
+        raise VerificationError(
+            f"What came out of the vault is not the sealed target: {some(problems)}.\n{remedy}"
+        )
+
+
 class _Pipe(io.RawIOBase):
     """The reader and writer that pyrage asks for. It would turn their errors into its own."""
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from oneread.errors import InputError, OnereadError, TaskError, Unreachable, VerificationError
+from oneread.errors import InputError, OnereadError, TaskError, Unreachable
 from oneread.platform.disk import chunks_of, empty_folder, explained, folder_digests, stamps
 from oneread.platform.fileset import FileSet
 from oneread.platform.identity import Revision
@@ -24,7 +24,7 @@ from oneread.protocol.outcome import Outcome, Slot
 from oneread.registry.api.leases import Lease
 from oneread.registry.api.registry import Registry
 from oneread.registry.api.target_results import HeldResult
-from oneread.registry.target.vault import Sink, Splitter
+from oneread.registry.target.vault import Sink, write_out
 from oneread.runtime.evaluation import Evaluate, RequireStartable
 from oneread.runtime.hooks import Fingerprint
 from oneread.runtime.pool import Pool
@@ -213,15 +213,6 @@ def require_space(folder: Path, inventory: Inventory) -> None:
 
 
 def decrypt(stream: Callable[[Sink], None], inventory: Inventory, folder: Path) -> FileSet:
-    splitter = Splitter(inventory, empty_folder(folder))
-    try:
-        stream(splitter.write)
-        problems = splitter.finish()
-    finally:
-        splitter.close()
-    if problems:
-        raise VerificationError(
-            f"What came out of the vault is not the sealed target: {some(problems)}.\n"
-            "Run `oneread verify`, and then the same command to resume the opening."
-        )
+    remedy = "Run `oneread verify`, and then the same command to resume the opening."
+    write_out(stream, inventory, empty_folder(folder), remedy)
     return FileSet(folder, sorted(inventory.files))

@@ -4,16 +4,17 @@ import os
 import secrets
 import shutil
 import tempfile
+from functools import partial
 from pathlib import Path
 
-from oneread.errors import InputError, OnereadError, VerificationError
+from oneread.errors import InputError, OnereadError
 from oneread.platform import disk, identity
 from oneread.platform.fileset import expand_home
 from oneread.platform.inventory import Inventory
 from oneread.platform.values import Value
 from oneread.platform.words import some
 from oneread.protocol.openings import TargetHistory, require_in_vault
-from oneread.registry.target.vault import Splitter
+from oneread.registry.target.vault import write_out
 from oneread.steps.workspace.session import Session, exists
 
 
@@ -39,17 +40,8 @@ def unseal(session: Session, name: str | None, out: Path | None, reason: str | N
     folder.mkdir(parents=True, exist_ok=True)
     _require_space(folder, inventory)
     with tempfile.TemporaryDirectory(prefix=".unsealing-", dir=folder) as draft:
-        splitter = Splitter(inventory, Path(draft))
-        try:
-            registry.targets.unseal(seq, reason, secrets.token_hex(16), splitter.write)
-            problems = splitter.finish()
-        finally:
-            splitter.close()
-        if problems:
-            raise VerificationError(
-                f"What came out of the vault is not the sealed target: {some(problems)}.\n"
-                "The opening counts. Run the same command again."
-            )
+        stream = partial(registry.targets.unseal, seq, reason, secrets.token_hex(16))
+        write_out(stream, inventory, Path(draft), "The opening counts. Run the same command again.")
         for file in missing:
             (folder / file).parent.mkdir(parents=True, exist_ok=True)
             shutil.move(Path(draft, file), folder / file)
