@@ -17,6 +17,7 @@ from oneread.task import Audit, Dataset, Evaluation, InvalidRun, Planning, Predi
 
 if TYPE_CHECKING:
     from oneread.steps.replaying import replay
+    from oneread.steps.tables.split_frame import split
     from oneread.study import Study
     from oneread.verbs.outsiders import answer, reproduce
 
@@ -38,6 +39,7 @@ __all__ = [
     "answer",
     "replay",
     "reproduce",
+    "split",
 ]
 
 sys.meta_path.insert(0, MovedModules())
@@ -57,6 +59,10 @@ def __getattr__(name: str) -> Any:
         from oneread.steps.replaying import replay
 
         return replay
+    if name == "split":
+        from oneread.steps.tables.split_frame import split
+
+        return split
     if name in ("answer", "reproduce"):
         from oneread.verbs import outsiders
 
