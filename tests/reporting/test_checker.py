@@ -84,7 +84,27 @@ def test_a_false_figure_in_a_mended_chain_is_left_to_verify(second_read, tmp_pat
         verify_release(folder, None)
 
 
-def test_a_release_asks_once_for_what_applies_as_yaml_to_paste(lab):
+def test_a_release_asks_and_tells_only_what_applies(evaluated):
+    asked = evaluated.cli("release", code=3).stderr
+    assert yaml.safe_load(asked.rpartition("\n\n")[2]) == {"licences": {"code": "", "model": ""}}
+    evaluated.edit(licences={"code": "MIT", "model": "MIT"}, identity={"dataset": "words"})
+    told = evaluated.cli("release", "--out", "out", "--attest", "no-sota-claim").stdout
+    folder = evaluated.folder / "out"
+    manifest = json.loads((folder / "manifests/release.json").read_text())
+    assert set(manifest["attestations"]) == {
+        *("licences", "install", "no-target-selection", "no-sota-claim")
+    }
+    assert "licences are declared for code and model" in told
+    for name in ("README.md", "report.md", "manifests/identities.csv"):
+        told += (folder / name).read_text()
+    assert "| dataset | words |" in told
+    for word in ("gradient", "episode", "planner", "optimizer", "not declared", "anonym"):
+        assert word not in told
+    verify_release(folder, None)
+
+
+def test_the_whole_contract_is_asked_for_once_as_yaml_to_paste(lab):
+    lab.edit(contract=True)
     lab.edit(seeds=1, base={"model": "ridge"}, licences={"code": "MIT"}, identity={"split": "a: b"})
     lab.study.run(evaluate=True, workers=1)
     with pytest.raises(Refused) as refusal:

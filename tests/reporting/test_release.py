@@ -11,7 +11,7 @@ from oneread.reporting.release import check_release
 from oneread.reporting.release import gates as release_gates
 from oneread.reporting.release.redaction import Redaction
 from oneread.reporting.views import identities
-from oneread.steps.release import releasing
+from oneread.steps.release import assembling
 from oneread.steps.release.clean_run import CleanRun
 from oneread.steps.verifying import verify_release
 from tests.support.lab import cli, program
@@ -171,11 +171,11 @@ FAULTS = [
 
 def test_each_gate_fails_for_its_own_fault(finished, tmp_path):
     with finished.study.session() as session:
-        clean = releasing.assemble(
+        clean = assembling.assemble(
             session,
             tmp_path / "clean",
             True,
-            {},
+            [],
             {},
             Redaction(),
             CleanRun(["cpu"], False, (), print),

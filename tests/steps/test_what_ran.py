@@ -70,7 +70,7 @@ def test_a_sealed_target_is_counted_only_with_its_result(lab):
 
 def test_try_and_lock_foresee_what_a_release_would_refuse(lab, monkeypatch, capsys):
     assert lab.study.try_cell().warnings == []
-    assert lab.study.check().undeclared["licences"] == ["code", "model", "source", "target"]
+    assert lab.study.check().undeclared == {"licences": ["code", "model"]}
     monkeypatch.setenv("SCALE", "2")
     lab.edit(seeds=1).redefine("""
 CACHE = "/home/ada/cache"

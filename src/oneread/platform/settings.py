@@ -218,6 +218,7 @@ class Settings(Search):
     retain: Literal["all", "finalists"] = "all"
     identity: Block = Field(default_factory=dict)
     licences: dict[Literal["code", "model", "source", "target"], str] = Field(default_factory=dict)
+    contract: bool | None = None
     python: str | None = None
     resources: Resources = Resources()
     timeout: Annotated[float, BeforeValidator(as_seconds), Field(gt=0)] | None = None

@@ -48,16 +48,14 @@ def undeclared(
     session: Session, setup: Setup, hooks: Sequence[str], candidates: Sequence[Candidate]
 ) -> dict[str, list[str]]:
     """By key of the study file, what a release will ask for. It can be added at any time."""
-    given, fields = (
-        session.file.settings.identity,
-        questions.identity_fields(setup.code.files.values()),
-    )
+    settings = session.file.settings
     known: list[dict[str, Any]] = [
-        identities.declared(setup.data, hooks, candidate, given) for candidate in candidates
+        identities.declared(setup.data, hooks, one, settings.identity) for one in candidates
     ]
+    form = questions.Form.of(settings, setup.code, hooks, known)
     found = {
-        "identity": [name for name in fields if any(one.get(name) is None for one in known)],
-        "licences": questions.missing_licences(_licences(session)),
+        "identity": [name for name in form.identity if any(one.get(name) is None for one in known)],
+        "licences": form.missing_licences(_licences(session)),
     }
     return {key: names for key, names in found.items() if names}
 

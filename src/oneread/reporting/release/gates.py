@@ -1,4 +1,4 @@
-"""The contract's eight release gates, each judging the folder as it would be published."""
+"""The release gates, each judging the folder as it would be published."""
 
 import csv
 import re
@@ -10,7 +10,7 @@ from pathlib import Path
 
 from oneread.errors import OnereadError
 from oneread.platform import digests, disk
-from oneread.platform.words import some
+from oneread.platform.words import listing, some
 from oneread.protocol import evidence
 from oneread.protocol.entry import Entry
 from oneread.protocol.events import Verdict, Version
@@ -20,22 +20,6 @@ from oneread.reporting.release.bundle import Manifest
 from oneread.reporting.views import attachments, planning
 from oneread.task import Planning
 
-ATTESTATIONS = {
-    "objective": "The objective and gradient routing in the code are those that the paper defines.",
-    "licences": "The declared licences are the true ones, and permit this redistribution.",
-    "install": "The environment lock installs on a fresh machine.",
-    "no-sota-claim": "The paper claims no state of the art from the search alone.",
-    "no-official-claim": "The paper calls no in-house approximation an official reproduction.",
-    "no-scale-claim": "The paper does not claim that one source and one target settle generality.",
-    "no-target-selection": "No method was chosen after anyone had seen a target metric.",
-    "anonymity": "No prose, name or figure in the release reveals its authors.",
-    "model-paths": "The paths that were saved inside the locked model's files may be published.",
-}
-"""What no program can check. The authors vouch for each by name, or it stands as not attested."""
-
-MODEL_PATHS = "model-paths"
-"""Asked only of those who need it. Libraries such as Lightning save paths in a checkpoint, which
-nobody can edit once it is locked."""
 _PATH_IN_MODEL = re.compile(r"((?:seeds/\d+/)?model/.*) holds an internal path.*", re.DOTALL)
 _CLOSED = re.compile(
     r"(?i)proprietary|all rights reserved|confidential|no redistribution|unlicensed"
@@ -63,6 +47,7 @@ class Assembled:
 
     folder: Path
     manifest: Manifest
+    form: questions.Form
     state: State
     entries: list[Entry]
     """The ledger entries in the release, after redaction."""
@@ -87,9 +72,12 @@ class Assembled:
     @property
     def missing_identity(self) -> list[str]:
         rows = _rows(self.folder / "manifests/identities.csv")
-        code = (path.read_bytes() for path in (self.folder / "code").rglob("*") if path.is_file())
-        fields = questions.identity_fields(code)
-        return [name for name in fields if any(row[name] == "--" for row in rows)]
+        return [name for name in self.form.identity if any(row[name] == "--" for row in rows)]
+
+    @property
+    def missing_licences(self) -> list[str]:
+        has_model = any(name.startswith("model/") for name in self.listing)
+        return self.form.missing_licences(self.manifest.licences, has_model)
 
     @property
     def as_recorded(self) -> digests.Listing:
@@ -100,16 +88,19 @@ Inspection = tuple[list[str], str]
 """The faults, and what was checked."""
 
 
-def objective(release: Assembled) -> Inspection:
-    absent = release.missing_identity
-    faults = [f"declare {some(absent, 15)} under `identity:`, or mark each `n/a`"] if absent else []
+def config(release: Assembled) -> Inspection:
     declared = release.state.results[_locked(release).cell.key].digests["config"]
-    if release.as_recorded.get(bundle.LOCKED_CONFIG) != declared:
-        faults.append("the released config is not the declared one")
-    return (
-        faults,
-        "every result names its objective and identity, and the config is the declared one",
-    )
+    same = release.as_recorded.get(bundle.LOCKED_CONFIG) == declared
+    faults = [] if same else ["the released config is not the declared one"]
+    return faults, "the config is the declared one"
+
+
+def objective(release: Assembled) -> Inspection:
+    """The contract's first gate, which includes `config`."""
+    faults, checked = config(release)
+    if absent := release.missing_identity:
+        faults.insert(0, f"declare {some(absent, 15)} under `identity:`, or mark each `n/a`")
+    return faults, f"every result names its objective and identity, and {checked}"
 
 
 def seeds_and_counts(release: Assembled) -> Inspection:
@@ -139,7 +130,8 @@ def seeds_and_counts(release: Assembled) -> Inspection:
             faults.append(
                 f"planning does not have {manifest.episodes} episodes on every evaluation seed"
             )
-    return faults, "the results have the manifest's seeds and episode counts"
+    counted = "seeds and episode counts" if episodes else "seeds"
+    return faults, f"the results have the manifest's {counted}"
 
 
 def model_digests(release: Assembled) -> Inspection:
@@ -172,7 +164,9 @@ def nothing_private(release: Assembled) -> Inspection:
         if d in release.target
     ]
     checked = "no known path or host, common token, private URI or target file was found"
-    if MODEL_PATHS in release.manifest.attestations and (files := models_with_paths(faults)):
+    if questions.MODEL_PATHS in release.manifest.attestations and (
+        files := models_with_paths(faults)
+    ):
         faults = [fault for fault in faults if not _PATH_IN_MODEL.fullmatch(fault)]
         checked += f", but for the paths in {some(files)}, which the authors chose to publish"
     return faults, checked
@@ -193,10 +187,11 @@ def models_with_paths(faults: Iterable[str]) -> list[str]:
 
 def licences(release: Assembled) -> Inspection:
     declared = release.manifest.licences
-    absent = questions.missing_licences(declared)
+    absent = release.missing_licences
     faults = [f"declare {some(absent)} under `licences:`"] if absent else []
     faults += closed_licences(declared)
-    return faults, "licences are declared for code, model, source and target"
+    parts = [part for part in questions.LICENSED if declared.get(part, "").strip()]
+    return faults, f"licences are declared for {listing(parts)}" if parts else ""
 
 
 def closed_licences(declared: Mapping[str, str]) -> list[str]:
@@ -232,6 +227,7 @@ def anonymity(release: Assembled) -> Inspection:
 
 GATES: dict[str, Callable[[Assembled], Inspection]] = {
     "objective": objective,
+    "config": config,
     "seeds and counts": seeds_and_counts,
     "model digests": model_digests,
     "nothing private": nothing_private,
@@ -245,9 +241,18 @@ OF_CODE = ("nothing private", "clean environment", "anonymity")
 """Those that the locked code can fail."""
 
 
+def _gates_of(release: Assembled) -> dict[str, Callable[[Assembled], Inspection]]:
+    """The contract's eight under its whole form, and otherwise those that apply."""
+    if release.form.whole:
+        left_out = {"config"}
+    else:
+        left_out = {"objective"} if release.manifest.anonymous else {"objective", "anonymity"}
+    return {name: gate for name, gate in GATES.items() if name not in left_out}
+
+
 def judge(release: Assembled) -> list[Verdict]:
     verdicts = []
-    for name, gate in GATES.items():
+    for name, gate in _gates_of(release).items():
         faults, checked = gate(release)
         detail = "; ".join(faults[:4])
         if len(faults) > 4:

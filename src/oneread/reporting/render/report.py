@@ -60,6 +60,7 @@ def render(view: StudyView) -> dict[str, bytes]:
         page.heading("Identity of the result")
         trained = state.results[state.lock.version.cell.key]
         fields = identities.of(state, trained, state.result, view.identity)
+        fields = {name: fields[name] for name in identities.stated(state, view.identity).columns}
         fields |= {f"sha256.{part}": digest for part, digest in state.lock.version.digests.items()}
         del fields["checkpoint_sha256"]
         rows = [

@@ -105,3 +105,16 @@ def table(state: State, given: Mapping[str, Any]) -> Table:
     for key, read in state.evaluations.items():
         rows.append(of(state, state.results[state.version_read(key).cell.key], read, given))
     return Table.of(rows)
+
+
+def stated(state: State, given: Mapping[str, Any]) -> Table:
+    """`table` without the fields that do not apply: those that nobody named and the record lacks,
+    and a planner's where the task has none."""
+    whole = table(state, given)
+    named = {*given, *(name for arm in state.configs.values() for name in arm.identity)}
+    idle = [
+        name
+        for name in DECLARED
+        if name not in named and all(row[name] in (None, "n/a") for row in whole.rows)
+    ]
+    return whole.only(*(name for name in whole.columns if name not in idle))
