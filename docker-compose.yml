@@ -64,6 +64,7 @@ services:
       ONEREAD_ARTIFACTS: s3://oneread
       ONEREAD_DATABASE: postgresql://oneread:${POSTGRES_PASSWORD:?run make up}@db:5432/oneread
       ONEREAD_ADMIN_PASSWORD: ${ONEREAD_ADMIN_PASSWORD:?run make up}
+      ONEREAD_RESET_ADMIN: ${ONEREAD_RESET_ADMIN:-0}
       ONEREAD_HOSTNAMES: ${ONEREAD_HOSTNAMES:-localhost}
     ports: ["127.0.0.1:${ONEREAD_PORT:-5000}:5000"]
     # The vault and its key. They are in neither the database nor the bucket.

@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 from oneread.cli import output
 from oneread.cli.options import StudyPath, Workspace, open_study
+from oneread.errors import InputError
 
 Port = Annotated[int, Option(help="0 picks a free one.")]
 
@@ -46,6 +47,14 @@ def serve(
     workspace: Annotated[
         str | None, Option(help="The folder, which holds the vault. Default: .oneread here.")
     ] = None,
+    reset_admin: Annotated[
+        bool,
+        Option(
+            "--reset-admin",
+            envvar="ONEREAD_RESET_ADMIN",
+            help="Give the user admin the password in $ONEREAD_ADMIN_PASSWORD.",
+        ),
+    ] = False,
 ) -> None:
     """Serve a workspace to a team: MLflow's server, with oneread's guards and routes."""
     from oneread.verbs import workspaces
@@ -57,17 +66,24 @@ def serve(
             f"{url}/studies. Ctrl-C stops the server."
         )
 
-    workspaces.serve(workspace, host, port, ready, database, artifacts, auth, hostname or ())
+    workspaces.serve(
+        workspace, host, port, ready, database, artifacts, auth, hostname or (), reset_admin
+    )
 
 
 def user(
     name: Annotated[str, Argument()],
-    role: Annotated[Literal["reader", "writer"], Option()] = "reader",
+    role: Annotated[
+        Literal["reader", "writer"] | None, Option(help="Default: unchanged; reader if new.")
+    ] = None,
     keep_password: Annotated[bool, Option("--keep-password", help="Only change the role.")] = False,
     workspace: Workspace = None,
 ) -> None:
     """Add a user to a server, or change one. Needs its admin's login."""
     from oneread.verbs import workspaces
+
+    if keep_password and role is None:
+        raise InputError("`--keep-password` changes only the role. Give that with `--role`.")
 
     def password() -> str | None:
         if keep_password:
@@ -76,6 +92,6 @@ def user(
             typer.prompt(f"Password for {name}", hide_input=True, confirmation_prompt=True)
         )
 
-    workspaces.put_user(workspace, name, role, password)
-    output.show(f"{name} is a {role}.")
+    held = workspaces.put_user(workspace, name, role, password)
+    output.show(f"{name} is {'an' if held == 'admin' else 'a'} {held}.")
     output.note("Next: they set MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD.")

@@ -28,6 +28,7 @@ def serve(
     bucket: str | None = None,
     authenticate: bool = False,
     hostnames: Sequence[str] = (),
+    reset_admin: bool = False,
 ) -> None:
     """Serve until interrupted. `on_ready` is given the URL."""
     if not authenticate and not _is_loopback(host):
@@ -35,10 +36,12 @@ def serve(
             f"{host} is not a loopback address, and without authentication anyone who reaches it "
             "could open a target.\nAdd `--auth`, or leave out `--host`."
         )
+    if reset_admin and not authenticate:
+        raise InputError("Only a server with logins has an admin to reset. Add `--auth`.")
     with _bind(host, port) as listener:
         port = listener.getsockname()[1]
         storage = _open(folder, database, bucket)
-        app = create_app(storage, authenticate, hostnames, make_pages(storage))
+        app = create_app(storage, authenticate, hostnames, make_pages(storage), reset_admin)
         shown = "127.0.0.1" if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
         # MLflow's start-up hooks only tend its assistant and jobs, partly through Docker.
         config = uvicorn.Config(
@@ -54,13 +57,14 @@ def create_app(
     authenticate: bool,
     hostnames: Sequence[str] = (),
     shown: pages.Pages | None = None,
+    reset_admin: bool = False,
 ) -> Any:
     plugins.require_installed()
     server.attach(storage, hostnames)
     parts = [part(storage) for part in PARTS.values()]
     if authenticate:
         parts.append(Users(storage))
-    app = logins.create_app(storage) if authenticate else server.open_app()
+    app = logins.create_app(storage, reset_admin) if authenticate else server.open_app()
     endpoints = routes.table(parts)
     own = [*routes.as_routes(endpoints), routes.readiness(storage)]
     app.router.routes[:0] = own + (pages.as_routes(shown) if shown else [])

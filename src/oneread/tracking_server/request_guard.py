@@ -1,6 +1,5 @@
 """What every request passes first: login, rights, size, and who the ledger will name."""
 
-import base64
 import re
 from collections.abc import Mapping
 from urllib.parse import unquote
@@ -41,7 +40,7 @@ class RequestGuard:
         limit, refusal = limits.for_request(method, path), None
         for_browser = "text/html" in headers.get("accept", "")
         if self._authenticate and not (PUBLIC.fullmatch(path) and method in ("GET", "HEAD")):
-            user, password = _login(headers)
+            user, password = logins.credentials(headers.get("authorization", "")) or ("", "")
             try:
                 held = await to_thread.run_sync(logins.rights, user, password) if user else set()
             except Unreachable as error:
@@ -90,15 +89,6 @@ def _asks_for_endpoints(scope: Scope) -> bool:
     return is_proxy and "endpoints" in QueryParams(scope["query_string"]).get("gateway_path", "")
 
 
-def _login(headers: Headers) -> tuple[str, str]:
-    scheme, _, encoded = headers.get("authorization", "").partition(" ")
-    try:
-        user, _, password = base64.b64decode(encoded).decode("ascii").partition(":")
-    except ValueError:
-        return "", ""
-    return (user, password) if scheme.lower() == "basic" and user.isprintable() else ("", "")
-
-
 def _refuse(status: int, message: str, for_browser: bool) -> Response:
     """A page, or else a form that both MLflow's client and oneread's understand."""
     kind, code = {
@@ -106,7 +96,9 @@ def _refuse(status: int, message: str, for_browser: bool) -> Response:
         403: ("Refused", "PERMISSION_DENIED"),
         503: ("Unreachable", "TEMPORARILY_UNAVAILABLE"),
     }.get(status, ("InputError", "BAD_REQUEST"))
-    challenge = {"WWW-Authenticate": 'Basic realm="mlflow"'} if status == 401 else None
+    challenge = (
+        {"WWW-Authenticate": 'Basic realm="mlflow", charset="UTF-8"'} if status == 401 else None
+    )
     if for_browser:
         return pages.refusal(status, message, challenge)
     return JSONResponse({"error": kind, "error_code": code, "message": message}, status, challenge)

@@ -8,5 +8,11 @@ from oneread.registry.mlflow import logins
 
 class Users(Routes):
     @route("users/put", "admin")
-    def put(self, name: str, role: Literal["reader", "writer"], password: str | None) -> None:
+    def put(
+        self, name: str, role: Literal["reader", "writer"] | None, password: str | None
+    ) -> None:
         logins.put_user(name, role, password)
+
+    @route("users/role", "admin")
+    def role(self, name: str) -> logins.Role | None:
+        return logins.role_of(name)

@@ -50,6 +50,7 @@ def serve(
     bucket: str | None = None,
     authenticate: bool = False,
     hostnames: Sequence[str] = (),
+    reset_admin: bool = False,
 ) -> None:
     from oneread.steps.watching import LivePages
     from oneread.tracking_server import app
@@ -58,22 +59,37 @@ def serve(
         raise InputError(
             f"{place} is a server already. Name the folder to serve with `--workspace`."
         )
-    app.serve(place, host, port, on_ready, LivePages, database, bucket, authenticate, hostnames)
+    app.serve(
+        place,
+        host,
+        port,
+        on_ready,
+        LivePages,
+        database,
+        bucket,
+        authenticate,
+        hostnames,
+        reset_admin,
+    )
 
 
 def put_user(
     workspace: str | None,
     name: str,
-    role: Literal["reader", "writer"],
+    role: Literal["reader", "writer"] | None,
     password: Callable[[], str | None],
-) -> None:
-    """`password` is asked for only once the workspace is known to be a server."""
+) -> str:
+    """Return the user's role. Without `role` a user keeps theirs, and a new one is a reader.
+    `password` is asked for only once the workspace is known to be a server."""
     from oneread.tracking_server.client import Server
     from oneread.tracking_server.users import Users
 
     if not isinstance(url := locate(workspace, Path.cwd()), str):
         raise InputError("Only a server has users. Set ONEREAD_WORKSPACE to its URL.")
-    Server(url, Progress().say).call(Users.put, name, role, password())
+    server = Server(url, Progress().say)
+    held: str | None = server.call(Users.role, name)  # first, as an admin may change their password
+    server.call(Users.put, name, role, password())
+    return "admin" if held == "admin" else role or held or "reader"
 
 
 def ui_paths(session: Session) -> list[str]:

@@ -1,25 +1,32 @@
 """MLflow's own users and passwords, with three roles: reader, writer and admin."""
 
+import base64
 import configparser
 import contextlib
+import logging
 import os
 import secrets
 import tempfile
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from oneread.errors import InputError
 from oneread.platform import outages
+from oneread.platform.words import some
+from oneread.registry.mlflow import permissions
+from oneread.registry.mlflow.permissions import WRITERS
 
 if TYPE_CHECKING:
     from oneread.registry.storage import Storage
 
-WRITERS = "writer"
-"""An MLflow role, so that its admin pages can assign it too."""
+_log = logging.getLogger(__name__)
+
 WORKSPACE = "default"
+Role = Literal["reader", "writer", "admin"]
+_RIGHTS = {"reader": {"read"}, "writer": {"read", "write"}, "admin": {"read", "write", "admin"}}
 
 
-def create_app(storage: "Storage") -> Any:
+def create_app(storage: "Storage", reset_admin: bool = False) -> Any:
     """MLflow's app behind its basic authentication. It reads its settings when imported."""
     from mlflow.exceptions import MlflowException
 
@@ -51,15 +58,68 @@ def create_app(storage: "Storage") -> Any:
         except MlflowException as error:
             raise InputError(
                 "The first start with authentication creates the user `admin`, and there is no "
-                "default password.\nSet ONEREAD_ADMIN_PASSWORD to 12 or more ASCII characters."
+                "default password.\nSet ONEREAD_ADMIN_PASSWORD to 12 or more characters."
             ) from error
     with contextlib.suppress(MlflowException):  # it exists from an earlier start
         auth.store.create_role(WRITERS, WORKSPACE, "Runs studies and edits experiments")
     role = auth.store.get_role_by_name(WORKSPACE, WRITERS)
     for kind in {"experiment", "registered_model"} - {p.resource_type for p in role.permissions}:
         auth.store.add_role_permission(role.id, kind, "*", "EDIT")
+    if reset_admin:
+        _reset_admin(password or "")
     _let_writers_remove_labels()
+    _take_any_login_that_can_be_sent()
+    permissions.restrict(auth.store)
+    if denied := permissions.denied_users(auth.store):
+        _log.warning(
+            "Warning: %s can read every study, although MLflow's admin screen shows a denial. "
+            "Remove the denial there, or the user.",
+            some(denied),
+        )
     return app
+
+
+def _reset_admin(password: str) -> None:
+    from mlflow.exceptions import MlflowException
+    from mlflow.server import auth
+
+    try:
+        auth.store.update_user("admin", password=password, is_admin=True)
+    except MlflowException as error:
+        raise InputError(
+            f"`--reset-admin` takes the new password from ONEREAD_ADMIN_PASSWORD. {error.message}"
+        ) from None
+
+
+def credentials(authorization: str) -> tuple[str, str] | None:
+    """The name and the password in a request's header."""
+    scheme, _, encoded = authorization.partition(" ")
+    try:
+        name, _, password = base64.b64decode(encoded).decode().partition(":")
+    except ValueError:
+        return None
+    return (name, password) if scheme.lower() == "basic" and name and name.isprintable() else None
+
+
+def _take_any_login_that_can_be_sent() -> None:
+    """MLflow stores any name and password, but some of its routes read a login only as ASCII.
+    And no client can send a name that has a colon."""
+    from mlflow.server import auth
+
+    from oneread.registry.mlflow.serving import refusal
+
+    create = auth.store.create_user
+
+    def create_user(name: str, *more: Any, **options: Any) -> Any:
+        if not (isinstance(name, str) and name.isprintable()) or ":" in name:
+            raise refusal("A user's name cannot have a colon or a control character.")
+        return create(name, *more, **options)
+
+    def read_login(request: Any, request_path: str) -> tuple[str, str] | None:
+        return credentials(request.headers.get("authorization", ""))
+
+    auth.store.create_user = create_user  # type: ignore[method-assign, assignment]
+    auth._basic_auth_credentials = read_login
 
 
 def _let_writers_remove_labels() -> None:
@@ -94,22 +154,30 @@ def _rights(name: str, password: str) -> set[str]:
     from mlflow.server import auth
 
     user = auth._authenticate_cached(name, password)
-    if user is None:
-        return set()
+    return set() if user is None else _RIGHTS[_role(user)]
+
+
+def role_of(name: str) -> Role | None:
+    """None if there is no such user."""
+    from mlflow.server import auth
+
+    return _role(auth.store.get_user(name)) if auth.store.has_user(name) else None
+
+
+def _role(user: Any) -> Role:
+    from mlflow.server import auth
+
     if user.is_admin:
-        return {"read", "write", "admin"}
-    roles = {role.name for role in auth.store.list_user_roles(user.id)}
-    return {"read", "write"} if WRITERS in roles else {"read"}
+        return "admin"
+    return "writer" if permissions.is_writer(auth.store, user.id) else "reader"
 
 
-def put_user(name: str, role: str, password: str | None) -> None:
-    """Create a user, or change one's role or password."""
+def put_user(name: str, role: str | None, password: str | None) -> None:
+    """Create a user, or change one's role or password. What is None stays as it is."""
     from mlflow.exceptions import MlflowException
     from mlflow.server import auth
 
     store = auth.store
-    if password is not None and not (name + password).isascii():
-        raise InputError("MLflow's login takes only ASCII names and passwords.")
     try:
         if not store.has_user(name):
             if password is None:
@@ -121,7 +189,7 @@ def put_user(name: str, role: str, password: str | None) -> None:
     except MlflowException as error:
         raise InputError(error.message) from None
     user, writers = store.get_user(name), store.get_role_by_name(WORKSPACE, WRITERS)
-    writes = any(held.id == writers.id for held in store.list_user_roles(user.id))
-    if writes != (role == WRITERS):
+    writes = permissions.is_writer(store, user.id)
+    if role is not None and writes != (role == WRITERS):
         change = store.unassign_role_from_user if writes else store.assign_role_to_user
         change(user.id, writers.id)
