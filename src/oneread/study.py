@@ -104,7 +104,7 @@ class Study:
         self, workers: int | None = None, device: str | None = None, scheduler: str | None = None
     ) -> Status:
         """Declare the study, and train what is missing, round by round, until a leader holds."""
-        from oneread.steps import cells, searching
+        from oneread.steps import cells, searching, tuning
 
         with self.session() as session:
             slots, draft = (
@@ -115,6 +115,7 @@ class Study:
                 declaring.declare(session, lease, draft, pool)
                 with cells.executor(draft.setup, pool, scheduler, session) as executor:
                     searching.pass_gate(session, lease, executor)
+                    tuning.tune(session, lease, executor)
                     searching.run_rounds(session, lease, executor)
             searching.require_settled(session.state())
             return reading.view(session).status

@@ -5,12 +5,14 @@ import shutil
 import subprocess
 import sys
 
+import optuna
 import pytest
 from distributed import Security
 
 from oneread import OnereadError, Unreachable
 from tests.support.lab import finish, until
 from tests.support.services import Server, free_port
+from tests.support.tuning import plain_optuna, recorded, tuned
 
 CANDIDATES = {
     "A": {"loss": [3, 1, 2]},
@@ -61,6 +63,11 @@ def test_the_ranking_is_the_local_one_despite_a_killed_worker_and_a_server_resta
         assert len(lab.calls("train")) == 9 + 1  # only the killed worker's cell is trained again
         assert {result.device for result in lab.state.accepted()} == {"cuda:0"}
         lab.study.verify()
+
+        tuning = tuned(tmp_path / "tuned", server.url, tune={"trials": 8, "prune": "error"})
+        tuning.study.search(scheduler=address)
+        sampler = optuna.samplers.TPESampler(seed=0)
+        assert recorded(tuning) == plain_optuna(8, sampler, prune=True)
 
 
 def test_a_finished_cell_outlives_a_server_that_stays_down(lab, tmp_path, empty_workspace):

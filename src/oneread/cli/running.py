@@ -24,6 +24,8 @@ def check(
     if as_json:
         return output.show_json(found.facts | found.model_dump(exclude={"facts", "report"}))
     gate = f", after {found.cells['gate']} for the task's gate" if found.cells["gate"] else ""
+    if found.trials:
+        gate += f"{' and' if gate else ', after'} {count(found.trials, 'trial')} of tuning"
     output.show(
         f"{marked(found.study, found.simulated)}: "
         f"{count(found.candidates, 'candidate')}, "

@@ -22,14 +22,15 @@ class Layer:
     settings: Config
 
     @classmethod
-    def of_grid(cls, key: str, value: Any) -> "Layer":
+    def of_grid(cls, key: str, value: Any, under: str = "grid") -> "Layer":
+        """One value of a key that varies, under `grid` or under `space`."""
         for step in reversed(key.split(".")):
             value = {step: value}
-        return cls(("grid", key), value)
+        return cls((under, key), value)
 
     @property
     def grid_key(self) -> str:
-        return str(self.place[1]) if self.place[0] == "grid" else ""
+        return str(self.place[1]) if self.place[0] in ("grid", "space") else ""
 
 
 @dataclass(frozen=True)

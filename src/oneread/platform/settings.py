@@ -21,6 +21,7 @@ from pydantic import (
 
 from oneread.platform.commands import Commands
 from oneread.platform.placeholders import OF_VALIDATION
+from oneread.platform.space import Space
 from oneread.platform.values import Texts, Value, added
 
 MAX_CELLS = 100_000
@@ -142,6 +143,24 @@ class Search(Value):
         return self.seeds.cells(candidates, self.top)
 
 
+class Tune(Value):
+    trials: Annotated[Count, Field(le=MAX_CELLS)] = 30
+    finalists: Count = 3
+    sampler: Literal["tpe", "random"] = "tpe"
+    seed: Annotated[Whole, Field(ge=0, lt=2**32)] = 0
+    """The sampler's."""
+    metric: str | None = None
+    prune: Any = None
+
+    @field_validator("prune")
+    @classmethod
+    def _one_curve(cls, value: Any) -> Any:
+        is_directed = isinstance(value, dict) and list(value.values()) in (["higher"], ["lower"])
+        if not (value is None or isinstance(value, str) or is_directed):
+            raise ValueError("takes the name of a curve, `{NAME: lower}` or `{NAME: higher}`.")
+        return value
+
+
 class Resources(Value):
     """For each cell."""
 
@@ -208,6 +227,8 @@ class Settings(Search):
     base: Block = Field(default_factory=dict)
     candidates: Any = None
     grid: dict[str, Annotated[list[Any], Field(min_length=1)]] = Field(default_factory=dict)
+    space: Space = Field(default_factory=dict)
+    tune: Annotated[Tune, BeforeValidator(lambda v: {} if v is None else v)] = Tune()
     score: Score = Field(default=None)  # type: ignore[assignment]
     explored: Count | None = None
     prior_reads: Texts = Field(default_factory=list)
@@ -266,9 +287,28 @@ class Settings(Search):
     def target_paths(self) -> list[str]:
         return [path for paths in self.targets.values() for path in paths]
 
-    @field_validator("grid")
+    @field_validator("space")
     @classmethod
-    def _grid_within_limits(cls, grid: dict[str, list[Any]]) -> dict[str, list[Any]]:
+    def _only_source_of_candidates(cls, space: Space, info: ValidationInfo) -> Space:
+        if not space:
+            raise ValueError("needs a setting to tune, as in `space: {lr: {log: [1e-5, 1e-1]}}`.")
+        if others := [key for key in ("candidates", "grid") if info.data.get(key)]:
+            raise ValueError(
+                f"cannot stand beside `{others[0]}`, as the best trials are the candidates. Tune "
+                "a list of values with `{choice: [A, B]}`, or compare both under `methods:`."
+            )
+        return space
+
+    @field_validator("tune")
+    @classmethod
+    def _has_space(cls, tune: Tune, info: ValidationInfo) -> Tune:
+        if info.data.get("space") == {}:
+            raise ValueError("needs a `space:` with the settings to tune. Add it, or remove this.")
+        return tune
+
+    @field_validator("grid", "space")
+    @classmethod
+    def _keys_within_limits(cls, grid: dict[str, Any]) -> dict[str, Any]:
         if len(grid) > MAX_GRID_KEYS:
             raise ValueError(
                 f"has {len(grid):,} keys, and the limit is {MAX_GRID_KEYS}. Move those that do "

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from oneread.errors import InputError
-from oneread.platform import fileset, layers, yaml_file
+from oneread.platform import fileset, layers, space, yaml_file
 from oneread.platform.commands import Commands
 from oneread.platform.layers import Combined, Layer, Setting
 from oneread.platform.settings import (
@@ -77,8 +77,11 @@ class StudyFile:
         return self.settings.score or Score.model_validate(self._default("score", code))
 
     def candidates(self, code: Code) -> dict[str, Config]:
-        """Each candidate's settings, in the declared order."""
+        """Each candidate's settings, in the declared order. A study with a `space` has no
+        candidates yet, and gives samples of its space."""
         settings = self.settings
+        if settings.space:
+            return {name: made.config for name, made in self._samples()}
         given = settings.candidates or (
             {"": {}} if settings.grid else self._default("candidates", code)
         )
@@ -102,8 +105,21 @@ class StudyFile:
     def replaced_settings(self) -> Iterator[tuple[Setting, Setting]]:
         """As `Combined.replaced`, over all candidates. Call `candidates` first, for its limits."""
         given = self.settings.candidates or {"": {}}
-        for _, made in self._expand(self._folder(given) if isinstance(given, str) else given):
+        named = self._folder(given) if isinstance(given, str) else given
+        for _, made in self._samples() if self.settings.space else self._expand(named):
             yield from made.replaced
+
+    def _samples(self) -> Iterator[tuple[str, Combined]]:
+        for name, point in space.samples(self.settings.space):
+            yield name, self._at_point(self.settings.base, point)
+
+    def at_point(self, base: Config, point: Config) -> Config:
+        """A trial's settings, from a value for each key of the space."""
+        return self._at_point(base, point).config
+
+    def _at_point(self, base: Config, point: Config) -> Combined:
+        tuned = (Layer.of_grid(key, value, "space") for key, value in point.items())
+        return self._combine([Layer(("base",), base), *tuned])
 
     def _expand(self, named: dict[str, Config]) -> Iterator[tuple[str, Combined]]:
         grid, base = self.settings.grid, Layer(("base",), self.settings.base)

@@ -10,6 +10,7 @@ from oneread.platform import digests
 from oneread.platform.digests import Listing
 from oneread.platform.inventory import Inventory
 from oneread.platform.settings import FIRST, FinalName, Score, Seeds, SelectionName
+from oneread.platform.space import Space
 from oneread.platform.values import Value, added
 
 SEARCH = "search"
@@ -18,6 +19,10 @@ GATE = "gate"
 """The group of the cells that a task's gate trains before the search."""
 REFIT = "refit"
 """The group of the cell that trains the winner once more, under `final: refit`."""
+TUNE = "tune"
+"""The group of a tuning's trials."""
+_TRIAL_SEED = 1_000_000
+"""After the study's first seed. No search or comparison may have that many seeds."""
 
 
 class Candidate(Value):
@@ -82,6 +87,20 @@ class Validation(Value):
     """Whether the source has some of their files, sessions or rows."""
 
 
+class Tuning(Value):
+    """The study file's `space` and `tune`, with what they leave to the score filled in."""
+
+    space: Space
+    trials: int
+    finalists: int
+    sampler: str
+    seed: int
+    metric: str
+    prune: str | None = None
+    prune_higher: bool = False
+    """Whether a higher value of the curve `prune` is better."""
+
+
 class Cell(Value):
     group: str
     candidate: str
@@ -107,6 +126,7 @@ class Declaration(Value):
     data: dict[str, Any]
     base: dict[str, Any]
     candidates: list[Candidate]
+    """With `tuning` it is declared empty, and the study's state fills it with the finalists."""
     score: Score
     seeds: Seeds
     top: int
@@ -129,6 +149,7 @@ class Declaration(Value):
     more_targets: dict[str, HeldOut] = added({})
     outside: Listing = added({})
     """Outside code that changed after results had loaded it, as an amendment accepted it."""
+    tuning: Tuning | None = added(None)
 
     @property
     def targets(self) -> dict[str, HeldOut]:
@@ -154,7 +175,7 @@ class Declaration(Value):
         return self.data.get("simulated") is True
 
     def score_of(self, group: str) -> Score | None:
-        return self.score if group == SEARCH else None
+        return self.score if group in (SEARCH, TUNE) else None
 
     def inputs(self, candidate: Candidate) -> str:
         shared = [self.entry, self.data, self.trained_with, self.source.listing]
@@ -175,6 +196,18 @@ class Declaration(Value):
     def cell(self, candidate: Candidate, seed: int, group: str = SEARCH) -> Cell:
         inputs = self.inputs(candidate)
         return Cell(group=group, candidate=candidate.name, seed=seed, inputs=inputs)
+
+    def trial_cell(self, candidate: Candidate) -> Cell:
+        return self.cell(candidate, self.seeds.first + _TRIAL_SEED, TUNE)
+
+    @cached_property
+    def trial_basis(self) -> str:
+        """A digest of all that trials depend on. While it stays, an amendment keeps them."""
+        if self.tuning is None:
+            return ""
+        fixed = self.tuning.model_dump(exclude={"trials", "finalists"})
+        start = self.inputs(Candidate(name="", settings={}, config=self.base))
+        return digests.of_json([fixed, self.score.weights[self.tuning.metric] > 0, start])
 
     def cells(self, comparison: Comparison) -> list[Cell]:
         seeds, group = self.seeds.numbers(comparison.seeds), comparison.group

@@ -8,6 +8,9 @@ from oneread.protocol.state import State
 EDITS = (
     events.Declared,
     events.Accepted,
+    events.Proposed,
+    events.Crashed,
+    events.Tuned,
     events.Gated,
     events.Ranked,
     events.RefitPlanned,

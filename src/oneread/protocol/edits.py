@@ -23,7 +23,11 @@ def changes(old: Declaration, new: Declaration) -> list[str]:
         f"{key}: {_show(before)} → {_show(after)}"
         for key, before, after in _differing(_settings(old), _settings(new))
     ]
-    if old.by_name.keys() == new.by_name.keys() and list(old.by_name) != list(new.by_name):
+    if (
+        not new.tuning
+        and old.by_name.keys() == new.by_name.keys()
+        and list(old.by_name) != list(new.by_name)
+    ):
         found.append("candidates: their order, which settles ties, changed")
     if code := digests.differences(old.code, new.code):
         found.append(f"code: {some(code)}")
@@ -110,9 +114,11 @@ def refuse_reranking(state: State, new: Declaration) -> None:
     """Another ranking could make a finalist of a run whose checkpoint has been deleted."""
 
     def rule(d: Declaration) -> object:
-        return d.selection, d.score, d.seeds, d.top, [(c.name, d.inputs(c)) for c in d.candidates]
+        listed = d.tuning or [(c.name, d.inputs(c)) for c in d.candidates]
+        return d.selection, d.score, d.seeds, d.top, listed
 
-    arms = {(c.name, new.inputs(c)) for c in new.candidates}
+    possible = [trial.candidate for trial in state.all_trials.values()] if new.tuning else []
+    arms = {(c.name, new.inputs(c)) for c in [*new.candidates, *possible]}
     pruned = (r.cell for r in state.results.values() if r.run_id in state.pruned)
     if rule(new) != rule(state.declaration) and any(
         (c.candidate, c.inputs) in arms for c in pruned
@@ -129,6 +135,9 @@ def _settings(declaration: Declaration) -> dict[str, Any]:
     plain["seeds"]["first"], plain["selection"] = declaration.seeds.first, declaration.selection
     plain |= declaration.model_dump(include={"explored"})
     candidates = {candidate.name: candidate.settings for candidate in declaration.candidates}
+    if declaration.tuning:  # its candidates follow from the trials
+        plain["tune"], candidates = declaration.tuning.model_dump(), {}
+        plain["space"] = plain["tune"].pop("space")
     gate = declaration.gate.seeds if declaration.gate else 0
     plain["final"] = declaration.final
     return plain | {"task": declaration.entry, "candidates": candidates, "gate_seeds": gate}

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from pydantic import Field
 
 from oneread.platform.digests import NOTHING, Listing
 from oneread.platform.settings import Resources
 from oneread.platform.values import Value, added
-from oneread.protocol.declaration import Cell, Comparison, Declaration, Files
+from oneread.protocol.declaration import Candidate, Cell, Comparison, Declaration, Files
 from oneread.protocol.evidence import Column
 from oneread.protocol.exchange import Answer, Card, Question
 from oneread.protocol.measures import Curves
@@ -190,6 +190,8 @@ class Accepted(Measured):
     doubts: list[str] = added([])
     """Signs that the model is not whole, that the score belongs to other weights, or that code
     ran unobserved."""
+    pruned_at: int | None = added(None)
+    """For a trial, the step at which the pruner stopped it."""
 
     @cached_property
     def row(self) -> Row:
@@ -203,6 +205,31 @@ class Accepted(Measured):
             by_example=self.by_example,
             unusable=self.unusable,
         )
+
+
+class Proposed(Event):
+    """A trial's settings, before it trains."""
+
+    kind = "proposed"
+    candidate: Candidate
+    values: dict[str, Any]
+    """By the keys of the space."""
+
+
+class Crashed(Event):
+    """A trial ended without a result."""
+
+    kind = "crashed"
+    private = ("cause",)
+    name: str
+    cause: str
+
+
+class Tuned(Event):
+    """The best trials, which are the study's candidates from here on."""
+
+    kind = "tuned"
+    finalists: list[str]
 
 
 class Gated(Event):

@@ -3,7 +3,8 @@
 import math
 from dataclasses import dataclass
 
-from oneread.protocol.declaration import REFIT, Cell
+from oneread.protocol import trials
+from oneread.protocol.declaration import REFIT, Candidate, Cell
 from oneread.protocol.events import Evaluated, RefitPlanned
 from oneread.protocol.score import Round, mean_sd, summarise
 from oneread.protocol.state import State
@@ -35,13 +36,24 @@ def to_lock(state: State, last: Round) -> list[Cell]:
 
 
 def departures(state: State) -> list[str]:
-    """For `verify`, which must not take the ledger's word for what follows from the rounds."""
+    """For `verify`, which must not take the ledger's word for what follows from the trials and
+    the rounds."""
+    declaration = state.declaration
+    if declaration.tuning and not state.is_tuning:
+        best = [trial.candidate for trial in trials.best(state.trials, declaration)]
+        if state.trials_left or _texts(best) != _texts(declaration.candidates):
+            return ["the candidates are not the best of the recorded trials"]
     if state.lock is None or not state.rounds:
         return []
     locked = [version.cell for version in state.lock.versions]
     if locked == to_lock(state, state.rounds[-1]):
         return []
     return ["the locked models are not those that the rounds and `final:` give"]
+
+
+def _texts(candidates: list[Candidate]) -> list[str]:
+    """A config can hold NaN, which is unequal to itself."""
+    return [candidate.model_dump_json() for candidate in candidates]
 
 
 @dataclass(frozen=True)

@@ -200,6 +200,18 @@ def require_intact(version: Version, copies: dict[str, digests.Listing]) -> None
         )
 
 
+def require_task_gate(state: State) -> None:
+    if state.declaration.gate is None:
+        return
+    if state.gated is None:
+        raise Refused("The task's gate has not been run. Run `oneread search`.")
+    if not all(verdict.passed for verdict in state.gated.verdicts):
+        raise Refused(
+            f"The task's gate stops the search.\n{lines(state.gated.qualified)}\n"
+            "Change the data or `base:`, and run `oneread search` again."
+        )
+
+
 RESTORE = "Run `oneread verify`, and restore what it names from a backup."
 
 
@@ -207,6 +219,8 @@ def remedy(state: State, failed: list[Verdict]) -> str:
     missing, names = state.pending(), {verdict.gate for verdict in failed}
     if LEDGER_INTACT in names:
         return RESTORE
+    if state.is_tuning:
+        return "Run `oneread search` to finish the tuning."
     if missing and any(
         seed not in state.declaration.seeds.numbers(state.declaration.seeds.discovery)
         for _, seed in missing

@@ -56,6 +56,7 @@ class Outcome(Value):
     unusable: str | None = added(None)
     doubts: list[str] = added([])
     """Like `by_example` and `unusable`, as in `Accepted`."""
+    pruned_at: int | None = added(None)
 
     def row(self, cell: Cell) -> Row:
         place = {"candidate": cell.candidate, "seed": cell.seed}

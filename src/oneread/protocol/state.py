@@ -7,12 +7,13 @@ from itertools import islice
 from oneread.errors import Refused
 from oneread.platform import digests
 from oneread.platform.settings import FIRST
-from oneread.protocol import events
+from oneread.protocol import events, trials
 from oneread.protocol.certainty import Certainty
 from oneread.protocol.declaration import (
     GATE,
     REFIT,
     SEARCH,
+    TUNE,
     Candidate,
     Cell,
     Comparison,
@@ -25,6 +26,7 @@ from oneread.protocol.outcome import Isolation, Overlap
 from oneread.protocol.rules import rule_of
 from oneread.protocol.rules.rule import Rule, Selection, select
 from oneread.protocol.score import Round, Row, why_left_out
+from oneread.protocol.trials import RecordedTrial
 from oneread.protocol.verdict_words import CorrectedCertainty
 
 Arm = tuple[str, str, str]
@@ -61,6 +63,10 @@ class State:
         self.arms: dict[Arm, Candidate] = {}
         """Those that stand now."""
         self.results: dict[tuple[str, str, int, str], Accepted] = {}
+        self.all_trials: dict[str, RecordedTrial] = {}
+        """By name, with those that an amendment has replaced."""
+        self._trials: dict[str, list[RecordedTrial]] = {}
+        """By `Declaration.trial_basis`."""
         self.comparisons: dict[str, Comparison] = {}
         self.before_lock: set[str] = set()
         """The comparisons that were declared while nothing was locked."""
@@ -133,6 +139,22 @@ class State:
                 self._list_arms()
             case events.Accepted():
                 self.results[event.cell.key] = event
+                if event.cell.group == TUNE:
+                    trial = self.all_trials[event.cell.candidate]
+                    trial.result, trial.ended_at = event, entry.seq
+            case events.Proposed(candidate=candidate):
+                cell = self.declaration.trial_cell(candidate)
+                trial = RecordedTrial(candidate, event.values, cell, self.declaration, entry.seq)
+                self._trials.setdefault(self.declaration.trial_basis, []).append(trial)
+                self.all_trials[candidate.name], self.configs[arm_of(cell)] = trial, candidate
+            case events.Crashed():
+                trial = self.all_trials[event.name]
+                trial.crash, trial.ended_at = event.cause, entry.seq
+            case events.Tuned():
+                finalists = [self.all_trials[name].candidate for name in event.finalists]
+                tuned = self.declaration.replace(candidates=finalists)
+                self.declared = self.require_declared().replace(declaration=tuned)
+                self._list_arms()
             case events.Gated():
                 self.gated = event
             case events.Ranked():
@@ -244,6 +266,34 @@ class State:
         return [*([gate] if gate else []), *self.comparisons.values()]
 
     @property
+    def trials(self) -> list[RecordedTrial]:
+        """Those that the declaration stands on, in the order in which they were proposed."""
+        return self._trials.get(self.declaration.trial_basis, []) if self.declared else []
+
+    @property
+    def is_tuning(self) -> bool:
+        """Whether the study still waits for its tuning to give it candidates."""
+        return bool(self.declared and self.declaration.tuning and not self.declaration.candidates)
+
+    @property
+    def trials_left(self) -> int:
+        budget = self.declaration.tuning.trials if self.declaration.tuning else 0
+        return max(0, budget - len(self.trials)) + len(trials.unfinished(self.trials, budget))
+
+    @property
+    def next_trial(self) -> str:
+        return trials.name_of(len(self.all_trials))
+
+    def candidate_of(self, cell: Cell) -> Candidate | None:
+        """None if the cell is no part of the study as it is declared now."""
+        if cell.group != TUNE:
+            return self.arms.get(arm_of(cell))
+        trial = self.all_trials.get(cell.candidate)
+        if trial and trial.declaration.trial_basis == self.declaration.trial_basis:
+            return trial.candidate if trial.cell == cell else None
+        return None
+
+    @property
     def committed(self) -> bool:
         """Whether an edit now needs an amendment."""
         return any(group != GATE for group, *_ in self.results)
@@ -262,6 +312,10 @@ class State:
         groups = [SEARCH, REFIT, *(comparison.group for comparison in self.all_comparisons)]
         return [result for group in groups for result in self.accepted(group)]
 
+    def all_trained(self) -> list[Accepted]:
+        """`all_accepted`, after the trials from which the candidates come."""
+        return [*(trial.result for trial in self.trials if trial.result), *self.all_accepted()]
+
     def valid(self, group: str = SEARCH) -> list[Accepted]:
         score = self.declaration.score_of(group)
         return [r for r in self.accepted(group) if why_left_out(r.row, score) is None]
@@ -276,6 +330,8 @@ class State:
     def selection(self, read: events.ReadFile | None = None) -> Selection:
         """The rounds as the results give them, whatever has been recorded. Results with scores by
         example need `read`."""
+        if self.is_tuning:
+            return Selection([])
         return select(self.rule, self.rows(), (), self.score_files(read) if read else NO_FILES)
 
     def score_files(self, read: events.ReadFile, cache: Cache | None = None) -> ScoreFiles:
@@ -286,6 +342,8 @@ class State:
 
     def pending(self) -> list[tuple[str, int]]:
         """The candidates and seeds that the open round lacks, as far as the ledger alone tells."""
+        if self.is_tuning:
+            return []
         try:
             return select(self.rule, self.rows(), self.rounds).missing
         except NotRead:  # the round is complete, and about to be recorded
@@ -309,6 +367,8 @@ class State:
             yield "`train` was given the validation data"
         if declaration.validation and declaration.validation.in_source:
             yield "some of the validation data is also in the source"
+        if declaration.tuning:
+            yield "the candidates were tuned on the same examples"
         if declaration.explored:
             yield "the candidates come from an exploration that may have used the same examples"
 
@@ -342,12 +402,12 @@ class State:
             return "TargetEvaluated" if self.result else "Locked"
         if self.finalists:
             return "Candidate"
-        return "Searching" if self.accepted() else "Declared"
+        return "Searching" if self.trials or self.accepted() else "Declared"
 
     @property
     def isolation(self) -> Isolation | None:
         """The weakest under which a result that stands was trained."""
-        if not (self.declared and (results := self.all_accepted())):
+        if not (self.declared and (results := self.all_trained())):
             return None
         return "kernel" if all(result.isolation == "kernel" for result in results) else "python"
 
@@ -361,7 +421,7 @@ class State:
     @property
     def outside_names(self) -> list[str]:
         """The outside code that the standing results loaded."""
-        measured = [*self.all_accepted(), *self.evaluations.values()]
+        measured = [*self.all_trained(), *self.evaluations.values()]
         return sorted({name for result in measured for name in result.outside})
 
     def overlap(self, target: str) -> Overlap | None:
@@ -372,7 +432,7 @@ class State:
         """The standing results from before a target was declared, and so hidden from the task."""
         number = self._hidden_from[self.declaration.targets[target].files.listing]
         early = set(islice(self.results, number))
-        return [r for r in self.all_accepted() if r.cell.key in early] if early else []
+        return [r for r in self.all_trained() if r.cell.key in early] if early else []
 
     def stage_of(self, version: Version) -> str:
         if version.key in self.evaluations:

@@ -2,7 +2,7 @@
 
 import ast
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -32,6 +32,8 @@ class Attempt:
     on_target: bool = False
     """The task is given the target, so what it raises and prints is withheld."""
     timeout: float | None = None
+    should_stop: Callable[[], bool] | None = None
+    """Asked while the call runs. Once it is true, the call is ended and fails."""
     needed: Sequence[str] = ()
     """The metrics that the score uses."""
     curves: Curves | None = None

@@ -11,7 +11,7 @@ from typing import Any, Self, TypeVar
 
 from oneread.errors import InputError, OnereadError
 from oneread.platform import identity
-from oneread.runtime.crash import WorkerLost
+from oneread.runtime.crash import JobLost
 from oneread.runtime.environment.devices import GpuPool
 from oneread.runtime.jobs import Job
 from oneread.runtime.pool import Pool
@@ -80,7 +80,7 @@ class Cluster:
             except OnereadError as error:
                 local.set_exception(error)
             except BaseException as error:  # Dask gave up on the job, or lost its scheduler
-                local.set_exception(WorkerLost(f"Dask lost the job: {error!r:.300}"))
+                local.set_exception(JobLost(f"Dask lost the job: {error!r:.300}"))
 
         remote.add_done_callback(settle)
         local.add_done_callback(lambda _: remote.release())  # holds `remote` until then

@@ -79,6 +79,12 @@ class BadResult(Failed):
     """The task ran to its end, and what it gave is of no use. Another attempt would do the same."""
 
 
+class RehearsalFailed(BadResult):
+    @classmethod
+    def after(cls, error: TaskError) -> Self:
+        return cls(f"Rehearsing on the source, before any result is kept. {error}", cause_of(error))
+
+
 class TimedOut(Failed):
     pass
 
@@ -91,6 +97,10 @@ class WorkerLost(Failed):
         how = f"by signal {-code}" if code < 0 else f"with exit code {code}"
         hint = "If memory ran out, use fewer `--workers`." if code == -signal.SIGKILL else ""
         return cls.of(crash(f"{who} ended {how}"), hint)
+
+
+class JobLost(WorkerLost):
+    """The cluster lost a job, which says nothing about the task."""
 
 
 def cause_of(error: Exception) -> str:

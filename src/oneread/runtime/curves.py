@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
+from typing import Protocol
 
 from oneread.errors import OnereadError
 from oneread.protocol.outcome import Point
@@ -64,6 +65,29 @@ class Curves:
     def wait_for_the_sender(self, seconds: float) -> None:
         if self._sender:
             self._sender.join(seconds)
+
+
+class Pruner(Protocol):
+    def judge(self) -> Callable[[Iterable[Point]], int | None]:
+        """A function that takes a trial's new points, and gives the step at which to stop."""
+
+
+class PruningWatch:
+    """Shows a pruner the points of one attempt as they are written."""
+
+    def __init__(self, path: Path, pruner: Pruner | None) -> None:
+        self._path, self._seen = path, 0
+        self._judge = pruner.judge() if pruner else None
+        self.pruned_at: int | None = None
+
+    def is_pruned(self) -> bool:
+        if self._judge and self.pruned_at is None:
+            new: list[Point] = []
+            for points, end in _lines(self._path, self._seen):
+                new += points
+                self._seen = end
+            self.pruned_at = self._judge(new)
+        return self.pruned_at is not None
 
 
 def read(path: Path, start: int = 0) -> Iterator[Point]:

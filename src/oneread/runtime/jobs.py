@@ -4,7 +4,7 @@ import contextlib
 import json
 import os
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
@@ -22,12 +22,13 @@ from oneread.platform.settings import VALIDATION, Score
 from oneread.platform.temporary import end_processes
 from oneread.platform.values import flatten
 from oneread.protocol import evidence
-from oneread.protocol.declaration import REFIT, Cell
+from oneread.protocol.declaration import REFIT, TUNE, Cell
 from oneread.protocol.outcome import Outcome, Point, Slot
+from oneread.protocol.score import why_left_out
 from oneread.runtime import by_example, curves, outputs, printed, reported, score_checks
 from oneread.runtime.attempt import Attempt
-from oneread.runtime.crash import BadResult
-from oneread.runtime.curves import Curves
+from oneread.runtime.crash import BadResult, RehearsalFailed, WorkerLost
+from oneread.runtime.curves import Curves, Pruner, PruningWatch
 from oneread.runtime.evaluation import Evaluate, Validating
 from oneread.runtime.guest.numbers import as_number
 from oneread.runtime.relay import RelayedRun, Reply
@@ -76,6 +77,9 @@ class Train:
     slot: Slot
     store: RunStore | None
     """None off the record."""
+    pruner: Pruner | None = None
+    rehearses: bool = False
+    """For a trial, whose model is never stored: rehearse `evaluate` while the model is at hand."""
 
     def folder(self, task: TaskRunner) -> Path:
         kept = task.setup.local if self.store else None
@@ -93,6 +97,8 @@ class Train:
             if outcome is None or not _still_holds(outcome, folder, task.setup.outside):
                 try:
                     outcome = self._train(task, folder)
+                    if self.cell.group == TUNE:
+                        outcome = self._without_model(task, outcome, folder)
                 except OnereadError as error:
                     self._upload_logs(folder, must=False)
                     if isinstance(error, Unreachable):  # the task's own, so a failure as any other
@@ -109,6 +115,18 @@ class Train:
                 self.store.upload(self.slot, folder / "logged", logged)
                 self._upload_logs(folder, must=True)
         return outcome
+
+    def is_valid(self, outcome: Outcome) -> bool:
+        return why_left_out(outcome.row(self.cell), self.score) is None
+
+    def _without_model(self, task: TaskRunner, outcome: Outcome, folder: Path) -> Outcome:
+        """A trial keeps its config, metrics, curves and output."""
+        if self.rehearses and self.is_valid(outcome):
+            outcome = rehearsed(outcome, partial(Rehearse(self, outcome).run, task))
+        for name in ("files", "logged"):
+            empty_folder(folder / name)
+        write_atomically(folder / "files/config.json", self.config_file)
+        return outcome.replace(files=disk.folder_digests(folder / "files"), by_example={})
 
     def _upload_logs(self, folder: Path, must: bool) -> None:
         logs = [f"{LOGS}/{log.name}" for log in (folder / LOGS).glob("*.log") if log.stat().st_size]
@@ -133,10 +151,18 @@ class Train:
             own = attempt.own(folder / f"{ATTEMPT}{name}")
             (own / "worker").write_bytes(os.fsencode(task.temporary))
             points, run = self._connect(attempt, folder, name)
+            watch = PruningWatch(points.path, self.pruner)
+            attempt.should_stop = watch.is_pruned
             try:
                 metrics, invalid = self._call(task, attempt, folder, own / "files/model")
+            except TaskError:
+                if not watch.is_pruned():
+                    raise
             finally:
                 points.wait_for_the_sender(seconds=2)
+            if watch.is_pruned():  # also if it ran on, so that the record does not depend on timing
+                metrics, invalid = {}, f"pruned at step {watch.pruned_at}"
+                empty_folder(own / "files")
             scores = (
                 reported.scores_by_example(task, attempt, "train", metrics)
                 if invalid is None
@@ -160,6 +186,7 @@ class Train:
                 whole.add(batch)
         outcome = reported.outcome_of(task, attempt, metrics, folder / "files").replace(
             invalid=invalid,
+            pruned_at=watch.pruned_at,
             points=unsent or [],
             params=run.params,
             tags=run.tags,
@@ -313,6 +340,20 @@ def _names(folder: Path) -> list[str]:
     return [path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()]
 
 
+def rehearsed(outcome: Outcome, rehearse: Callable[[], Outcome]) -> Outcome:
+    """The outside code that the rehearsal loads goes on the record with the cell's."""
+    try:
+        rehearsal = rehearse()
+    except WorkerLost:
+        raise
+    except TaskError as error:
+        raise RehearsalFailed.after(error) from None
+    return outcome.replace(
+        outside=rehearsal.outside | outcome.outside,
+        outside_paths=rehearsal.outside_paths | outcome.outside_paths,
+    )
+
+
 @dataclass(frozen=True)
 class Rehearse:
     """Try `evaluate` on a cell's stored files and the source, and keep nothing."""
@@ -322,7 +363,7 @@ class Rehearse:
 
     def run(self, task: TaskRunner) -> Outcome:
         folder = empty_folder(task.temporary / "rehearsal")
-        if store := self.train.store:
+        if (store := self.train.store) and self.train.cell.group != TUNE:
             store.download(self.train.slot.location, list(self.outcome.files), folder / "model")
         else:
             shutil.copytree(self.train.folder(task) / "files", folder / "model")

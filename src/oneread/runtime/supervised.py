@@ -22,7 +22,7 @@ from oneread.platform.words import some
 from oneread.protocol.outcome import Isolation
 from oneread.runtime import lingering
 from oneread.runtime.attempt import Attempt
-from oneread.runtime.crash import Crash, TimedOut, WorkerLost
+from oneread.runtime.crash import Crash, Failed, TimedOut, WorkerLost
 from oneread.runtime.guest.channel import Channel
 from oneread.runtime.isolation import hiding
 from oneread.runtime.isolation.hiding import Hidden
@@ -127,7 +127,7 @@ class Supervised:
             raise WorkerLost.by(
                 self._process.wait(), lambda what: Crash(what, lines[-5:]), "The worker process"
             ) from None
-        except TimedOut:
+        except Failed:  # the call has ended, and the supervisor is sound
             raise
         except BaseException:
             self.stop()
@@ -135,7 +135,7 @@ class Supervised:
 
     def _run(self, request: dict[str, Any], attempt: Attempt) -> dict[str, Any]:
         self._channel.send(request)
-        if not (in_time := self._wait(attempt, attempt.timeout)):
+        if not (in_time := self._wait(attempt, attempt.timeout, attempt.should_stop)):
             self._channel.send("kill")
         reply: dict[str, Any] = self._receive(attempt)
         left = lingering.Lingering([], [])
@@ -145,6 +145,8 @@ class Supervised:
         self._channel.send("end")
         self._receive(attempt)
         attempt.printed.read_to_the_end()
+        if not in_time and attempt.should_stop and attempt.should_stop():
+            raise Failed("The call was stopped.")
         if not in_time:
             raise TimedOut.of(
                 attempt.crash(f"The attempt ran past its timeout of {attempt.timeout:g} s"),
@@ -158,7 +160,9 @@ class Supervised:
             )
         return reply
 
-    def _wait(self, attempt: Attempt, seconds: float | None) -> bool:
+    def _wait(
+        self, attempt: Attempt, seconds: float | None, should_stop: Callable[[], bool] | None = None
+    ) -> bool:
         """Follow the attempt until the supervisor answers. False if the time ran out first."""
         deadline = time.monotonic() + (seconds or math.inf)
         waiting = select.poll()
@@ -171,6 +175,8 @@ class Supervised:
                 attempt.curves.send_if_due()
             if self._channel.fileno() in ready:
                 return True
+            if should_stop and should_stop():
+                return False
             if not ready:  # a task can stop its parent by a signal
                 self._process.send_signal(signal.SIGCONT)
         return False

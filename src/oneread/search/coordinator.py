@@ -1,10 +1,10 @@
-"""Trains a list of cells: asks Optuna for each, keeps the workers busy, retries, hands in."""
+"""Trains the cells of a schedule: asks for each, keeps the workers busy, retries, hands in."""
 
 import logging
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Protocol, TypeVar
 
@@ -15,9 +15,8 @@ from oneread.platform import outages
 from oneread.platform.words import count, some
 from oneread.protocol.declaration import Cell
 from oneread.protocol.outcome import Outcome
-from oneread.protocol.score import why_left_out
-from oneread.runtime.crash import BadResult, WorkerLost, cause_of
-from oneread.runtime.jobs import Rehearse, Train
+from oneread.runtime.crash import BadResult, JobLost, RehearsalFailed, WorkerLost
+from oneread.runtime.jobs import Rehearse, Train, rehearsed
 from oneread.runtime.pool import Executor
 from oneread.search.sampler import Trials
 
@@ -51,9 +50,64 @@ class CellRecorder(Protocol):
     def say(self, text: str) -> None: ...
 
 
+class Schedule(Protocol):
+    """Which cells to train: a list, or the trials that a sampler proposes."""
+
+    learns: bool
+    """Whether each cell follows from the results before it. A task that raises is then a result
+    too, and the cell gets no second attempt."""
+
+    def has_more(self) -> bool: ...
+
+    def ask(self) -> Cell | None:
+        """None if that cell has ended before it could train."""
+
+    def prepared(self, job: Train) -> Train: ...
+
+    def tell(self, cell: Cell, outcome: Outcome) -> None: ...
+
+    def crashed(self, cell: Cell, error: Exception) -> None: ...
+
+    def is_hopeless(self, failed: dict[Cell, Exception]) -> bool:
+        """Asked while nothing has worked."""
+
+
+class Listed:
+    """The schedule of a declared list of cells, which Optuna walks with `CellSampler`."""
+
+    learns = False
+
+    def __init__(self, cells: Sequence[Cell], trials: Trials) -> None:
+        self._by_place = {(cell.candidate, cell.seed): cell for cell in cells}
+        self._trials = trials
+        self._open: dict[Cell, optuna.Trial] = {}
+        trials.sampler.queue.extend(self._by_place)
+
+    def has_more(self) -> bool:
+        return bool(self._trials.sampler.queue)
+
+    def ask(self) -> Cell:
+        trial = self._trials.ask()
+        cell = self._by_place[trial.params["candidate"], trial.params["seed"]]
+        self._open[cell] = trial
+        return cell
+
+    def prepared(self, job: Train) -> Train:
+        return job
+
+    def tell(self, cell: Cell, outcome: Outcome) -> None:
+        self._trials.tell(self._open.pop(cell), outcome.row(cell))
+
+    def crashed(self, cell: Cell, error: Exception) -> None:
+        self._trials.tell(self._open.pop(cell), None)
+
+    def is_hopeless(self, failed: dict[Cell, Exception]) -> bool:
+        names = {cell.candidate for cell in failed}
+        return all(candidate in names for candidate, _ in self._by_place)
+
+
 @dataclass
 class _Running:
-    trial: optuna.Trial
     job: Train
     failures: int = 0
     losses: int = 0
@@ -63,15 +117,15 @@ class _Running:
     """When the present pause ends."""
 
 
-class _RehearsalFailed(BadResult):
-    pass
-
-
 def train(
     cells: Sequence[Cell], trials: Trials, executor: Executor, recorder: CellRecorder
 ) -> None:
     """Return once every cell has an accepted result; raise if some keep failing."""
-    round_ = _Round(cells, trials, executor, recorder)
+    run(Listed(cells, trials), executor, recorder)
+
+
+def run(schedule: Schedule, executor: Executor, recorder: CellRecorder) -> None:
+    round_ = _Round(schedule, executor, recorder)
     try:
         round_.run()
     except OnereadError as error:
@@ -86,13 +140,8 @@ def train(
 
 
 class _Round:
-    def __init__(
-        self, cells: Sequence[Cell], trials: Trials, executor: Executor, recorder: CellRecorder
-    ) -> None:
-        self._cells, self._trials = cells, trials
-        self._executor, self._recorder = executor, recorder
-        self._by_place = {(cell.candidate, cell.seed): cell for cell in cells}
-        self._waiting = trials.sampler.queue
+    def __init__(self, schedule: Schedule, executor: Executor, recorder: CellRecorder) -> None:
+        self._schedule, self._executor, self._recorder = schedule, executor, recorder
         self._running: dict[Future[Outcome], _Running] = {}
         self._paused: list[_Running] = []
         """Trained, and to be handed in again."""
@@ -100,8 +149,9 @@ class _Round:
         self._given_up: dict[Cell, Exception] = {}
 
     def run(self) -> None:
-        self._waiting.extend(self._by_place)
         while self._has_work():
+            if self._schedule.learns and self._recorder.rehearsed:
+                self._accept_held()
             self._start_cells()  # first, so that no worker waits while a result is recorded
             # An accepted result, even an invalid one, ends free edits: wait for the rehearsal.
             if self._recorder.rehearsed:
@@ -110,43 +160,50 @@ class _Round:
                 time.sleep(0.1)
             for future in wait(self._running, timeout=1, return_when=FIRST_COMPLETED).done:
                 self._take(self._running.pop(future), future)
-        if self._recorder.rehearsed or not self._given_up:
+        if self._recorder.rehearsed or not self._given_up or self._schedule.learns:
             self._accept_held()
-        if self._given_up:
+        if self._given_up and not self._schedule.learns:
             raise _report(self._given_up, edits_are_free=not self._recorder.committed)
 
     def training(self) -> list[Future[Outcome]]:
         return [future for future in self._running if not future.done()]
 
     def _has_work(self) -> bool:
-        return bool(self._running or self._paused or self._waiting)
+        return bool(self._running or self._paused or self._schedule.has_more())
 
     def _start_cells(self) -> None:
         for cell in [cell for cell in self._paused if cell.due <= time.monotonic()]:
             self._paused.remove(cell)
             self._running[self._executor.submit(cell.job)] = cell
-        while self._waiting and len(self._running) + len(self._paused) < self._executor.slots:
-            trial = self._trials.ask()
-            job = self._begin(self._by_place[trial.params["candidate"], trial.params["seed"]])
-            self._running[self._executor.submit(job)] = _Running(trial, job)
+        while self._schedule.has_more() and self._has_room():
+            if asked := self._schedule.ask():
+                job = self._begin(asked)
+                self._running[self._executor.submit(job)] = _Running(job)
+
+    def _has_room(self) -> bool:
+        return len(self._running) + len(self._paused) < self._executor.slots
 
     def _begin(self, cell: Cell) -> Train:
-        job = self._record(lambda: self._recorder.begin(cell))
+        job = self._schedule.prepared(self._record(lambda: self._recorder.begin(cell)))
+        if self._schedule.learns:
+            job = replace(job, rehearses=not self._recorder.rehearsed)
         _log.debug("Starting %s as run %s", job.cell, job.slot.run_id)
         return job
 
     def _take(self, cell: _Running, future: Future[Outcome]) -> None:
         try:
             outcome = future.result()
-            if not self._recorder.rehearsed and _is_valid(cell.job, outcome):
-                outcome = _rehearsed(cell.job, outcome, self._executor)
+            if not self._recorder.rehearsed and cell.job.is_valid(outcome):
+                if not cell.job.rehearses:
+                    rehearsal = self._executor.submit(Rehearse(cell.job, outcome))
+                    outcome = rehearsed(outcome, rehearsal.result)
                 self._recorder.rehearsed = True
             self._held.append((cell, outcome))
         except Unreachable as error:
             self._pause(cell, error)
         except TaskError as error:
             self._fail(cell, error)
-            if _may_retry(cell, error):
+            if _may_retry(cell, error, 1 if self._schedule.learns else ATTEMPTS):
                 self._running[self._executor.submit(self._begin(cell.job.cell))] = cell
             else:
                 self._give_up(cell, error)
@@ -174,16 +231,23 @@ class _Round:
         self._record(lambda: self._recorder.fail(cell.job, error))
 
     def _give_up(self, cell: _Running, error: Exception) -> None:
-        self._trials.tell(cell.trial, None)
+        if self._schedule.learns and isinstance(error, JobLost | Unreachable):
+            raise OnereadError(  # to count it would spend the budget on an outage
+                f"{cell.job.cell}: {error}\nNo trial is lost. Run this again once that is mended."
+            )
+        self._record(lambda: self._schedule.crashed(cell.job.cell, error))
         self._given_up[cell.job.cell] = error
-        if not self._recorder.rehearsed and _is_hopeless(self._cells, self._given_up):
+        if self._recorder.rehearsed:
+            return
+        unscored = {c: e for c, e in self._given_up.items() if isinstance(e, RehearsalFailed)}
+        if len({c.candidate for c in unscored}) > 1 or self._schedule.is_hopeless(self._given_up):
             raise _report(self._given_up, edits_are_free=not self._recorder.committed) from None
 
     def _accept_held(self) -> None:
         while self._held:
             cell, outcome = self._held.pop(0)
             self._record(partial(self._recorder.accept, cell.job, outcome))
-            self._trials.tell(cell.trial, outcome.row(cell.job.cell))
+            self._schedule.tell(cell.job.cell, outcome)
 
     def _record(self, call: Callable[[], T]) -> T:
         """Each call waits for the workspace for a while. To give up would end the cells in
@@ -197,38 +261,12 @@ class _Round:
                 time.sleep(1)
 
 
-def _may_retry(cell: _Running, error: Exception) -> bool:
+def _may_retry(cell: _Running, error: Exception, attempts: int) -> bool:
     if isinstance(error, WorkerLost):
         cell.losses += 1
     else:
         cell.failures += 1
-    return cell.failures < ATTEMPTS and cell.losses < LOSSES and not isinstance(error, BadResult)
-
-
-def _is_hopeless(cells: Sequence[Cell], given_up: dict[Cell, Exception]) -> bool:
-    """While nothing has worked: every candidate has failed, or `evaluate` has on two of them."""
-    failed = {cell.candidate for cell in given_up}
-    unscored = {c.candidate for c, error in given_up.items() if isinstance(error, _RehearsalFailed)}
-    return len(unscored) > 1 or all(cell.candidate in failed for cell in cells)
-
-
-def _rehearsed(job: Train, outcome: Outcome, executor: Executor) -> Outcome:
-    """Rehearse `evaluate`. The outside code that it loads goes on the record with the cell's."""
-    try:
-        rehearsal = executor.submit(Rehearse(job, outcome)).result()
-    except WorkerLost:
-        raise
-    except TaskError as error:
-        text = f"Rehearsing on the source, before any result is kept. {error}"
-        raise _RehearsalFailed(text, cause_of(error)) from None
-    return outcome.replace(
-        outside=rehearsal.outside | outcome.outside,
-        outside_paths=rehearsal.outside_paths | outcome.outside_paths,
-    )
-
-
-def _is_valid(job: Train, outcome: Outcome) -> bool:
-    return why_left_out(outcome.row(job.cell), job.score) is None
+    return cell.failures < attempts and cell.losses < LOSSES and not isinstance(error, BadResult)
 
 
 def _report(given_up: dict[Cell, Exception], edits_are_free: bool) -> TaskError:

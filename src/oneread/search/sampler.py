@@ -21,6 +21,10 @@ from oneread.platform.settings import Score
 from oneread.protocol.score import Row, why_left_out
 
 
+def quiet_optuna() -> None:
+    optuna.logging.set_verbosity(max(optuna.logging.get_verbosity(), optuna.logging.WARNING))
+
+
 class CellSampler(optuna.samplers.BaseSampler):
     """Gives each new trial the next (candidate, seed) in its queue.
 
@@ -84,7 +88,7 @@ class Trials:
             "seed": IntDistribution(0, seeds - 1),
         }
         self.sampler = CellSampler()
-        optuna.logging.set_verbosity(max(optuna.logging.get_verbosity(), optuna.logging.WARNING))
+        quiet_optuna()
         directions = [
             StudyDirection.MAXIMIZE if weight < 0 else StudyDirection.MINIMIZE
             for weight in score.weights.values()

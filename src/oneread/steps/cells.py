@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from oneread.errors import TaskError, Unreachable
+from oneread.errors import Refused, TaskError, Unreachable
 from oneread.platform import digests
 from oneread.platform.identity import Revision
 from oneread.platform.removal import not_removed, remove_tree
-from oneread.protocol.declaration import GATE, SEARCH, Cell
+from oneread.protocol.declaration import GATE, SEARCH, TUNE, Cell
 from oneread.protocol.outcome import Outcome
-from oneread.protocol.state import State, arm_of
+from oneread.protocol.state import State
 from oneread.registry.api.leases import Lease
 from oneread.runtime.crash import cause_of
 from oneread.runtime.jobs import Train, cell_folder
@@ -42,6 +42,8 @@ def executor(
 
 def trials_of(state: State, group: str = SEARCH) -> Trials:
     """An Optuna study with a trial for each accepted result of a group."""
+    if state.is_tuning and group == SEARCH:
+        raise Refused("The study has no candidates until its tuning ends. Run `oneread search`.")
     declaration = state.declaration
     names = [name for arm_group, name, _ in state.arms if arm_group == group]
     rows = state.rows(group).values()
@@ -60,45 +62,62 @@ def train(
     title: str,
     after_each: Callable[[], None] = lambda: None,
 ) -> None:
-    state = session.state()
-    code = digests.of_listing(state.declaration.code)
-    # A comparison's arms may be other kinds of model, so each group is rehearsed for itself.
-    rehearsed = any(result.digests["code"] == code for result in state.valid(cells[0].group))
-    with (
-        session.progress.bar(title, len(cells), "cells") as advance,
-        ThreadPoolExecutor(1, "oneread-cleaner") as cleaner,
-    ):
-
-        def on_accepted() -> None:
-            advance(1)
-            after_each()
-
-        recorder = _RegistryRecorder(session, lease, on_accepted, rehearsed, cleaner)
+    with recording(session, lease, cells[0].group, title, len(cells), after_each) as recorder:
         coordinator.train(cells, trials, workers, recorder)
 
 
-class _RegistryRecorder:
+@contextlib.contextmanager
+def recording(
+    session: Session,
+    lease: Lease,
+    group: str,
+    title: str,
+    total: int,
+    after_each: Callable[[], None] = lambda: None,
+) -> Iterator["RegistryRecorder"]:
+    """A recorder for `total` cells of one group, with its progress bar."""
+    state = session.state()
+    code = digests.of_listing(state.declaration.code)
+    # A comparison's arms may be other kinds of model, so each group is rehearsed for itself.
+    valid = state.valid(group)
+    if group == TUNE:
+        valid = [t.result for t in state.trials if t.result and t.ending == "complete"]
+    rehearsed = any(result.digests["code"] == code for result in valid)
+    with (
+        session.progress.bar(title, total, "trials" if group == TUNE else "cells") as advance,
+        ThreadPoolExecutor(1, "oneread-cleaner") as cleaner,
+    ):
+
+        def on_ended() -> None:
+            advance(1)
+            after_each()
+
+        yield RegistryRecorder(session, lease, on_ended, rehearsed, cleaner)
+
+
+class RegistryRecorder:
     def __init__(
         self,
         session: Session,
         lease: Lease,
-        on_accepted: Callable[[], None],
+        on_ended: Callable[[], None],
         rehearsed: bool,
         cleaner: ThreadPoolExecutor,
     ) -> None:
         """`cleaner` removes finished cells' folders, which can wait long for the disk."""
         self._cleaner = cleaner
-        self._session, self._lease, self._on_accepted = session, lease, on_accepted
+        self._session, self._lease, self._on_ended = session, lease, on_ended
         self._state, self._git = session.state(), Revision.of(session.file.folder)
         self._store = WorkspaceStore(session.place, lease, session.registry)
         self._said: set[str] = set()
         self.rehearsed, self.committed = rehearsed, self._state.committed
 
     def begin(self, cell: Cell) -> Train:
-        declaration = self._state.declaration
+        declaration, candidate = self._state.declaration, self._state.candidate_of(cell)
+        assert candidate
         return Train(
             cell=cell,
-            config_file=declaration.config_file(self._state.arms[arm_of(cell)], cell.seed),
+            config_file=declaration.config_file(candidate, cell.seed),
             score=declaration.score_of(cell.group),
             slot=self._session.registry.cells.begin(self._lease, cell),
             store=self._store,
@@ -107,13 +126,16 @@ class _RegistryRecorder:
     def accept(self, job: Train, outcome: Outcome) -> None:
         self._session.registry.cells.accept(self._lease, job.cell, job.slot, outcome, self._git)
         self.committed = self.committed or job.cell.group != GATE
-        folder = cell_folder(self._session.local, job.slot.run_id)
-        self._cleaner.submit(self._remove, folder)
         for note in outcome.notes:
             if note not in self._said and len(self._said) < _MOST_WARNINGS:
                 self._said.add(note)
                 self._session.progress.say(f"Warning, from {job.cell}: {note}")
-        self._on_accepted()
+        self.ended(job.cell)
+
+    def ended(self, cell: Cell) -> None:
+        folder = cell_folder(self._session.local, self._state.run_id(*cell.key))
+        self._cleaner.submit(self._remove, folder)
+        self._on_ended()
 
     def _remove(self, folder: Path) -> None:
         if not remove_tree(folder):

@@ -37,6 +37,8 @@ class Checked(Value):
     """As in `Status`. A target without plain files is not counted here."""
     undeclared: dict[str, list[str]] = {}  # noqa: RUF012
     """What a release will ask for under `identity:` and `licences:`."""
+    trials: int | None = None
+    """The tuning's, which are trained before the search."""
 
 
 def check(session: Session, target_units: bool) -> Checked:
@@ -80,13 +82,18 @@ def check(session: Session, target_units: bool) -> Checked:
     ]
     if settings.seeds.max == settings.seeds.discovery:
         warnings.append("No round adds seeds, so the leader's stability will not be tested.")
-    least, most = settings.cells(len(draft.settings))
+    tuning = draft.tuning
+    size = min(tuning.finalists, tuning.trials) if tuning else len(draft.settings)
+    least, most = settings.cells(size)
+    if tuning:  # the trials may leave a single candidate
+        least = settings.cells(1)[0]
     if settings.final == "refit":
         least, most = least + 1, most + 1
     return Checked(
         study=session.name,
         simulated=settings.data.get("simulated") is True,
-        candidates=len(draft.settings),
+        candidates=size,
+        trials=tuning.trials if tuning else None,
         cells={"least": least, "most": most, "gate": gate.seeds * len(gate.arms) if gate else 0},
         source_files=len(draft.source.files),
         target_files=sum(len(t.inventory.files) for t in draft.targets.values() if not t.card),

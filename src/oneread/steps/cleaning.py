@@ -13,7 +13,7 @@ from oneread.platform.removal import not_removed, remove_tree
 from oneread.platform.values import Value
 from oneread.protocol import events
 from oneread.protocol.declaration import Cell
-from oneread.protocol.state import State, arm_of
+from oneread.protocol.state import State
 from oneread.runtime.jobs import ATTEMPT, ATTEMPT_LOCK, FINISHED, cell_folder
 from oneread.steps.workspace.session import Session, exists
 
@@ -97,7 +97,7 @@ def _of_cells(local: Path, state: State, failed: set[str]) -> Iterator[tuple[str
         folder = cell_folder(local, run_id)
         # A cluster's worker can outlive its search, and still be at this cell.
         with contextlib.suppress(Timeout), FileLock(folder / ATTEMPT_LOCK, timeout=0):
-            if cell.key in state.results or arm_of(cell) not in state.arms:
+            if cell.key in state.results or state.candidate_of(cell) is None:
                 yield _UNNEEDED, folder
             elif any(folder.glob(f"{FINISHED}*")):  # it is trained, and waits to be handed in
                 yield _RESUMABLE, folder
@@ -114,5 +114,6 @@ def _every_cell(state: State) -> Iterator[Cell]:
     compared += [declaration.gate for declaration in declared if declaration.gate]
     most = max((comparison.seeds for comparison in compared), default=0)
     seeds = {seed for d in declared for seed in d.seeds.numbers(max(d.seeds.max, most))}
+    yield from (trial.cell for trial in state.all_trials.values())
     for group, name, inputs in state.configs:
         yield from (Cell(group=group, candidate=name, seed=seed, inputs=inputs) for seed in seeds)

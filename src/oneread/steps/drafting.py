@@ -20,6 +20,7 @@ from oneread.protocol.declaration import (
     Declaration,
     Files,
     HeldOut,
+    Tuning,
     Validation,
 )
 from oneread.protocol.openings import refuse_overlap
@@ -28,7 +29,7 @@ from oneread.registry.target.vault import Vault
 from oneread.runtime.hooks import Hook, Resolve
 from oneread.runtime.pool import Pool
 from oneread.runtime.runner import Setup
-from oneread.steps import machine, outside_code, snapshots, validation_data
+from oneread.steps import machine, outside_code, snapshots, tune_keys, validation_data
 from oneread.steps.target import lookup, overlap
 from oneread.steps.target.lookup import Target
 from oneread.steps.validation_data import ValidationData
@@ -46,6 +47,8 @@ class Draft:
     outside: digests.Listing
     """For `Declaration.outside`: with each file of outside code that has changed, as it is now."""
     validation: ValidationData | None = None
+    tuning: Tuning | None = None
+    """With it, `settings` are only samples of the space."""
 
     def overlaps(self, warn: Callable[[str], None]) -> dict[str, Overlap]:
         others = overlap.seen_in_selection(
@@ -66,6 +69,7 @@ class Draft:
             data=settings.data,
             base=settings.base,
             candidates=[Candidate(name=n, settings=s, config=s) for n, s in self.settings.items()],
+            tuning=self.tuning,
             score=self.score,
             seeds=settings.seeds,
             top=settings.top,
@@ -93,6 +97,7 @@ def draft(session: Session, upgrade: bool = False, unsealed: bool = False) -> Dr
     file = session.file
     code = _code(session, upgrade)
     settings, score = file.candidates(code), file.score(code)
+    tuning = tune_keys.to_declare(file, score)
     source = fileset.find(file.settings.source, file.folder, "source")
     found = {}
     for key in file.settings.targets:
@@ -115,7 +120,7 @@ def draft(session: Session, upgrade: bool = False, unsealed: bool = False) -> Dr
     if validation := validation_data.present(session):
         refuse_overlap(validation.inventory, marks, "validation")
         setup = validation.given_to(setup)
-    return Draft(setup, settings, score, inventory, found, accepted | changed, validation)
+    return Draft(setup, settings, score, inventory, found, accepted | changed, validation, tuning)
 
 
 def _forbidden(found: dict[str, Target]) -> list[str]:

@@ -22,6 +22,7 @@ from oneread.reporting.release import gates, privacy, questions
 from oneread.reporting.views import directions, identities
 from oneread.runtime.pool import Pool
 from oneread.runtime.runner import Setup
+from oneread.steps import tune_keys
 from oneread.steps.drafting import Draft
 from oneread.steps.target import evaluator
 from oneread.steps.workspace.session import Session, exists
@@ -34,6 +35,7 @@ def of_study(
     declares the study all say these."""
     return [
         *directions.sign_warnings(score.weights),
+        *tune_keys.warnings(session.file, score),
         *setting_warnings(session.file, candidates, setup.code),
         *privacy.config_warnings([setup.data, *candidates.values()], str(setup.folder)),
         *_private_code(session, setup),

@@ -48,6 +48,8 @@ def try_cell(
     if debug:
         setup = replace(setup, timeout=None)
     candidates, score = file.candidates(setup.code), file.score(setup.code)
+    if file.settings.space and (trial := session.state().all_trials.get(candidate or "")):
+        candidates[trial.candidate.name] = trial.candidate.settings
     name = next(iter(candidates)) if candidate is None else candidate
     if name not in candidates:
         raise InputError(f"There is no candidate `{name}`. {nearest(name, candidates)}")

@@ -34,7 +34,7 @@ class Cells(Routes):
                 "oneread.group": cell.group,
                 "oneread.candidate": cell.candidate,
                 "oneread.seed": str(cell.seed),
-                names.PARENT: state.run_id(*arm_of(cell)),
+                names.PARENT: state.run_id(*projection.parent_of(cell)),
             }
             name = projection.title(cell.group, str(cell))
             if not runs.start(tx, slot.experiment, slot.run_id, name, tags):
@@ -108,6 +108,7 @@ class Cells(Routes):
                     by_example=outcome.by_example,
                     unusable=outcome.unusable,
                     doubts=outcome.doubts,
+                    pruned_at=outcome.pruned_at,
                     digests=parts,
                     files=stored,
                     shown=run_content.freeze_digests(tx, slot.run_id, content),
@@ -153,6 +154,6 @@ def require_stored(what: str, sent: Mapping[str, str], stored: Mapping[str, str]
 
 
 def _candidate(state: State, cell: Cell) -> Candidate:
-    if (candidate := state.arms.get(arm_of(cell))) is None:
+    if (candidate := state.candidate_of(cell)) is None:
         raise Refused(f"{cell} is not part of the study as it is declared now.")
     return candidate

@@ -11,7 +11,7 @@ from oneread.protocol.editors import require_right_to_name
 from oneread.protocol.edits import changes, extension, refuse_edit, refuse_reranking
 from oneread.protocol.openings import refuse_overlap
 from oneread.protocol.outcome import Overlap
-from oneread.registry.api import leases
+from oneread.registry.api import leases, tuning
 from oneread.registry.api.leases import Lease
 from oneread.registry.api.route import Routes, route
 from oneread.registry.ledger.transaction import Reading, actor
@@ -43,6 +43,8 @@ class Declarations(Routes):
                 history.seal(tx, held.seal).target != held.files for held in targets
             ):
                 raise InputError("The declaration's digests are not those of its code and data.")
+            if declaration.tuning and declaration.candidates:
+                raise InputError("A tuned study takes its candidates from its trials alone.")
             for held in targets:
                 for side, inventory in data.items():
                     refuse_overlap(inventory, history.marks(tx, held.seal), side)
@@ -76,6 +78,7 @@ class Declarations(Routes):
                 narrowed=_narrowed(tx, state.declaration, declaration) if state.declared else [],
             )
             tx.append(lease.study, event)
+            tuning.name_finalists(tx, lease.study)  # an amendment may have kept every trial
 
     @route("declarations/compare", "write")
     def compare(self, lease: Lease, comparison: Comparison) -> None:

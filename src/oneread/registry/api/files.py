@@ -89,7 +89,9 @@ def _replaced_checkpoints(state: State) -> dict[str, tuple[str, set[str]]]:
             set(digests.split_parts(result.files)["checkpoint"]),
         )
         for result in state.results.values()
-        if result.cell.group == SEARCH and arm_of(result.cell) not in state.arms
+        if result.cell.group == SEARCH
+        and arm_of(result.cell) not in state.arms
+        and not state.is_tuning  # an earlier finalist may be one again
     }
 
 

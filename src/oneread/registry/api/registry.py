@@ -16,6 +16,7 @@ from oneread.registry.api.requests import Requests
 from oneread.registry.api.route import Routes
 from oneread.registry.api.stages import Stages
 from oneread.registry.api.targets import Targets
+from oneread.registry.api.tuning import Tuning
 from oneread.registry.storage import Access, Storage
 
 PARTS: dict[str, type[Routes]] = {
@@ -29,6 +30,7 @@ PARTS: dict[str, type[Routes]] = {
     "files": Files,
     "requests": Requests,
     "custodian": Custodian,
+    "tuning": Tuning,
 }
 """By their names on `Registry`."""
 
@@ -45,6 +47,7 @@ class Registry:
     files: Files
     requests: Requests
     custodian: Custodian
+    tuning: Tuning
     access: Access
     close: Callable[[], None]
     patience: Callable[[], AbstractContextManager[object]] = nullcontext

@@ -46,7 +46,9 @@ class Stages(Routes):
         """
         with self.storage.ledger.writing() as tx:  # which has the state at hand
             state = leases.require(tx, lease)
-            _require_gate(state)
+            gates.require_task_gate(state)
+            if state.is_tuning:
+                raise Refused("The tuning has not ended. Run `oneread search`.")
             seq, choose = state.seq, self._chooser(state)
         selection = choose()  # reading scores by example can be slow, and writers would wait
         with self.storage.ledger.writing() as tx:
@@ -182,18 +184,6 @@ class Stages(Routes):
             for name in digests.split_parts(result.files)["checkpoint"]:
                 self.storage.files.remove(f"{model}/{name}")
         return len(new)
-
-
-def _require_gate(state: State) -> None:
-    if state.declaration.gate is None:
-        return
-    if state.gated is None:
-        raise Refused("The task's gate has not been run. Run `oneread search`.")
-    if not all(verdict.passed for verdict in state.gated.verdicts):
-        raise Refused(
-            f"The task's gate stops the search.\n{gates.lines(state.gated.qualified)}\n"
-            "Change the data or `base:`, and run `oneread search` again."
-        )
 
 
 def _version(state: State, number: int | None) -> Version | None:

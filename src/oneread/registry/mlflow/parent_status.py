@@ -1,5 +1,6 @@
 """A parent run's status and duration, which follow its cells and are not on the record."""
 
+from oneread.protocol.declaration import TUNE
 from oneread.protocol.state import Arm, State
 from oneread.registry.ledger.transaction import Writing
 
@@ -11,6 +12,8 @@ _AT_ONCE = 500
 def settle(tx: Writing, state: State, arm: Arm) -> None:
     """Failed while any cell stands failed, and as long as its cells' last attempts together."""
     group, name, inputs = arm
+    if group == TUNE:  # a trial that fails leaves nothing to mend
+        return
     seeds = state.declaration.seeds
     most = next((c.seeds for c in state.all_comparisons if c.group == group), seeds.max)
     statuses, duration = set(), 0

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from oneread.protocol import final, gates
 from oneread.protocol.certainty import Certainty
-from oneread.protocol.declaration import SEARCH
+from oneread.protocol.declaration import SEARCH, TUNE, Cell
 from oneread.protocol.events import Version
 from oneread.protocol.score import Row, summarise, why_left_out
 from oneread.protocol.state import Arm, State, arm_of
@@ -15,6 +15,7 @@ from oneread.registry.mlflow import names
 from oneread.registry.mlflow.runs import KIND, as_params, as_tag
 
 STAGE = "oneread.stage"
+_ALL_TRIALS: Arm = (TUNE, "trials", "")
 
 
 @dataclass
@@ -34,6 +35,11 @@ def labels(state: State) -> dict[str, str]:
 
 def title(group: str, candidate: str) -> str:
     return candidate if group == SEARCH else f"{group}: {candidate}"
+
+
+def parent_of(cell: Cell) -> Arm:
+    """All trials share one parent, since each has a single run."""
+    return _ALL_TRIALS if cell.group == TUNE else arm_of(cell)
 
 
 def order(state: State) -> list[str]:
@@ -57,7 +63,8 @@ def selection_tags(sure: Certainty | None, candidate: str) -> dict[str, str]:
 def parents(state: State, first_release: bool = False) -> dict[str, Parent]:
     """By run id. An arm that an amendment replaced keeps its run if it has results.
     With `first_release`, as that wrote them; a study keeps those until it next changes."""
-    arms = state.arms | {arm_of(r.cell): None for r in state.results.values()}
+    trained = (r.cell for r in state.results.values() if r.cell.group != TUNE)
+    arms = state.arms | dict.fromkeys(map(arm_of, trained))
     metrics = _metrics(state)
     shown = state.rankings and not first_release
     sure = state.certainty(state.rankings[-1].number) if shown else None
@@ -77,6 +84,9 @@ def parents(state: State, first_release: bool = False) -> dict[str, Parent]:
             params=as_params(state.configs[arm].config),
             metrics=metrics.get(arm, {}),
         )
+    if state.declaration.tuning or state.all_trials:
+        tags = {KIND: "candidate", "oneread.group": TUNE} | labels(state)
+        found[state.run_id(*_ALL_TRIALS)] = Parent(_ALL_TRIALS, title(*_ALL_TRIALS[:2]), tags, {})
     return found
 
 

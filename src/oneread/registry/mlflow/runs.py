@@ -79,6 +79,10 @@ def set_tags(tx: Writing, run_id: str, tags: Mapping[str, str]) -> None:
     _put(tx, tables.tags, run_id, {key: as_tag(value) for key, value in tags.items()})
 
 
+def set_params(tx: Writing, run_id: str, params: Mapping[str, str]) -> None:
+    _put(tx, tables.params, run_id, params)
+
+
 def remove_tag(tx: Writing, run_id: str, key: str) -> None:
     tx.sql("DELETE FROM tags WHERE run_uuid = ? AND key = ?", run_id, key)
 
@@ -109,7 +113,7 @@ def finish(
     tx: Writing, run_id: str, params: Mapping[str, str], metrics: Mapping[str, float]
 ) -> None:
     """Write the final values, and freeze the run."""
-    _put(tx, tables.params, run_id, params)
+    set_params(tx, run_id, params)
     latest = tx.sql("SELECT key, step FROM latest_metrics WHERE run_uuid = ?", run_id)
     if steps := {key: step + 1 for key, step in latest}:
         _drop_replaced_points(tx, run_id)

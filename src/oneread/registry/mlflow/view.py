@@ -27,6 +27,7 @@ from oneread.registry.mlflow.projection import Parent
 _CHANGE_RUNS = (
     events.Declared,
     events.Compared,
+    events.Tuned,
     events.Gated,
     events.Ranked,
     events.RefitPlanned,

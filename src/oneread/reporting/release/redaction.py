@@ -78,6 +78,12 @@ def _settings(state: State) -> Iterator[tuple[str, Any]]:
     made = [e.event.declaration for e in state.entries if isinstance(e.event, events.Declared)]
     configs = [block for declaration in made for block in (declaration.base, declaration.data)]
     configs += [config for arm in state.configs.values() for config in (arm.settings, arm.config)]
+    configs += [
+        {key: dimension.get("choice", [])}
+        for declaration in made
+        if declaration.tuning
+        for key, dimension in declaration.tuning.space.items()
+    ]
     for config in configs:
         yield from flatten(config).items()
 

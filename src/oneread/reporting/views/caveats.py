@@ -10,7 +10,7 @@ from oneread.protocol.entry import Entry
 from oneread.protocol.openings import TargetHistory, is_unsealing
 from oneread.protocol.outcome import Overlap
 from oneread.protocol.state import State
-from oneread.reporting.views import no_effect, results, vouching
+from oneread.reporting.views import no_effect, results, tuning, vouching
 
 NO_CHECKPOINT = (
     "`train` saved nothing in `trial.out`, so no checkpoint is locked: the lock covers the config "
@@ -41,6 +41,7 @@ def of_selection(state: State) -> list[str]:
             f"The study declares that its candidates come from an exploration of "
             f"{count(explored, 'trial')}, which is not on this record."
         )
+    found += tuning.caveats(state)
     found += [
         f"Amended after results were in: {amendment.reason} ({some(amendment.changes, 3)})."
         for amendment in state.amendments
@@ -56,7 +57,7 @@ def of_selection(state: State) -> list[str]:
     if state.declaration.seeds.max == state.declaration.seeds.discovery:
         found.append("No round adds seeds, so the leader's stability was not tested.")
     found += _doubts(state.all_accepted())
-    measured = [*state.all_accepted(), *state.evaluations.values()]
+    measured = [*state.all_trained(), *state.evaluations.values()]
     found += of_unlisted(name for result in measured for name in result.unlisted)
     found += of_outside_code(state.outside_names)
     if "gate_arms" in state.declaration.hooks and state.declaration.gate is None:
@@ -126,7 +127,7 @@ def of_target(state: State, past: TargetHistory) -> list[str]:
     for key, result in state.evaluations.items():
         on = f" on {state.declaration.name_of(result.target)}" if past.further else ""
         found += [f"In the read of {state.version_read(key).cell}{on}: {n}" for n in result.notes]
-    before = {name for run in state.all_accepted() for name in run.outside}
+    before = {name for run in state.all_trained() for name in run.outside}
     if late := sorted(set(state.outside_names) - before - state.declaration.outside.keys()):
         found.append(
             f"The lock does not cover outside code that no run before it had loaded: "

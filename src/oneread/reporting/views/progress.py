@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from oneread.protocol import events
-from oneread.protocol.declaration import REFIT, SEARCH
+from oneread.protocol.declaration import REFIT, SEARCH, TUNE
 from oneread.protocol.score import why_left_out
 from oneread.protocol.state import Arm, State
 from oneread.reporting.views.study import StudyView
@@ -37,6 +37,9 @@ def stretch(view: StudyView) -> Stretch | None:
     """None when no cell is missing."""
     state = view.state
     gate = state.declaration.gate
+    if state.is_tuning and state.trials_left and not (gate and state.missing(gate)):
+        left, done = state.trials_left, sum(t.result is not None for t in state.trials)
+        return Stretch("the tuning", done, [(TUNE, "", 0)] * left, _seconds(view, left))
     if state.finalists is None and not (gate and state.missing(gate)):
         missing = state.pending()
         cells = [(SEARCH, name, seed) for name, seed in missing]

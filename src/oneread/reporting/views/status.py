@@ -9,9 +9,10 @@ from oneread.protocol.openings import Request, TargetHistory, is_answered
 from oneread.protocol.outcome import Failure, Isolation, Overlap, Running
 from oneread.protocol.rules.rule import objection
 from oneread.protocol.state import State
-from oneread.reporting.views import caveats, no_effect, results, target
+from oneread.reporting.views import caveats, no_effect, results, target, tuning
 from oneread.reporting.views.next_step import NEEDS
 from oneread.reporting.views.target import TargetResult
+from oneread.reporting.views.tuning import TuningSummary
 
 
 class RoundSummary(Value):
@@ -83,6 +84,7 @@ class Status(Value):
     """The same for each named target."""
     outside: list[str] = []  # noqa: RUF012
     """The Python files that results loaded from outside the snapshot."""
+    tuning: TuningSummary | None = added(None)
 
 
 def of(
@@ -154,6 +156,7 @@ def of(
             if (name := state.declaration.name_of(key))
         },
         outside=state.outside_names,
+        tuning=tuning.summary(state),
     )
 
 

@@ -8,13 +8,13 @@ from typing import Any
 from oneread.errors import InputError
 from oneread.platform.values import listed
 from oneread.platform.words import nearest
-from oneread.protocol.declaration import GATE, REFIT, SEARCH
+from oneread.protocol.declaration import GATE, REFIT, SEARCH, TUNE
 from oneread.protocol.events import ReadFile
 from oneread.protocol.openings import TargetHistory, entries_about
 from oneread.protocol.outcome import Failure
 from oneread.protocol.state import State
 from oneread.reporting.table import Table
-from oneread.reporting.views import identities, queries, results, timeline
+from oneread.reporting.views import identities, queries, results, timeline, tuning
 from oneread.reporting.views.status import Status
 
 CurvePoint = tuple[str, str, int, float | None]
@@ -53,12 +53,14 @@ class StudyView:
         group: str = SEARCH,
         equal: Mapping[str, object] | None = None,
     ) -> Table:
-        groups = {SEARCH: SEARCH, GATE: GATE, REFIT: REFIT}
+        groups = {SEARCH: SEARCH, GATE: GATE, REFIT: REFIT, TUNE: TUNE}
         groups |= {name: comparison.group for name, comparison in self.state.comparisons.items()}
         if group not in groups:
             raise InputError(f"There is no comparison `{group}`. {nearest(group, groups)}")
         round_ = None if number is None else results.round_of(self.state, number)
         table = results.runs(self.state, groups[group], round_)
+        if groups[group] == TUNE:
+            table = tuning.table(self.state)
         for column, wanted in (equal or {}).items():
             if wanted is not None:
                 allowed = listed(wanted)

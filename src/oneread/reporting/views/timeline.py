@@ -9,7 +9,7 @@ from oneread.protocol.entry import Entry
 from oneread.protocol.openings import is_unsealing
 from oneread.reporting.table import Table, show
 
-ROUTINE = (events.Accepted.kind, events.Published.kind)
+ROUTINE = (events.Accepted.kind, events.Proposed.kind, events.Crashed.kind, events.Published.kind)
 
 
 def is_routine(entry: Entry) -> bool:
@@ -43,14 +43,26 @@ def say(entry: Entry) -> str:
             return f"{event.reason} ({some(event.changes)})"
         case events.Declared(declaration=d):
             code = digests.of_listing(d.code)
+            size = (
+                count(d.tuning.trials, "trial")
+                if d.tuning
+                else count(len(d.candidates), "candidate")
+            )
             return (
-                f"{count(len(d.candidates), 'candidate')}; code {code[:12]}, source "
+                f"{size}; code {code[:12]}, source "
                 f"{d.source.digest[:12]}, target {d.target.digest[:12]}"
             )
         case events.Accepted():
             return f"{event.cell.group}: {event.cell}" + (
                 f", invalid: {event.invalid}" if event.invalid else ""
             )
+        case events.Proposed():
+            values = some(f"{key}={show(value)}" for key, value in event.values.items())
+            return f"{event.candidate.name}: {values}"
+        case events.Crashed():
+            return f"{event.name}: {event.cause}"
+        case events.Tuned():
+            return f"the candidates are {some(event.finalists)}"
         case events.Gated():
             checks = count(len(event.verdicts) - len(event.stated), "check")
             return _failures(event.verdicts) or f"the task's {checks} passed"
