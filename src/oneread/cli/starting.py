@@ -99,7 +99,7 @@ def init(
 
 
 def split(
-    file: Annotated[Path, Argument(help="A CSV, TSV, Parquet or xlsx table.")],
+    file: Annotated[Path, Argument(help="A CSV, TSV, JSONL, Parquet or xlsx file, or a folder.")],
     column: Annotated[
         str | None, Option(metavar="COL", help="Hold out by this column's value.")
     ] = None,
@@ -110,7 +110,7 @@ def split(
     after: Annotated[str | None, Option(metavar="TIME", help="The first time to hold out.")] = None,
     share: Annotated[float | None, Option(help="Hold out this fraction of the groups.")] = None,
     group: Annotated[str | None, Option(metavar="COL", help="Default: each row.")] = None,
-    seed: Annotated[int | None, Option(help="For --share. Default: 0.")] = None,
+    seed: Annotated[int | None, Option(help="For a random draw. Default: 0.")] = None,
     out: Annotated[Path | None, Option(help="Default: the file's folder.")] = None,
     as_json: Json = False,
     encoding: Annotated[str | None, Option(metavar="NAME", help="Of the file, as cp1250.")] = None,
@@ -121,25 +121,40 @@ def split(
     day_first: Annotated[
         bool | None, Option("--day-first/--month-first", help="For dates like 01/02/2024.")
     ] = None,
+    stratify: Annotated[
+        str | None, Option(metavar="COL", help="Give each part the same mix of these classes.")
+    ] = None,
+    validation: Annotated[
+        float | None, Option(metavar="SHARE", help="Also cut a validation part of this size.")
+    ] = None,
+    quotes: Annotated[
+        bool | None,
+        Option("--quotes/--no-quotes", help="Whether quotes enclose cells, or are only text."),
+    ] = None,
 ) -> None:
-    """Cut one table into a source and a target, and record the rule."""
+    """Cut a table or a folder into a source and a target, and record the rule."""
     from oneread.verbs import table_files
 
-    folder = out or file.parent
+    rule = table_files.Rule(
+        column, value, time, after, group, share, seed, day_first, stratify, validation
+    )
+    folder = out or (file / ".." if file.name in ("", "..") else file.parent)
     note = table_files.split(
         file,
-        table_files.Rule(column, value, time, after, group, share, seed, day_first),
+        rule,
         folder,
         encoding=encoding,
         names=[name.strip() for name in names.split(",")] if names else [],
         has_header=header,
+        has_quotes=quotes,
     )
     if as_json:
         return output.show_json(note)
     if units := note["input"].get("units_rows"):
-        output.note(f"Rows of units under the header, left out of both parts: {units}.")
-    for side in ("source", "target"):
-        output.show(f"{side}: {folder / note[side]['file']}  # {note[side]['rows']:,} rows")
-    return output.note(
-        "Next: put those two lines in a study. The rule is beside them, in .split.json."
-    )
+        output.note(f"Rows of units under the header, left out of every part: {units}.")
+    for warning in note.get("warnings", []):
+        output.note(f"Warning: {warning}")
+    unit = "files" if file.is_dir() else "rows"
+    for side in rule.sides:
+        output.show(f"{side}: {folder / note[side]['file']}  # {note[side]['rows']:,} {unit}")
+    return output.note("Next: put those lines in a study. The rule is beside them, in .split.json.")

@@ -1,19 +1,21 @@
-"""Cutting one table into a source and a target, by a rule that is written down beside them."""
+"""Cutting a file or a folder into parts, by a rule that is written down beside them."""
 
 import json
+import secrets
+import shutil
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
 from oneread.errors import InputError
 from oneread.platform import digests, disk
-from oneread.platform.disk import write_atomically
-from oneread.steps.tables.sides import Rule, assign
-from oneread.training.tabular.first_row import is_column_name, is_surely_header
+from oneread.platform.removal import remove_tree
+from oneread.steps.tables import split_folder, split_jsonl, split_table
+from oneread.steps.tables.sides import Rule, assign, lacking_classes
 from oneread.training.tabular.header import Wanted
 from oneread.training.tabular.origin import Origin
-from oneread.training.tabular.table import Table, read_table
 
 __all__ = ["Rule", "split"]
 
@@ -26,69 +28,96 @@ def split(
     encoding: str | None = None,
     names: Sequence[str] = (),
     has_header: bool = False,
+    has_quotes: bool | None = None,
 ) -> dict[str, Any]:
     """Write NAME.source.EXT, NAME.target.EXT and NAME.split.json; return the last one's content.
 
-    `names` are the columns of a file without a header. `has_header` settles a doubtful first row.
+    `names` are the columns of a file without a header. `has_header` settles a doubtful first row,
+    and `has_quotes` whether quotes enclose cells.
     """
-    if names and has_header:
-        raise InputError("`--names` is for a file without a header. Leave out `--header`.")
-    column = rule.column or rule.time or rule.group
-    wanted = Wanted([column] if column else [], is_log=False, header=names, encoding=encoding)
-    table = read_table(Origin(path, str(path)), wanted)
-    # A hint may quote the header, but from here on a cell may be the target's.
-    table = replace(table, origin=replace(table.origin, secret=True))
-    if names and table.parquet is not None:
-        raise table.origin.error("Parquet has its own column names. Leave out `--names`.")
-    if not names and table.parquet is None:
-        _check_header(table, column, has_header)
-    if table.ends_in_total():
-        raise table.origin.error(
-            "this row sums up the others, those of both sides. Remove it.", table.lines[-1]
-        )
-    sides = assign(table, rule)
-    stem = Path(path.name.removesuffix(".gz")).stem
-    note: dict[str, Any] = {
-        "rule": rule.given,
-        "input": {"file": path.name, "sha256": disk.file_digest(path), "rows": len(sides)},
-    }
-    if table.units_rows:
-        note["input"]["units_rows"] = table.units_rows
-    if rule.share:
-        note["rule"]["seed"] = rule.seed or 0
-    files = {}
+    origin = Origin(path, str(path))
+    is_table = not (path.is_dir() or split_jsonl.is_json(origin))
+    if not is_table and (names or has_quotes is not None):
+        raise origin.error("it is no table. Leave out `--names`, `--quotes` and `--no-quotes`.")
+    if path.is_dir():
+        return _split_folder(path, rule, folder)
+    if is_table:
+        wanted = Wanted(rule.columns, is_log=False, header=names, encoding=encoding)
+        rows = split_table.read(origin, wanted, has_header, has_quotes)
+    else:
+        rows = split_jsonl.read(origin, rule.columns, encoding)
+    sides = assign(rows.table, rule, rows.ties)
+    note = _note(rule, path.name, disk.file_digest(path), len(sides))
+    if rows.table.units_rows:
+        note["input"]["units_rows"] = rows.table.units_rows
+    stem, files = Path(path.name.removesuffix(".gz")).stem, {}
     for side in rule.sides:
         kept = [one == side for one in sides]
-        name = f"{stem}.{side}.{table.extension}"
-        files[name] = table.to_bytes(kept)
+        name = f"{stem}.{side}.{rows.extension}"
+        files[name] = rows.to_bytes(kept)
         note[side] = {"file": name, "sha256": digests.of_bytes(files[name]), "rows": sum(kept)}
-    files[f"{stem}.split.json"] = (json.dumps(note, indent=2) + "\n").encode()
+    if warnings := lacking_classes(rows.table, rule, sides):
+        note["warnings"] = warnings
+    files[f"{stem}.split.json"] = _as_json(note)
     for name, content in files.items():
-        if (folder / name).exists() and (folder / name).read_bytes() != content:
-            raise InputError(
-                f"{folder / name} is there from another split, and trying splits until one suits "
-                "is a way of tuning on the target.\n"
-                "If you mean to, name another folder with `--out`."
-            )
+        _require_same_file(folder / name, content)
     for name, content in files.items():
-        write_atomically(folder / name, content)
+        disk.write_atomically(folder / name, content)
     return note
 
 
-def _check_header(table: Table, column: str | None, has_header: bool) -> None:
-    """The header goes to both sides, so it must not be a row of data."""
-    is_named = column and is_column_name(table.header[table.position(column)], table.texts(column))
-    if (has_header or is_named) and not table.has_rows_above:
-        return
-    if is_surely_header(table.header, table.records):
-        return
-    if table.has_rows_above:
-        raise table.origin.error(
-            "it is not clear which row is the header, and a row of data might be copied to both "
-            "sides. Make it the first row, with a heading for every column (row names too), or "
-            "if there is no header, name the columns with `--names A,B,C`."
-        )
-    raise table.origin.error(
-        "it may have no header, and its first row would be copied to both sides. Pass "
-        "`--header` if that row names the columns, or name them with `--names A,B,C`."
+def _split_folder(path: Path, rule: Rule, folder: Path) -> dict[str, Any]:
+    if folder.resolve().is_relative_to(path.resolve()):
+        raise InputError(f"The parts would be written into {path}. Name another `--out`.")
+    cut = split_folder.cut(path, rule)
+    stem = path.resolve().name if path.name in ("", "..") else path.name
+    note = _note(cut.rule, stem, digests.of_listing(cut.files), len(cut.files))
+    parts = {}
+    for side in rule.sides:
+        files = dict(compress(cut.files.items(), (one == side for one in cut.sides)))
+        part = folder / f"{stem}.{side}"
+        note[side] = {"file": part.name, "sha256": digests.of_listing(files), "rows": len(files)}
+        if not part.exists():
+            parts[part] = files
+        elif split_folder.digests_of(part) != files:
+            raise _another_split(part)
+    if cut.warnings:
+        note["warnings"] = cut.warnings
+    _require_same_file(folder / f"{stem}.split.json", _as_json(note))
+    for part, files in parts.items():
+        _copy(path, list(files), part)
+    disk.write_atomically(folder / f"{stem}.split.json", _as_json(note))
+    return note
+
+
+def _copy(root: Path, names: Sequence[str], part: Path) -> None:
+    """The part gets its name only when it is whole."""
+    unfinished = part.with_name(f".{secrets.token_hex(6)}.tmp")
+    try:
+        for name in names:
+            (unfinished / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(root / name, unfinished / name)
+        unfinished.rename(part)
+    finally:
+        remove_tree(unfinished)
+
+
+def _note(rule: Rule, name: str, digest: str, rows: int) -> dict[str, Any]:
+    given = (replace(rule, seed=rule.seed or 0) if rule.is_random else rule).given
+    return {"rule": given, "input": {"file": name, "sha256": digest, "rows": rows}}
+
+
+def _as_json(note: dict[str, Any]) -> bytes:
+    return (json.dumps(note, indent=2) + "\n").encode()
+
+
+def _require_same_file(path: Path, content: bytes) -> None:
+    if path.exists() and path.read_bytes() != content:
+        raise _another_split(path)
+
+
+def _another_split(path: Path) -> InputError:
+    return InputError(
+        f"{path} is there from another split, and trying splits until one suits is a way of tuning "
+        "on the target.\nIf you mean to, name another folder with `--out`."
     )

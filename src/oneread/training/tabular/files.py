@@ -33,6 +33,8 @@ class Body:
     """None for a workbook."""
     above: list[Row]
     """The rows above the header."""
+    header_line: int
+    """0 where the user named the columns."""
 
 
 @contextmanager
@@ -57,6 +59,11 @@ def is_parquet(origin: Origin) -> bool:
         return file.read(5) == b"PAR1\x15"
 
 
+def is_workbook(origin: Origin) -> bool:
+    with origin.open() as file:
+        return file.read(4) in _WORKBOOKS
+
+
 def open_seekable(origin: Origin) -> IO[bytes]:
     """Parquet and workbooks are read out of order, so inside gzip they are unzipped whole."""
     file = origin.open()
@@ -71,9 +78,7 @@ def open_seekable(origin: Origin) -> IO[bytes]:
 
 def open_body(origin: Origin, wanted: Wanted) -> Body:
     """Of a text file or a workbook."""
-    with origin.open() as file:
-        is_workbook = file.read(4) in _WORKBOOKS
-    text = None if is_workbook else TextFile(origin, wanted)
+    text = None if is_workbook(origin) else TextFile(origin, wanted)
     if text:
         rows = text.rows()
     else:
@@ -90,4 +95,4 @@ def open_body(origin: Origin, wanted: Wanted) -> Body:
     line, header = top[at]
     origin.count(Tally.text_rows, at)
     positions = wanted.locate(header, origin, line)
-    return Body(header, positions, chain(top[at + 1 :], rows), text, top[:at])
+    return Body(header, positions, chain(top[at + 1 :], rows), text, top[:at], line)

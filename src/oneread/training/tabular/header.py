@@ -77,6 +77,8 @@ class Wanted:
     encoding: str | None = None
     separator: str | None = None
     sheet: str | None = None
+    has_quotes: bool = True
+    """False for text in which a quote is a character like any other."""
 
     @property
     def names(self) -> Sequence[str]:

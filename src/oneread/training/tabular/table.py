@@ -44,6 +44,7 @@ class Table:
     """Whether a row of several cells was passed over on the way to the header."""
     units_rows: int = 0
     """How many rows of units under the header were skipped."""
+    header_line: int = 0
 
     def has(self, name: str) -> bool:
         return fold(name) in map(fold, self.header)
@@ -148,7 +149,8 @@ def _records(body: Body, origin: Origin) -> Table:
     # An empty cell between spaces could not be read back.
     separator = body.text.separator if body.text and body.text.separator != " " else ","
     has_rows_above = any(width(cells) > 1 for _, cells in body.above)
-    return Table(origin, header, lines, records, separator, has_rows_above=has_rows_above)
+    table = Table(origin, header, lines, records, separator)
+    return replace(table, has_rows_above=has_rows_above, header_line=body.header_line)
 
 
 def _without_units(table: Table) -> Table:

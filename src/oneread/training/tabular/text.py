@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
+from typing import Literal
 
 from oneread.task import InputError
 
@@ -24,11 +25,12 @@ _CONTROL = re.compile(r"[\x00-\x08\x0e-\x19]")
 class TextFile:
     def __init__(self, origin: Origin, wanted: Wanted) -> None:
         self.origin, self.is_log = origin, wanted.is_log
-        self.has_header = not wanted.header
+        self.has_header, self.has_quotes = not wanted.header, wanted.has_quotes
         self.ends_cleanly = True
         """Whether the latest line had a line end."""
+        self._is_csv_with: dict[str, bool] = {}
         self.encoding = self._encoding(wanted.encoding)
-        self.top = list(islice(self._lines(), HEADER_ROWS))
+        self.top = list(islice(self.lines(), HEADER_ROWS))
         text = "".join(self.top)
         if len(_CONTROL.findall(text.rstrip("\x00"))) > len(text) / 50:
             raise self._not_text()
@@ -37,7 +39,7 @@ class TextFile:
     def rows(self) -> Iterator[Row]:
         # The last of the top lines may end inside a cell, so its row comes from the whole file.
         aligned = dict(self._top_rows(self.separator)[:-1])
-        for line, cells in self._rows(self._lines(), self.separator):
+        for line, cells in self._rows(self.lines(), self.separator):
             yield line, aligned.get(line, cells)
 
     def _top_rows(self, separator: str) -> list[Row]:
@@ -49,8 +51,9 @@ class TextFile:
     def _rows(self, lines: Iterable[str], separator: str) -> Iterator[Row]:
         # `split` copies cells, and between tabs a leading space is part of one.
         trim = self.is_log or separator != "\t"
-        lines = (_double_quotes(line, separator) if '\\"' in line else line for line in lines)
-        reader = csv.reader(lines, delimiter=separator, skipinitialspace=trim)
+        lines = (self._as_csv(line, separator) if '\\"' in line else line for line in lines)
+        quoting: Literal[0, 3] = csv.QUOTE_MINIMAL if self.has_quotes else csv.QUOTE_NONE
+        reader = csv.reader(lines, delimiter=separator, skipinitialspace=trim, quoting=quoting)
         line = 1
         try:
             for cells in reader:
@@ -62,6 +65,16 @@ class TextFile:
             raise self.origin.error(
                 "a cell runs on for too long, as when a quote is never closed. Mend the line.", line
             ) from None
+
+    def _as_csv(self, line: str, separator: str) -> str:
+        """R's `write.table` puts a backslash before a quote in a cell, where CSV doubles it."""
+        doubled = line.replace('\\"', '""')
+        if not self.has_quotes or _is_csv([line], separator) or not _is_csv([doubled], separator):
+            return line
+        # In a table, the line may be only a part of a record.
+        if separator not in self._is_csv_with:
+            self._is_csv_with[separator] = not self.is_log and _is_csv(self.lines(), separator)
+        return line if self._is_csv_with[separator] else doubled
 
     def _encoding(self, named: str | None) -> str:
         if named:
@@ -78,7 +91,7 @@ class TextFile:
             raise self._not_text()
         return match.encoding
 
-    def _lines(self) -> Iterator[str]:
+    def lines(self) -> Iterator[str]:
         # A stray byte in a log's comment must not stop the read; in a number, it fails as that.
         errors, limit = ("replace", MAX_LINE) if self.is_log else ("strict", -1)
         last = "\n"
@@ -136,15 +149,10 @@ def _is_grid(rows: list[Row]) -> bool:
     return len(widths) == 1 and min(widths) > 1 and not all(map(is_text, filled))
 
 
-def _double_quotes(line: str, separator: str) -> str:
-    """R's `write.table` puts a backslash before a quote in a cell, where CSV doubles it."""
-
-    def is_csv(text: str) -> bool:
-        try:
-            next(csv.reader([text], delimiter=separator, skipinitialspace=True, strict=True))
-        except csv.Error:
-            return False
-        return True
-
-    doubled = line.replace('\\"', '""')
-    return doubled if is_csv(doubled) and not is_csv(line) else line
+def _is_csv(lines: Iterable[str], separator: str) -> bool:
+    try:
+        for _ in csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True):
+            pass
+    except csv.Error:
+        return False
+    return True
