@@ -58,6 +58,26 @@ class Study:
         """`path` is a study file or its folder; with a `workspace`, also just a study's name."""
         return cls(path, workspace, quiet)
 
+    @classmethod
+    def create(
+        cls,
+        name: str,
+        *,
+        folder: Where | None = None,
+        workspace: Where | None = None,
+        quiet: bool = False,
+        **keys: Any,
+    ) -> "Study":
+        """Write a study into `folder`, by default `./NAME`, and seal its target.
+
+        `keys` are those of the study file. `source`, `validation` and `target` may be DataFrames,
+        and `train`, `evaluate` and the hooks are functions. The same call again is no edit.
+        """
+        from oneread.steps.creating import study_folder
+
+        path, place = study_folder.create(name, keys, folder, workspace, Progress(quiet))
+        return cls(path, place, quiet)
+
     @staticmethod
     def list(workspace: Where | None = None) -> "pd.DataFrame":
         """A row for each study in a workspace."""

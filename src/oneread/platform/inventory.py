@@ -5,7 +5,7 @@ from functools import cached_property
 
 from oneread.platform import digests
 from oneread.platform.digests import Listing
-from oneread.platform.values import Value
+from oneread.platform.values import Value, added
 
 # What describes a data set and holds none of its rows, so that every split may have the same file.
 _METADATA = re.compile(
@@ -24,6 +24,8 @@ class Inventory(Value):
     sizes: dict[str, int]
     sessions: list[list[str]] | None = None
     """The task's fingerprints, a list for each session; None if no task has parsed the files."""
+    contents: list[str] = added([])
+    """For a target that was a DataFrame, digests of its rows that hold in any order."""
 
     @cached_property
     def id(self) -> str:
@@ -34,4 +36,4 @@ class Inventory(Value):
         """Two sets of data overlap when they share a mark."""
         filled = {name: digest for name, digest in self.files.items() if self.sizes[name]}
         data = [d for name, d in filled.items() if not _METADATA.fullmatch(name.rpartition("/")[2])]
-        return frozenset(data or filled.values()).union(*self.sessions or [])
+        return frozenset(data or filled.values()).union(self.contents, *self.sessions or [])

@@ -61,6 +61,17 @@ def same_meaning(name: str, one: bytes, other: bytes) -> bool:
     return one == other or (name.endswith(".py") and _meaning(one) == _meaning(other))
 
 
+def imported_by(source: str | bytes) -> set[str]:
+    """The top-level modules that Python source imports by name, at any depth of its code."""
+    try:
+        nodes = list(ast.walk(ast.parse(source)))
+    except (SyntaxError, ValueError):
+        return set()
+    names = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
+    names += [n.module for n in nodes if isinstance(n, ast.ImportFrom) and n.module and not n.level]
+    return {name.partition(".")[0] for name in names}
+
+
 def home_of(task: str | Commands, folder: Path) -> Path:
     """The folder that the snapshot's names are relative to, unless the task is installed."""
     with contextlib.suppress(InputError):  # a locked study needs neither the file nor its variables

@@ -101,6 +101,9 @@ class Table:
         header, *body = self._cells()
         return f"<table>{row(header, 'th')}{''.join(row(line, 'td') for line in body)}</table>"
 
+    def _repr_html_(self) -> str:
+        return in_notebook(self.html())
+
     def _cells(self) -> list[list[str]]:
         body = [[show(row.get(name)) for name in self.columns] for row in self.rows]
         return [[show(name) for name in self.columns], *body]
@@ -145,6 +148,11 @@ def show(value: Any) -> str:
 def printable(text: str) -> str:
     """Without the control characters by which text could drive a terminal."""
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\ufffd", text)
+
+
+def in_notebook(content: str) -> str:
+    """Without these classes, Jupyter would set a user's text between two `$` as a formula."""
+    return f'<div class="tex2jax_ignore mathjax_ignore">{content}</div>'
 
 
 def markdown_text(text: str) -> str:

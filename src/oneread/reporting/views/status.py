@@ -9,7 +9,7 @@ from oneread.protocol.openings import Request, TargetHistory, is_answered
 from oneread.protocol.outcome import Failure, Isolation, Overlap, Running
 from oneread.protocol.rules.rule import objection
 from oneread.protocol.state import State
-from oneread.reporting.views import caveats, no_effect, results, target, tuning
+from oneread.reporting.views import caveats, no_effect, notebook, results, target, tuning
 from oneread.reporting.views.next_step import NEEDS
 from oneread.reporting.views.target import TargetResult
 from oneread.reporting.views.tuning import TuningSummary
@@ -85,6 +85,9 @@ class Status(Value):
     outside: list[str] = []  # noqa: RUF012
     """The Python files that results loaded from outside the snapshot."""
     tuning: TuningSummary | None = added(None)
+
+    def _repr_html_(self) -> str:
+        return notebook.status(self)
 
 
 def of(

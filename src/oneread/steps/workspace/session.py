@@ -35,7 +35,10 @@ def locate(workspace: str | os.PathLike[str] | None, folder: Path) -> Place:
         return named.rstrip("/")
     if "://" in named:
         raise InputError("A workspace is a folder, or the http(s) URL of `oneread serve`.")
-    return expand_home(Path(named)).absolute() if named else folder / ".oneread"
+    if named:
+        return expand_home(Path(named)).absolute()
+    own = folder / ".oneread"  # in a folder from `Study.create`, a link to a shared workspace
+    return own.resolve() if own.is_symlink() else own
 
 
 def exists(place: Place) -> bool:

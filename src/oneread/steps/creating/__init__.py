@@ -1,0 +1,1 @@
+"""`Study.create`: writing an ordinary study folder from functions and DataFrames."""

@@ -1,0 +1,174 @@
+"""`Study.create`: DataFrames become files and a sealed target, and the same call is no edit."""
+
+import io
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+import yaml
+
+from oneread import InputError, Refused, Study
+from oneread.platform.disk import folder_digests
+from oneread.reporting.table import Table
+from oneread.reporting.views.status import Status
+from oneread.steps.creating.frames import Frame
+from tests.support.lab import cli
+
+ROWS = pd.DataFrame(
+    {"x": np.linspace(0.1, 4, 40), "n": range(40), "word": [f"secret-{n}" for n in range(40)]}
+)
+SOURCE, TARGET = ROWS[:28], ROWS[28:]
+
+
+def train(trial):
+    (trial.out / "size").write_text(str(trial.config["size"]))
+    return {"loss": trial.config["size"] + trial.seed / 10}
+
+
+def evaluate(evaluation):
+    return {"bytes": evaluation.files[0].stat().st_size}
+
+
+def create(name="mine", **changes):
+    keys = {"train": train, "evaluate": evaluate, "source": SOURCE, "target": TARGET, "seeds": 1}
+    keys |= {"grid": {"size": np.arange(1, 3)}, "score": {"weights": {"loss": 1}}}
+    return Study.create(name, **{k: v for k, v in (keys | changes).items() if v is not None})
+
+
+@pytest.fixture
+def here(tmp_path, monkeypatch, empty_workspace):
+    shutil.copytree(empty_workspace, tmp_path / ".oneread")
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+def through_csv(rows):
+    return pd.read_csv(io.StringIO(rows.to_csv()))
+
+
+@pytest.mark.parametrize(
+    "again",
+    [
+        TARGET.sample(frac=1, random_state=0),
+        TARGET[::-1].reset_index(drop=True),
+        TARGET[::-1].reset_index(),
+        TARGET[["word", "x", "n"]].rename(columns=str.upper),
+        TARGET.astype({"x": "float32", "n": float, "word": "category"}),
+        TARGET.astype(object),
+        TARGET.convert_dtypes(),
+        TARGET.set_index("word"),
+        through_csv(TARGET),
+    ],
+)
+def test_the_same_rows_have_a_mark_in_common_however_they_are_saved(again):
+    assert set(Frame.of(TARGET, "target").marks) & set(Frame.of(again, "target").marks)
+
+
+@pytest.mark.parametrize(
+    "other", [SOURCE, TARGET[1:], TARGET.assign(n=TARGET["n"].to_numpy()[::-1]), TARGET[["n"]]]
+)
+def test_other_rows_have_no_mark_in_common(other):
+    ours, theirs = Frame.of(TARGET, "target"), Frame.of(other, "target")
+    assert set(ours.marks).isdisjoint(theirs.marks)
+    assert ours.digest != theirs.digest
+
+
+def test_a_targets_mark_never_changes():
+    """Workspaces hold these marks, so another value would make a read target look unread."""
+    rows = pd.DataFrame({"x": [0.5, None], "word": ["a", None], "flag": [True, False]})
+    assert Frame.of(rows, "target").marks == [
+        "8f94d23ddbd09e60f8d374940408f4613a648f37f061d419508d474e27265f78"
+    ]
+
+
+def test_a_created_study_is_an_ordinary_one_whose_target_is_read_once(here, capsys):
+    status = create().run(evaluate=True)
+    assert (status.winner, status.post_selection, status.overlap) == ("size=1", False, 0)
+    assert "TargetEvaluated" in cli(here / "mine", "status").stdout
+    pd.testing.assert_frame_equal(pd.read_parquet("mine/source/source.parquet"), SOURCE)
+    stored = b"".join(path.read_bytes() for path in here.rglob("*") if path.is_file())
+    assert stored.count(b"PAR1") == 2  # a Parquet file starts and ends with this
+
+    files, entries = folder_digests(here / "mine"), len(create().ledger())
+    shuffled = TARGET.sample(frac=1, random_state=0)
+    assert len(create(target=shuffled).ledger()) == entries
+    assert "keeps them in the order that they had then" in capsys.readouterr().err
+    with pytest.raises(Refused, match="can no longer change"):
+        create(source=SOURCE[1:], grid={"size": [3]})
+    files.pop(".created.json")
+    assert files.items() <= folder_digests(here / "mine").items()
+
+    other = create("other", target=shuffled, grid={"size": [1]})
+    with pytest.raises(Refused, match="for the study `mine`"):
+        other.run(evaluate=True)
+    assert other.evaluate(declare="again").post_selection
+
+
+def test_an_edit_is_named_and_the_declared_rows_are_kept(here, capsys):
+    create(grid={"size": [1]}).search()
+    study = create(grid={"size": [1]}, source=SOURCE[1:])
+    assert "this call edits it: source: the files changed" in capsys.readouterr().err
+    (kept,) = here.glob("mine/replaced/*/source.parquet")
+    pd.testing.assert_frame_equal(pd.read_parquet(kept), SOURCE)
+    with pytest.raises(Refused, match="has been edited"):
+        study.search()
+
+
+def test_paths_start_at_the_working_folder_and_shared_rows_are_named_at_once(here, capsys):
+    for name in ("val.csv", "weights.bin", "options.toml"):
+        (here / name).write_text(name)
+    keys = {"validation": here / "val.csv", "inputs": ["weights.bin"], "code": "options.toml"}
+    study = create(folder="studies/one", source=ROWS[:30], **keys)
+    assert "2 of the 12 rows of `target` are also in the source" in capsys.readouterr().err
+    written = yaml.safe_load(study.path.read_text())
+    assert (written["inputs"], written["code"]) == (
+        ["../../weights.bin"],
+        ["options.toml", "task.py"],
+    )
+    assert Study.open("studies/one").workspace == study.workspace == here / ".oneread"
+
+
+def test_a_file_that_the_user_wrote_or_edited_is_never_replaced(here):
+    task = create().path.with_name("task.py")
+    task.write_text(edited := task.read_text() + "# mine\n")
+    with pytest.raises(InputError, match=r"would replace task\.py"):
+        create()
+    assert task.read_text() == edited
+
+
+def peeking():
+    labels = TARGET["n"].tolist()
+    return lambda evaluation: {"right": len(labels)}
+
+
+BAD = {
+    "unknown key `gird`. Did you mean `grid`?": {"gird": {}},
+    "needs the function `evaluate=`": {"evaluate": None},
+    "`source` takes a pandas DataFrame or paths, not a ndarray": {"source": np.ones(3)},
+    "`target` is an empty DataFrame": {"target": TARGET[:0]},
+    "Conversion failed for column n": {"target": TARGET.assign(n=[1, *"abcdefghijk"])},
+    "`grid.size` holds a type": {"grid": {"size": [int]}},
+    "`base.weights` has the key 0": {"base": {"weights": {0: 1.0}}},
+    "Give either `task=` or functions": {"task": "task.py"},
+    "`labels`, which is a list that holds a column of the target": {"evaluate": peeking()},
+    "A study's name takes": {"name": "../up"},
+}
+
+
+@pytest.mark.parametrize(("message", "changes"), BAD.items(), ids=BAD)
+def test_a_bad_call_is_refused_and_writes_nothing(tmp_path, monkeypatch, message, changes):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(InputError) as refusal:
+        create(**changes)
+    assert message in str(refusal.value)
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_notebook_shows_a_users_text_as_text():
+    text = "<script>$x$</script>"
+    status = Status(study=text, stage="Locked", winner=text, verdict=text, caveats=[text])
+    for shown, times in [(status, 4), (Table.of([{text: text}]), 2)]:
+        html = shown._repr_html_()
+        assert html.count("&lt;script&gt;$x$&lt;/script&gt;") == times
+        assert "<script" not in html and "mathjax_ignore" in html
