@@ -35,15 +35,10 @@ def test_the_demo_from_simulation_to_release(tmp_path):
     edit(folder, **SMALL, licences=dict.fromkeys(["code", "model", "source", "target"], "CC0"))
     assert "odd_units" in json.loads(cli(folder, "check", "--target-units", "--json").stdout)
     done = cli(tmp_path, "demo")
-    assert all(
-        text in done.stdout
-        for text in (
-            "composite",
-            "Locked:",
-            "Target result (simulated data)",
-            "units were looked at",
-        )
-    )
+    assert "(simulated data): TargetEvaluated" in done.stdout
+    assert "units were looked at" in done.stdout
+    full = cli(folder, "status", "--full").stdout
+    assert all(text in full for text in ("composite", "Locked:", "Target result (simulated data)"))
     assert "`oneread ui demo`" in done.stderr
     study = Study.open(folder)
     assert study.status().target["rmse"] < study.status().target["persistence_rmse"]

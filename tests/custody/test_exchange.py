@@ -60,7 +60,7 @@ def test_a_python_task_reaches_a_release_that_verifies_with_the_card(case, tmp_p
     with pytest.raises(Refused, match="only the custodian of `plant`"):
         lab.study.unseal(out=tmp_path / "out")
     said = lab.cli("evaluate", "--answer", case.answer).stdout
-    assert "opened once.\n  That count rests on the word of the custodian of `plant`" in said
+    assert "opened once. That count rests on the word of the custodian of `plant`" in said
     assert "no answer to 1 other request" in said
     status = lab.study.evaluate(answer=case.answer)  # a second time changes nothing
     assert (status.stage, status.openings, status.post_selection) == ("TargetEvaluated", 1, False)

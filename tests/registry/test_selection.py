@@ -52,7 +52,7 @@ def test_a_race_resumes_and_its_unseparated_leader_is_called_that_everywhere(lab
     manifest = lab.study.release(release := tmp_path / "release")
     assert "was not separated from B" in status.verdict == manifest.verdict
     assert [gate.gate for gate in manifest.gates if not gate.tested] == ["licences", "anonymity"]
-    for text in (lab.cli("status").stdout, (release / "report.html").read_text()):
+    for text in (lab.cli("status", "--full").stdout, (release / "report.html").read_text()):
         assert status.verdict in text
         assert "score on the training set" in text
     verify_release(release, None)

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from oneread.platform.settings import Score, Seeds
-from oneread.protocol import events
+from oneread.protocol import events, rules
 from oneread.protocol.score import Row
 from oneread.registry.mlflow import preset_view
 from oneread.reporting.render import text, web
@@ -49,7 +49,7 @@ def test_the_lead_is_in_the_metrics_own_units(weight, sentence):
 
 def test_a_tie_is_no_lead():
     ledger = Ledger().search(A=[1, 2, 3], B=[1, 2, 3]).lock()
-    assert answer.of(view_of(ledger)).headline == "A and B tie. A is locked."
+    assert answer.of(view_of(ledger)).headline == "Too close to call: A and B tie. A is locked."
     assert "level with B" in part(ledger, "leader").sentences[0]
 
 
@@ -58,7 +58,9 @@ def test_every_caveat_stands_once_and_beside_what_it_weakens():
     ledger.open(study="another")
     view = view_of(ledger.evaluate())
     said = answer.of(view)
-    assert said.caveats + [c for part in said.parts for c in part.caveats] == view.status.caveats
+    placed = said.caveats + [c for part in said.parts for c in part.caveats]
+    assert sorted(placed) == sorted(view.status.caveats)
+    assert [text.summary(view).count(caveat) for caveat in placed] == [1] * len(placed)
     assert "stability says nothing" in part(ledger, "certainty").caveats[0]
     assert "was for another study" in part(ledger, "target").caveats[0]
 
@@ -80,13 +82,67 @@ def test_the_three_faces_say_the_same_at_every_step(selection):
             assert said.places[0].candidate == ledger.state.rounds[-1].leader
         pages = [web.study(view, {}, ""), web.report(view, "")]
         assert "<A>" not in "".join(pages)
-        for face in (text.status(view), *(html.unescape(re.sub("<[^>]+>", "", p)) for p in pages)):
+        plain = [html.unescape(re.sub("<[^>]+>", "", page)) for page in pages]
+        for face in (text.summary(view), text.status(view), *plain):
             for sentence in (said.headline, *(s for part in said.parts for s in part.sentences)):
                 assert sentence.replace("`", "") in face.replace("`", "")
         if not selected.missing:
             break
         ledger.accept(scripted(losses, *selected.missing[0]))
     assert standings.of(ledger.state)[-1].rank is None
+
+
+def read_with_baselines(own, weights, **arms):
+    """`own` and each of `arms` are the metrics on the target."""
+    losses = {
+        "A": [dict.fromkeys(weights, -sum(weights.values()))],
+        "B": [dict.fromkeys(weights, 0)],
+    }
+    ledger = Ledger(score=Score(weights=weights), rule=rules.to_declare("fixed", None))
+    ledger.search(**losses).lock().compare("c", **{name: [1] for name in arms})
+    versions = ledger.state.concluded["c"].versions
+    opening = ledger.open([ledger.state.lock.version, *versions])
+    ledger.evaluate(opening, **own)
+    for version in versions:
+        ledger.evaluate(opening, version, **arms[version.cell.candidate])
+    return view_of(ledger)
+
+
+@pytest.mark.parametrize("scored", ["score", "val_score", "validation.score"])
+def test_the_target_leads_with_the_scored_metric_and_names_the_baseline_that_won(scored):
+    arms = {f"arm{n}": {"n_rows": 9, "score": n / 10} for n in (1, 2, 3, 4, 5, 8)}
+    view = read_with_baselines({"n_rows": 9, "score": 0.7}, {scored: -1}, **arms)
+    lines = text.summary(view).splitlines()
+    assert lines[1].endswith("The baseline arm8 did better there.")
+    assert lines[2].endswith("first read on the held-out target: score 0.7, n_rows 9.")
+    assert (
+        "On score the locked model loses to the best of 6 baselines, arm8 at 0.8, by 0.1"
+        in lines[3]
+    )
+    assert len(lines) <= 12
+    assert not re.search("composite|sha256", text.summary(view) + text.ranking(view, None))
+    on_target = [row for row in view.comparison("c").rows if row["on"] == "target"]
+    assert {row["better"] for row in on_target if row["metric"] == "score"} == {"higher"}
+    assert "n_rows" not in text.comparison(view, "c")
+    assert "sha256.checkpoint" in text.status(view)
+
+
+@pytest.mark.parametrize(
+    ("metric", "said"),
+    [
+        ("error", "On error the locked model beats the best of 2 baselines, x at 3, by 1 ("),
+        ("accuracy", "On accuracy the locked model loses to the best of 2 baselines, y at 4, by 2"),
+        ("zest", "On zest the baselines have x at 3 up to y at 4. No winner is named"),
+    ],
+)
+def test_a_target_without_the_scored_metric_names_a_winner_only_by_a_known_direction(metric, said):
+    own, x, y = ({"n_rows": 9, metric: value} for value in (2, 3, 4))
+    assert said in text.summary(read_with_baselines(own, {"loss": 1}, x=x, y=y))
+
+
+def test_the_reason_for_an_invalid_run_is_said():
+    ledger = Ledger().search(A=[1, "the GPU ran hot", 1.1], B=[2, 2.1])
+    assert "the GPU ran hot (A seed 1)" in text.summary(view_of(ledger))
 
 
 def test_the_time_left_goes_by_the_running_commands_own_pace():

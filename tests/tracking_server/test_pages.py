@@ -133,7 +133,7 @@ def test_a_locked_study_and_any_two_of_its_candidates(site, page, large):
     client.update_model_version(large.name, "1", "mine")
     client.set_registered_model_alias(large.name, "locked", "1")
     assert not large.receipt.exists()
-    printed = large.cli("status").stdout
+    printed = large.cli("status", "--full").stdout
     assert json.loads(large.receipt.read_text())["stage"] == "Locked"
     tags = client.get_run(leader.info.run_id).data.tags
     assert (tags[note], tags["oneread.stage"]) == ("mine", "Locked")
@@ -173,8 +173,8 @@ def test_a_reader_sees_the_targets_result_and_nothing_else_of_it(site, page, lar
     large.study.evaluate()
     page.goto("/studies/large study")
     expect(page.locator(".answer .target")).to_contain_text(
-        "first read on the held-out target: error 2, rows 9. Beside it, on error: plain 6, other "
-        "8. The target has been opened once."
+        "first read on the held-out target: error 2, rows 9. On error the locked model beats the "
+        "best of 2 baselines, plain at 6, by 4"
     )
     assert_answers_at_both_widths(page)
     target = large.folder / "target"

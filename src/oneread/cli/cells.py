@@ -24,7 +24,8 @@ def try_cell(
     """Run one cell and its rehearsal in the foreground, off the record."""
     from oneread.platform.settings import VALIDATION
 
-    tried = open_study(study, workspace).try_cell(candidate, seed, pdb, device)
+    opened = open_study(study, workspace)
+    tried = opened.try_cell(candidate, seed, pdb, device)
     if as_json:
         return output.show_json(tried.model_dump())
     output.show(f"\n{tried.candidate} seed {tried.seed}; nothing was recorded")
@@ -40,7 +41,7 @@ def try_cell(
         output.show(f"  rehearsal: {_figures(tried.rehearsal)} (on the source)")
     for warning in tried.warnings:
         output.show(f"Warning: {warning}")
-    return output.next_step("run", study, workspace)
+    return output.show_run_or_next(opened, study, workspace)
 
 
 def _figures(metrics: dict[str, float]) -> str:

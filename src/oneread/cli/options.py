@@ -15,6 +15,9 @@ Workspace = Annotated[
     Option(help="A folder or a URL. Default: $ONEREAD_WORKSPACE, or .oneread beside the study."),
 ]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Full = Annotated[
+    bool, Option("--full", help="Also print the details: every table, gate and digest.")
+]
 Csv = Annotated[bool, Option("--csv", help="Print CSV.")]
 Workers = Annotated[int | None, Option(help="Worker processes. Default: one for each GPU or core.")]
 Device = Annotated[str | None, Option(help="auto, cpu, cuda, mps, or a list like cuda:0,cuda:2.")]

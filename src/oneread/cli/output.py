@@ -3,15 +3,23 @@
 import json
 import shlex
 import sys
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from oneread.reporting.table import Table, json_ready, printable
-from oneread.reporting.views.next_step import NEEDS, WAIT, purpose
 
 if TYPE_CHECKING:
+    from oneread.reporting.views.next_step import NextStep
     from oneread.reporting.views.status import Status
     from oneread.reporting.views.study import StudyView
     from oneread.study import Study
+
+
+_PURPOSES = {
+    "check": "validate the study",
+    "run": "search and lock",
+    "status": "see where the study stands",
+}
 
 
 def show(text: str = "") -> None:
@@ -37,51 +45,83 @@ def show_data(table: Table, as_json: bool, as_csv: bool) -> bool:
 
 def command(name: str, study: str, workspace: str | None, *more: str) -> str:
     """A command line that can be pasted into a shell."""
-    words = ["oneread", name]
-    if study != "." or (more and not more[0].startswith("-")):
-        words.append(study)
-    words += more
-    if workspace:
-        words += ["--workspace", workspace]
-    return shlex.join(words)
+    from oneread.reporting.views.next_step import with_study
+
+    place = ["--workspace", workspace] if workspace else []
+    return shlex.join(["oneread", *with_study([name, *more], study), *place])
 
 
-def next_step(name: str, study: str, workspace: str | None, *more: str) -> None:
-    more = more or NEEDS.get(name, ())
-    note(f"Next: `{command(name, study, workspace, *more)}` to {purpose(name, more)}.")
+def next_step(name: str, study: str, workspace: str | None) -> None:
+    """For a study that is not declared yet, or where no one study is meant."""
+    note(f"Next: `{command(name, study, workspace)}` to {_PURPOSES[name]}.")
 
 
-def show_view(view: "StudyView", study: str, workspace: str | None, then: str) -> None:
+def show_next(status: "Status", study: str, workspace: str | None) -> None:
+    _show_step(status.next_step, study, workspace)
+
+
+def _show_step(step: "NextStep", study: str, workspace: str | None) -> None:
+    ways = [
+        way.sentence(command(way.command[0], study, workspace, *way.command[1:]))
+        for way in step.ways
+    ]
+    if not step.is_choice:
+        return note(" ".join(filter(None, [step.why, *(f"Next: {way}" for way in ways)])))
+    heading = f"{step.why} {'You may also:' if step.finished else 'Next, choose one:'}".strip()
+    return note("\n  - ".join([heading, *ways]))
+
+
+def show_run_or_next(
+    opened: "Study", study: str, workspace: str | None, edits: Sequence[str] = ()
+) -> None:
+    """After `check` or `try`, on a study that may or may not have begun."""
+    from oneread.reporting.views.next_step import after_edits
+
+    with opened.view() as view:
+        if view.status.stage is None:
+            return next_step("run", study, workspace)
+        step = after_edits(view.state, list(edits)) if edits else view.status.next_step
+    return _show_step(step, study, workspace)
+
+
+def show_view(view: "StudyView", study: str, workspace: str | None, full: bool = False) -> None:
     from oneread.reporting.render import text
 
-    show(text.status(view))
-    if view.activity:
-        return note(f"Next: {WAIT}")
-    arguments = view.status.next_arguments if then == view.status.next else []
-    return next_step(then, study, workspace, *arguments)
+    show(text.status(view) if full else text.summary(view))
+    show_next(view.status, study, workspace)
 
 
 def show_status(
-    opened: "Study", status: "Status", as_json: bool, study: str, workspace: str | None
+    opened: "Study",
+    status: "Status",
+    as_json: bool,
+    study: str,
+    workspace: str | None,
+    full: bool = False,
 ) -> None:
     if as_json:
         return show_json(status.model_dump())
     with opened.view() as view:
-        return show_view(view, study, workspace, status.next)
+        return show_view(view, study, workspace, full)
 
 
-def show_comparisons(opened: "Study", only: str | None = None) -> None:
+def show_comparisons(opened: "Study", only: str | None = None, full: bool = False) -> None:
     """Those that have met the target."""
     from oneread.reporting.render import text
 
     with opened.view() as view:
         for name in view.comparisons_on_target():
             if only in (None, name):
-                show(text.comparison(view, name))
+                show(text.comparison(view, name, every_metric=full))
 
 
 def show_outcome(
-    opened: "Study", status: "Status", as_json: bool, study: str, workspace: str | None
+    opened: "Study",
+    status: "Status",
+    as_json: bool,
+    study: str,
+    workspace: str | None,
+    full: bool = False,
 ) -> None:
     """How a search ends."""
     from oneread.reporting.render import text
@@ -89,5 +129,6 @@ def show_outcome(
     if as_json:
         return show_json(status.model_dump())
     with opened.view() as view:
-        show(text.ranking(view, None, with_verdict=False) + "\n")
-        return show_view(view, study, workspace, status.next)
+        if full:
+            show(text.ranking(view, None, with_verdict=False) + "\n")
+        return show_view(view, study, workspace, full)

@@ -5,17 +5,19 @@ from typing import Annotated
 from typer import Option
 
 from oneread.cli import output
-from oneread.cli.options import Csv, Json, Round, StudyPath, Workspace, open_study
+from oneread.cli.options import Csv, Full, Json, Round, StudyPath, Workspace, open_study
 
 
-def status(study: StudyPath = ".", workspace: Workspace = None, as_json: Json = False) -> None:
+def status(
+    study: StudyPath = ".", workspace: Workspace = None, as_json: Json = False, full: Full = False
+) -> None:
     """Show where a study stands."""
     with open_study(study, workspace).view() as view:
         if as_json:
             return output.show_json(view.status.model_dump())
-        if view.status.tracking_uri:
+        if full and view.status.tracking_uri:
             output.note(f"MLflow tracking URI: {view.status.tracking_uri}")
-        return output.show_view(view, study, workspace, view.status.next)
+        return output.show_view(view, study, workspace, full)
 
 
 def rank(
@@ -33,7 +35,7 @@ def rank(
             output.show(text.ranking(view, number))
             for caveat in view.status.caveats:
                 output.show(f"Note: {caveat}")
-            output.next_step(view.status.next, study, workspace, *view.status.next_arguments)
+            output.show_next(view.status, study, workspace)
 
 
 def runs(
@@ -57,7 +59,7 @@ def runs(
         table = view.identities(where or ()) if identity else view.runs(where or (), number, group)
     if not output.show_data(table, as_json, as_csv):
         output.show(text.runs(view, table, every_column=identity))
-        output.next_step("rank" if view.status.rounds else "search", study, workspace)
+        output.show_next(view.status, study, workspace)
 
 
 def log(
@@ -82,7 +84,7 @@ def log(
             output.note(
                 f"`--all` adds {hidden:,} accepted results and logged tables. Times are UTC."
             )
-        output.next_step("status", study, workspace)
+        output.show_next(view.status, study, workspace)
 
 
 def studies(workspace: Workspace = None, as_json: Json = False, as_csv: Csv = False) -> None:

@@ -10,6 +10,7 @@ from oneread.cli import output
 from oneread.cli.options import (
     Csv,
     Device,
+    Full,
     Json,
     Scheduler,
     StudyPath,
@@ -33,22 +34,22 @@ def compare(
     workspace: Workspace = None,
     as_json: Json = False,
     as_csv: Csv = False,
+    full: Full = False,
 ) -> None:
     """Train declared arms on matched seeds, outside the ranking, and compare them."""
     from oneread.reporting.render import text
-    from oneread.reporting.views.comparisons import NOTE
+    from oneread.reporting.views.comparisons import DIFFERENCE, NOTE
 
     opened = open_study(study, workspace)
     name = opened.compare(file, workers, device, scheduler).attrs["name"]
     with opened.view() as view:
         if output.show_data(view.comparison(name), as_json, as_csv):
             return
-        output.show(text.comparison(view, name, every_metric=True))
-    output.note(NOTE)
-    if view.status.target is not None and name not in view.comparisons_on_target():
-        output.next_step("evaluate", study, workspace, "--comparison", name, "--declare", "TEXT")
-    else:
-        output.next_step(view.status.next, study, workspace, *view.status.next_arguments)
+        output.show(text.comparison(view, name, every_metric=full))
+    output.note(
+        NOTE if full else f"{DIFFERENCE} `--full` has every metric, and explains the tests."
+    )
+    output.show_next(view.status, study, workspace)
 
 
 def predict(
@@ -98,7 +99,7 @@ def plan(
         rows = _as_table(opened.episodes(episodes, interface, workers)).rows
         if not output.show_data(planning.figures(rows), as_json, False):
             output.show(f"{planning.summary(rows).text()}\n{planning.NOTE}")
-            output.next_step("report", study, workspace)
+            output.show_next(opened.status(), study, workspace)
         return None
     if not (state and goal):
         raise InputError("A plan needs both `--state FILE` and `--goal SENSOR=VALUE`.")
@@ -205,11 +206,12 @@ def report(
     as_json: Json = False,
 ) -> None:
     """Write one self-contained HTML page and its Markdown twin, and log them to MLflow."""
-    page = open_study(study, workspace).report(out)
+    opened = open_study(study, workspace)
+    page = opened.report(out)
     if as_json:
         return output.show_json({"html": page, "markdown": page.with_suffix(".md")})
     output.show(f"{page}\n{page.with_suffix('.md')}")
-    return output.next_step("release", study, workspace)
+    return output.show_next(opened.status(), study, workspace)
 
 
 def release(

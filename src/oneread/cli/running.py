@@ -6,7 +6,16 @@ from typing import Annotated
 from typer import Argument, Option
 
 from oneread.cli import output
-from oneread.cli.options import Device, Json, Scheduler, StudyPath, Workers, Workspace, open_study
+from oneread.cli.options import (
+    Device,
+    Full,
+    Json,
+    Scheduler,
+    StudyPath,
+    Workers,
+    Workspace,
+    open_study,
+)
 from oneread.platform.words import count, marked
 
 
@@ -20,7 +29,8 @@ def check(
     as_json: Json = False,
 ) -> None:
     """Validate a study and audit its source data. Trains nothing."""
-    found = open_study(study, workspace).check(target_units)
+    opened = open_study(study, workspace)
+    found = opened.check(target_units)
     if as_json:
         return output.show_json(found.facts | found.model_dump(exclude={"facts", "report"}))
     gate = f", after {found.cells['gate']} for the task's gate" if found.cells["gate"] else ""
@@ -47,7 +57,7 @@ def check(
         )
     for edit in found.edits:
         output.show(f"Edited since the declaration: {edit}")
-    return output.next_step("amend" if found.edits else "run", study, workspace)
+    return output.show_run_or_next(opened, study, workspace, found.edits)
 
 
 def run(
@@ -58,13 +68,14 @@ def run(
     scheduler: Scheduler = None,
     workspace: Workspace = None,
     as_json: Json = False,
+    full: Full = False,
 ) -> None:
     """Search and lock. Reads the target only with --evaluate."""
     opened = open_study(study, workspace)
     status = opened.run(evaluate, workers, device, scheduler)
-    if evaluate and not as_json:
-        output.show_comparisons(opened)
-    output.show_outcome(opened, status, as_json, study, workspace)
+    if evaluate and full and not as_json:
+        output.show_comparisons(opened, full=True)
+    output.show_outcome(opened, status, as_json, study, workspace, full)
 
 
 def search(
@@ -74,11 +85,12 @@ def search(
     scheduler: Scheduler = None,
     workspace: Workspace = None,
     as_json: Json = False,
+    full: Full = False,
 ) -> None:
     """Train the missing cells, round by round. Resumes where it stopped."""
     opened = open_study(study, workspace)
     status = opened.search(workers, device, scheduler)
-    output.show_outcome(opened, status, as_json, study, workspace)
+    output.show_outcome(opened, status, as_json, study, workspace, full)
 
 
 def lock(
@@ -89,10 +101,11 @@ def lock(
     ] = None,
     workspace: Workspace = None,
     as_json: Json = False,
+    full: Full = False,
 ) -> None:
     """Lock the leader by SHA-256, if the gates allow."""
     opened = open_study(study, workspace)
-    output.show_status(opened, opened.lock(override), as_json, study, workspace)
+    output.show_status(opened, opened.lock(override), as_json, study, workspace, full)
 
 
 def evaluate(
@@ -123,6 +136,7 @@ def evaluate(
     ] = None,
     workspace: Workspace = None,
     as_json: Json = False,
+    full: Full = False,
 ) -> None:
     """Read the target with the Locked model, once."""
     opened = open_study(study, workspace)
@@ -130,14 +144,14 @@ def evaluate(
         declare, comparison, skip or (), device, accept, request, answer, metric or ()
     )
     if request and not as_json:
-        return output.next_step("evaluate", study, workspace, "--answer", "answer.json")
+        return output.show_next(status, study, workspace)
     if comparison and as_json:
         return output.show_json(
             status.model_dump() | {"comparison": opened.comparison(comparison).to_dict("records")}
         )
-    if not as_json:
-        output.show_comparisons(opened, comparison)
-    return output.show_status(opened, status, as_json, study, workspace)
+    if (comparison or full) and not as_json:
+        output.show_comparisons(opened, comparison, full)
+    return output.show_status(opened, status, as_json, study, workspace, full)
 
 
 def amend(
@@ -156,7 +170,7 @@ def amend(
         return output.show_json(status.model_dump() | {"changes": changes})
     output.show("\n  ".join(["On the record:", *changes]) if changes else "Nothing has changed.")
     output.show(f"{count(status.runs, 'result')} kept.")
-    return output.next_step(status.next, study, workspace, *status.next_arguments)
+    return output.show_next(status, study, workspace)
 
 
 def seal(

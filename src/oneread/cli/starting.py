@@ -44,6 +44,7 @@ def demo(
     page = study.report()
     output.show_outcome(study, status.replace(next="ui"), as_json, str(folder), workspace)
     output.note(f"The report is {page}")
+    output.note(f"`{output.command('ui', str(folder), workspace)}` shows the study in a browser.")
 
 
 def init(

@@ -15,7 +15,7 @@ from oneread.reporting.render.progress import Progress
 from oneread.reporting.table import Table
 from oneread.reporting.views import attachments, failures, status
 from oneread.reporting.views.study import Activity, StudyView
-from oneread.steps import logs, notices
+from oneread.steps import logs, notices, obstacles
 from oneread.steps.workspace.session import Place, Session, connect, exists, locate
 
 if TYPE_CHECKING:
@@ -65,12 +65,14 @@ def view(session: Session, with_notices: bool = True) -> StudyView:
             activity = Activity(holder.doing, holder.started)
         failed = failures.standing(state, registry.cells.failures(state.experiment))
     session.catch_up_receipt()
-    found = status.of(state, past, partial(read_file, session), running, uri)
+    folder = obstacles.StudyFolder(session) if session.folder and not activity else None
+    doing = activity.command if activity else None
+    found = status.of(state, past, partial(read_file, session), running, uri, failed, folder, doing)
     noticed = notices.of(session) if with_notices else []
     return StudyView(
         state=state,
         past=past,
-        status=found.replace(caveats=found.caveats + noticed, failures=failed),
+        status=found.replace(caveats=found.caveats + noticed),
         identity=session.file.settings.identity if session.folder else {},
         read=partial(read_file, session),
         notices=noticed,

@@ -14,6 +14,7 @@ from oneread.reporting.table import Table, show
 from oneread.reporting.views import (
     answer,
     attachments,
+    baselines,
     comparisons,
     failures,
     identities,
@@ -83,7 +84,7 @@ def _opening(view: StudyView) -> Page:
     page.text(said.headline, "lead")
     page.bullets(said.caveats)
     for part in said.parts:
-        page.text(f"{part.heading}: {' '.join(part.sentences)}")
+        page.text(f"{part.heading}: {' '.join(part.sentences + part.details)}")
         page.bullets(part.caveats)
     if status.isolation == "kernel":
         page.text(isolation.SENTENCES[status.isolation])
@@ -99,7 +100,7 @@ def _opening(view: StudyView) -> Page:
         page.table(table)
     for note in target.notes(status.target_results):
         page.text(note, "note")
-    page.table(answer.baselines(state))
+    page.table(baselines.table(state))
     page.table(_verdicts(status.gates, "overridden"))
     page.heading("Timeline")
     steps = [e for e in entries_about(state, view.past) if not timeline.is_routine(e)]

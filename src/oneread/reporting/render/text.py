@@ -7,8 +7,17 @@ from oneread.platform import digests
 from oneread.platform.words import count, lead, marked
 from oneread.protocol import gates
 from oneread.protocol.outcome import Failure
-from oneread.reporting.table import Table
-from oneread.reporting.views import answer, failures, isolation, results, target, timeline
+from oneread.reporting.table import Table, spread
+from oneread.reporting.views import (
+    answer,
+    baselines,
+    failures,
+    isolation,
+    results,
+    standings,
+    target,
+    timeline,
+)
 from oneread.reporting.views.study import StudyView
 
 if TYPE_CHECKING:
@@ -19,14 +28,31 @@ _MOST_METRICS = 3
 """JSON and CSV have them all."""
 
 
-def status(view: StudyView) -> str:
-    status, said = view.status, answer.of(view)
-    lines = [f"{marked(status.study, status.simulated)}: {status.stage or 'not declared yet'}"]
-    if status.stage:
-        lines.append(said.headline)
-    lines += [f"Note: {caveat}" for caveat in said.caveats]
+def summary(view: StudyView) -> str:
+    """The answer and its caveats, a line for each."""
+    said = answer.of(view)
+    lines = _opening(view, said)
     for part in said.parts:
-        lines += [f"\n{part.heading}", *(f"  {sentence}" for sentence in part.sentences)]
+        lines += [f"  {sentence}" for sentence in part.sentences]
+        lines += [f"  Note: {caveat}" for caveat in part.caveats]
+        if part.topic == "failures" and view.status.failures:
+            lines.append(_where_to_look(view.status.failures[0]))
+    return "\n".join(lines)
+
+
+def _opening(view: StudyView, said: answer.Answer) -> list[str]:
+    status = view.status
+    lines = [f"{marked(status.study, status.simulated)}: {status.stage or 'not declared yet'}"]
+    lines += [said.headline] if status.stage else []
+    return lines + [f"Note: {caveat}" for caveat in said.caveats]
+
+
+def status(view: StudyView) -> str:
+    """The summary, with the rounds, the gates, the digests and the tables of the target."""
+    status, said = view.status, answer.of(view)
+    lines = _opening(view, said)
+    for part in said.parts:
+        lines += [f"\n{part.heading}", *(f"  {text}" for text in part.sentences + part.details)]
         lines += [f"  Note: {caveat}" for caveat in part.caveats]
     if status.stage:
         lines.append(f"\n{count(status.runs, 'run')} accepted")
@@ -50,7 +76,7 @@ def status(view: StudyView) -> str:
     for heading, table in target.tables(status.target_results).items():
         lines += [marked(f"\n{heading}", status.simulated), table.text()]
     lines += target.notes(status.target_results)
-    if (beside := answer.baselines(view.state)).rows:
+    if (beside := baselines.table(view.state)).rows:
         lines += ["", beside.text()]
     return "\n".join(lines)
 
@@ -66,13 +92,15 @@ def _failures(failed: list[Failure]) -> list[str]:
         )
     if len(failed) > _MOST_FAILURES:
         lines.append(f"  and {len(failed) - _MOST_FAILURES:,} more, which `--json` lists")
-    name, seed = shlex.quote(failed[0].candidate), failed[0].seed
-    return [
-        *lines,
+    return [*lines, _where_to_look(failed[0])]
+
+
+def _where_to_look(failure: Failure) -> str:
+    name, seed = shlex.quote(failure.candidate), failure.seed
+    return (
         f"  `oneread logs STUDY {name} {seed}` has the output, and `oneread try STUDY --candidate "
-        f"{name} --seed {seed} --pdb` a debugger.",
-        f"  {answer.MENDING}",
-    ]
+        f"{name} --seed {seed} --pdb` a debugger."
+    )
 
 
 def ranking(view: StudyView, number: int | None, with_verdict: bool = True) -> str:
@@ -85,10 +113,19 @@ def ranking(view: StudyView, number: int | None, with_verdict: bool = True) -> s
     if round_.counts:
         seeds = "those still racing" if round_.interim else f"seeds from {round_.first}"
     heading, resampled = f"Round {round_.number}, {seeds}", resampling.applies(round_)
+    table, metric = view.ranking(number), standings.sole_metric(view.state)
     columns = [*results.RANK_COLUMNS, *(["win_share"] if resampled else []), *_metrics(view)]
+    better = "a lower composite"
+    if metric:
+        places = standings.of_round(view.state, round_)
+        figures = ({metric: spread(*place.mean_sd(metric))} for place in places)
+        table = Table([a | b for a, b in zip(table.rows, figures, strict=True)], table.columns)
+        columns = ["candidate", metric, "valid_seeds", *(["win_share"] if resampled else [])]
+        is_higher = view.state.declaration.score.weights[metric] < 0
+        better = f"a {'higher' if is_higher else 'lower'} {metric}"
     lines = [
-        f"{marked(heading, view.status.simulated)}; a lower composite is better",
-        view.ranking(number).only(*columns, "verdict").text(),
+        f"{marked(heading, view.status.simulated)}; {better} is better",
+        table.only(*columns, "verdict").text(),
     ]
     if with_verdict and (sure := view.state.certainty(round_.number)):
         lines.append(sure.sentence)

@@ -30,9 +30,9 @@ from oneread.reporting.render.axes import Axis
 from oneread.reporting.table import Table, printable, show, spread
 from oneread.reporting.views import (
     answer,
+    baselines,
     failures,
     isolation,
-    next_step,
     overview,
     progress,
     side_by_side,
@@ -133,7 +133,7 @@ def _target_tables(view: StudyView) -> list[tuple[str, Table, str]]:
         (heading if heading != target.HEADING else "", table, notes.get(number, ""))
         for number, (heading, table) in enumerate(tables.items(), 1)
     ]
-    if (beside := answer.baselines(view.state)).rows:
+    if (beside := baselines.table(view.state)).rows:
         where = f" on {read[0].name}" if read[0].name else ""
         found.insert(
             0, ("", beside, f"A compared arm's figure{where} is its mean ± SD over seeds.")
@@ -158,16 +158,10 @@ def _groups(view: StudyView, places: list[Place]) -> list[dict[str, Any]]:
     """Each has an axis of its own, so that those far behind do not squeeze the finalists."""
     metric, groups = standings.sole_metric(view.state), []
     for title, members in itertools.groupby(places, lambda place: place.group):
-        dots = [(place, _dots(place, metric)) for place in members]
+        dots = [(place, standings.by_seed(place, metric)) for place in members]
         axis = Axis.over(value for _, by_seed in dots for value in by_seed.values())
         groups.append({"title": title, "dots": dots, "axis": axis})
     return groups
-
-
-def _dots(place: Place, metric: str | None) -> dict[int, float]:
-    if metric:
-        return {row.seed: row.metrics[metric] for row in place.rows}
-    return place.standing.by_seed if place.standing else {}
 
 
 def _with_code(text: str) -> Markup:
@@ -206,8 +200,7 @@ def _environment() -> Environment:
         gates=gates,
         isolation=isolation.SENTENCES,
         marked=marked,
-        mending=answer.MENDING,
-        next_step=next_step,
+        command_line=lambda way: shlex.join(["oneread", *way.words(".")]),
         no_digest=digests.NOTHING,
         quote=shlex.quote,
         say=timeline.say,

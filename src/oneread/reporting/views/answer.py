@@ -1,27 +1,28 @@
 """Who leads, how sure that is, and what the target said, in the sentences that `status`, the live
 page and the report all give."""
 
-import math
 from dataclasses import dataclass, field
-from typing import Any
 
-from oneread.platform.settings import FIRST
 from oneread.platform.values import changed_settings
 from oneread.platform.words import count, lead, listing, some
-from oneread.protocol import final
-from oneread.protocol.score import mean_sd
+from oneread.protocol.score import why_left_out
 from oneread.protocol.state import State
-from oneread.reporting.table import Table, show, spread
-from oneread.reporting.views import caveats, failures, isolation, progress, standings, vouching
+from oneread.reporting.table import show, spread
+from oneread.reporting.views import (
+    baselines,
+    caveats,
+    directions,
+    failures,
+    isolation,
+    progress,
+    standings,
+    vouching,
+)
 from oneread.reporting.views.standings import Place
 from oneread.reporting.views.status import Status
 from oneread.reporting.views.study import StudyView
 from oneread.reporting.views.target import TargetResult
 
-MENDING = (
-    "Mend the cause and search again. After changing the code or dropping a candidate, first run "
-    "`oneread amend --keep-results --reason TEXT`."
-)
 _MOST_FIGURES = 3
 _MOST_CHARACTERS = 40
 
@@ -34,6 +35,8 @@ class Part:
     sentences: list[str]
     caveats: list[str] = field(default_factory=list)
     """Those that weaken what this part says."""
+    details: list[str] = field(default_factory=list)
+    """Further sentences, which the terminal leaves to `--full`."""
 
 
 @dataclass(frozen=True)
@@ -52,17 +55,20 @@ def of(view: StudyView) -> Answer:
         return Answer("Nothing has been declared yet.", [], list(view.notices))
     places, stretch = standings.of(state), progress.stretch(view)
     ranked = [place for place in places if place.standing]
-    parts = [
-        Part("failures", "Failed", _failures(view)),
-        Part("progress", "Progress", _progress(view, stretch)),
-        Part("leader", "The lead", _leader(view, ranked)),
+    target = Part(
+        "target", "The target", _target(view) + _openings(view), caveats.of_target(state, past)
+    )
+    selection = [
+        Part("leader", "The lead", _leader(state, ranked), details=_how_selected(view, ranked)),
         Part("certainty", "How sure", _certainty(view, ranked), caveats.of_selection(state)),
-        Part(
-            "target", "The target", _target(view) + _openings(view), caveats.of_target(state, past)
-        ),
+    ]
+    parts = [
+        Part("failures", "Failed", _failures(view) + _left_out(state)),
+        Part("progress", "Progress", _progress(view, stretch)),
+        *([target, *selection] if view.status.target_results else [*selection, target]),
     ]
     return Answer(
-        headline=_headline(state, ranked),
+        headline=_headline(view, ranked),
         parts=[part for part in parts if part.sentences or part.caveats],
         caveats=[*caveats.of_data(state), *view.notices],
         places=places,
@@ -70,15 +76,27 @@ def of(view: StudyView) -> Answer:
     )
 
 
-def _headline(state: State, ranked: list[Place]) -> str:
+def _headline(view: StudyView, ranked: list[Place]) -> str:
+    state, status = view.state, view.status
     if not ranked:
         return "No candidate could be ranked." if state.rounds else "No candidate has a result yet."
     leaders = standings.leaders(ranked)
-    if state.lock is None:
-        return lead(leaders) + (" so far." if state.finalists is None else ".")
-    done = "locked, and was read on the target" if state.result else "locked"
-    winner = f"{state.lock.version.cell.candidate} is {done}."
-    return f"{lead(leaders)}. {winner}" if len(leaders) > 1 else winner
+    if state.finalists is None:
+        return f"{lead(leaders)} so far."
+    winner = state.lock.version.cell.candidate if state.lock else leaders[0]
+    if state.result:
+        better = baselines.better_than_locked(state)
+        read = f"{winner} is locked, and was read on the target."
+        return f"{read} The baseline {better} did better there." if better else read
+    if len(leaders) > 1:
+        return f"Too close to call: {lead(leaders)}." + f" {winner} is locked." * bool(state.lock)
+    stands = f"{winner} is locked" if state.lock else f"{winner} leads"
+    if status.separated or len(ranked) == 1:
+        return f"{stands}."
+    if not status.covers:
+        return f"{stands}, but its lead was not tested."
+    rivals = listing(status.rivals, 3) if status.rivals else "another candidate"
+    return f"Too close to call: {stands}, but {rivals} may be as good."
 
 
 def _failures(view: StudyView) -> list[str]:
@@ -96,6 +114,18 @@ def _failures(view: StudyView) -> list[str]:
     return found
 
 
+def _left_out(state: State) -> list[str]:
+    """The runs that ended and cannot be ranked, with the first few reasons."""
+    runs: dict[str, list[str]] = {}
+    for result in state.all_accepted():
+        if reason := why_left_out(result.row, state.declaration.score_of(result.cell.group)):
+            runs.setdefault(cut(show(reason), 200), []).append(str(result.cell))
+    if not runs:
+        return []
+    reasons = some((f"{why} ({some(cells, 2)})" for why, cells in runs.items()), 3)
+    return [f"Left out as invalid, {count(sum(map(len, runs.values())), 'run')}: {reasons}."]
+
+
 def _progress(view: StudyView, stretch: progress.Stretch | None) -> list[str]:
     found = [f"`oneread {view.activity.command}` is running."] if view.activity else []
     if stretch:
@@ -110,18 +140,20 @@ def _progress(view: StudyView, stretch: progress.Stretch | None) -> list[str]:
     return found
 
 
-def _leader(view: StudyView, ranked: list[Place]) -> list[str]:
+def _leader(state: State, ranked: list[Place]) -> list[str]:
     if not ranked:
         return []
-    state, status, first = view.state, view.status, ranked[0]
-    second = next((place for place in ranked[1:2] if place.group == first.group), None)
-    found = [_margin(state, first, second)]
-    metric = next(iter(state.declaration.score.weights), None)
-    if metric and metric != standings.sole_metric(state):
-        against = f", against {spread(*second.mean_sd(metric))}" if second else ""
-        found.append(f"Its {metric} is {spread(*first.mean_sd(metric))}{against}.")
-    changes = settings_line(state, first.candidate)
-    found.append(f"From `base` it changes {changes}." if changes else "It is `base`, unchanged.")
+    changes = settings_line(state, ranked[0].candidate)
+    return [
+        _margin(state, ranked, standings.first_metric(state)),
+        f"From `base` it changes {changes}." if changes else "It is `base`, unchanged.",
+    ]
+
+
+def _how_selected(view: StudyView, ranked: list[Place]) -> list[str]:
+    state, status, found = view.state, view.status, []
+    if ranked and not standings.sole_metric(state):
+        found.append(_margin(state, ranked, None))
     if status.gates:
         how, side = "through every gate", "validation" if state.declaration.validation else "source"
         if not all(verdict.passed for verdict in status.gates):
@@ -136,22 +168,26 @@ def _leader(view: StudyView, ranked: list[Place]) -> list[str]:
     return found
 
 
-def _margin(state: State, first: Place, second: Place | None) -> str:
-    """In the metric's own units where one metric decides, and else as the composite."""
-    metric = standings.sole_metric(state)
+def _margin(state: State, ranked: list[Place], metric: str | None) -> str:
+    """The first two by a metric of the score, or with None by the composite."""
+    first = ranked[0]
     mean, sd = first.mean_sd(metric)
-    is_higher_better = metric and state.declaration.score.weights[metric] < 0
+    is_higher_better = metric is not None and state.declaration.score.weights[metric] < 0
     text = f"On validation, {first.candidate} has {metric or 'composite'} {spread(mean, sd)}"
-    if second:
-        assert first.standing and second.standing
-        gap = f"{abs(mean - second.mean_sd(metric)[0]):.3g}"
-        if first.standing.ties(second.standing):
+    for second in (place for place in ranked[1:2] if place.group == first.group):
+        other = second.mean_sd(metric)[0]
+        if abs(mean - other) <= 1e-10 * max(abs(mean), abs(other)):
             text += f", level with {second.candidate}"
         else:
-            side = "ahead of" if first.standing.composite < second.standing.composite else "behind"
-            text += f", {gap} {side} {second.candidate} at {spread(*second.mean_sd(metric))}"
-    kind = "mean ± SD over seeds; " if sd is not None else ""
-    return f"{text} ({kind}{'higher' if is_higher_better else 'lower'} is better)."
+            side = "ahead of" if (mean > other) == is_higher_better else "behind"
+            figure = spread(*second.mean_sd(metric))
+            text += f", {abs(mean - other):.3g} {side} {second.candidate} at {figure}"
+    notes = ["mean ± SD over seeds"] * (sd is not None)
+    notes.append(f"{'higher' if is_higher_better else 'lower'} is better")
+    if metric and not standings.sole_metric(state):
+        others = [name for name in state.declaration.score.metrics if name != metric]
+        notes.append(f"the ranking also weighs {some(others, 3)}")
+    return f"{text} ({'; '.join(notes)})."
 
 
 def settings_line(state: State, candidate: str) -> str:
@@ -171,25 +207,22 @@ def _certainty(view: StudyView, ranked: list[Place]) -> list[str]:
         return ["Not tested yet: no round is complete, so the order may change."] if ranked else []
     if view.state.finalists is None:
         return [f"So far: {status.verdict}"]
-    if status.next == "amend":
-        against = (v.detail for v in view.state.rule.judge(view.state.rounds) if not v.passed)
-        return [status.verdict, f"That is not enough to lock it: {'; '.join(against)}."]
     return [status.verdict]
 
 
 def _target(view: StudyView) -> list[str]:
-    found = [_result(result) for result in view.status.target_results]
-    _, *others = (table := baselines(view.state)).rows or [{}]
-    if others and len(table.columns) > 1:
-        metric = table.columns[1]
-        beside = some((f"{row[table.columns[0]]} {show(row[metric])}" for row in others), 4)
-        found.insert(1, f"Beside it, on {metric}: {beside}.")
+    state, found = view.state, []
+    read = (key for key in state.declaration.targets if state.results_on(key))
+    for key, result in zip(read, view.status.target_results, strict=True):
+        found.append(_result(result, state.declaration.score.weights))
+        found += filter(None, [baselines.sentence(state, key, view.read)])
     return found
 
 
-def _result(result: TargetResult) -> str:
+def _result(result: TargetResult, weights: dict[str, float]) -> str:
     figures = []
-    for name, value in result.metrics.items():
+    for name in directions.scored_first(result.metrics, weights):
+        value = result.metrics[name]
         figure = f"{name} {spread(value, result.sd[name]) if result.sd else show(value)}"
         if bounds := result.intervals.get(name):
             figure += f" (95 % interval {show(bounds[0])} to {show(bounds[1])})"
@@ -197,7 +230,7 @@ def _result(result: TargetResult) -> str:
     kind = "post-selection result" if result.post_selection else "first read"
     where = f"the held-out target {result.name}".strip()
     over = f", as mean ± SD over {result.models} seeds" if result.sd else ""
-    return f"Its {kind} on {where}{over}: {some(figures, _MOST_FIGURES)}."
+    return f"The locked model's {kind} on {where}{over}: {some(figures, _MOST_FIGURES)}."
 
 
 def _openings(view: StudyView) -> list[str]:
@@ -208,38 +241,13 @@ def _openings(view: StudyView) -> list[str]:
         if past.attempts > past.count:
             opened += f", in {past.attempts} attempts"
         which = f"The target {view.state.declaration.name_of(key)}".strip()
-        found.append(f"{which} has {opened}.")
+        said = f"{which} has {opened}."
         if past.count or past.seal.custodian:
-            found.append(vouching.sentence(past.seal.custodian, past.answers))
+            said += f" {vouching.sentence(past.seal.custodian, past.answers)}"
+        found.append(said)
     if view.status.isolation == "python":  # this weakens the count, where the kernel's does not
         found.append(isolation.SENTENCES["python"])
     return found
-
-
-def baselines(state: State) -> Table:
-    """The locked model on the first target, and then each compared arm as mean ± SD over its seeds.
-    Empty unless an arm has been read there."""
-    arms: dict[str, list[dict[str, float]]] = {}
-    for name, concluded in state.concluded.items():
-        for version in concluded.versions:
-            if result := state.evaluations.get(version.key):
-                label = version.cell.candidate
-                label = f"{name}: {label}" if len(state.concluded) > 1 else label
-                label += " (post-selection)" if result.post_selection else ""
-                arms.setdefault(label, []).append(result.metrics)
-    if not (arms and (own := final.headline(state.results_on(FIRST)))):
-        return Table([], [])
-    declaration = state.declaration
-    model = f"model, on {declaration.target_name}" if declaration.more_targets else "model"
-    metrics = [name for name in own.metrics if name != model][:_MOST_FIGURES]
-    figures = {m: spread(own.metrics[m], own.sd[m]) if own.sd else own.metrics[m] for m in metrics}
-    rows: list[dict[str, Any]] = [{model: final.label(state)} | figures]
-    for label, results in arms.items():
-        values = {m: [r[m] for r in results if math.isfinite(r.get(m, math.nan))] for m in metrics}
-        rows.append(
-            {model: label} | {m: spread(*mean_sd(v)) if v else None for m, v in values.items()}
-        )
-    return Table.of(rows)
 
 
 def locked(status: Status) -> str:

@@ -24,9 +24,11 @@ MOST_UNITS = 100_000
 Values = dict[str, dict[Any, dict[str, float]]]
 """Metrics by arm, and then by seed or unit."""
 
+DIFFERENCE = (
+    "A difference is the arm's value less the control's (the first row), on the same seed or unit."
+)
 NOTE = (
-    "A difference is the arm's value less the control's (the first row), on the same seed or unit. "
-    "Arrows show which way is better. The interval is a bootstrap, and p is from the "
+    f"{DIFFERENCE} Arrows show which way is better. The interval is a bootstrap, and p is from the "
     "exact sign-flip test, which cannot go below the least p on one side with this many pairs. "
     "Where neither arm varies with the seed, there is no test over seeds; one over the target's "
     f"rows or runs needs `evaluate` to give scores by example, call `bootstrap` or write {UNITS}."
@@ -59,7 +61,11 @@ def table(
 ) -> Table:
     """A row for each setting (`on`), metric and arm. The first release also tested over seeds
     that do not vary, and `verify` recomputes its tables."""
-    aim = partial(directions.aim, weights=state.declaration.score.weights, higher=comparison.higher)
+    weights = state.declaration.score.weights
+    if state.declaration.rule:  # the tables of older studies' releases go by the exact names
+        read_metrics = dict.fromkeys(m for r in state.evaluations.values() for m in r.metrics)
+        weights = directions.scored(read_metrics, weights) | weights
+    aim = partial(directions.aim, weights=weights, higher=comparison.higher)
 
     def over_seeds(values: Values) -> list[dict[str, Any]]:
         found = contrast(values, aim)
@@ -150,7 +156,8 @@ def contrast(
 
 
 def headline(state: State, full: Table, every_metric: bool = False) -> dict[str, Table]:
-    """The same for a reader, by setting: by default only the metrics that lead each one."""
+    """The same for a reader, by setting: by default only the scored metrics, or where a setting
+    has none of those, the first two that tell the arms apart."""
     groups: dict[str, list[dict[str, Any]]] = defaultdict(list)
     for row in full.rows:
         groups[marked(row["on"], post_selection=row["post_selection"])].append(row)
@@ -159,8 +166,10 @@ def headline(state: State, full: Table, every_metric: bool = False) -> dict[str,
         # What is the same for every arm, such as a count of windows, compares nothing.
         moved = [r for r in rows if r.get("difference") or any(r.get("differences", {}).values())]
         metrics = list(dict.fromkeys(row["metric"] for row in moved or rows))
-        weighted = [name for name in state.declaration.score.weights if name in metrics]
-        shown = list(dict.fromkeys(weighted + metrics))[: None if every_metric else _HEADLINES]
+        weights, every = state.declaration.score.weights, [row["metric"] for row in rows]
+        scored = list(directions.scored(dict.fromkeys(every), weights))
+        ordered = directions.scored_first([*scored, *metrics], weights)
+        shown = ordered if every_metric else scored or ordered[:_HEADLINES]
         made = Table.of([_readable_row(r) for name in shown for r in rows if r["metric"] == name])
         found[on] = Table(made.rows, sorted(made.columns, key=lambda name: name == "note"))
     return found

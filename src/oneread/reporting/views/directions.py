@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 LOWER, HIGHER = -math.inf, math.inf
 
@@ -11,6 +11,8 @@ _GOOD = (
     "|recall|reward|rouge|sd_share|sensitivity|mean_spread|specificity|ssim|success"
 )
 _BAD = "drop|err|error|gap|loss|mae|mse|nll|penalty|rmse"
+_COUNTS = "n|num|count|rows|examples|samples|size|total|windows"
+_SIDES = "validation|valid|val|dev|eval|cv|test|target"
 
 
 def aim(metric: str, weights: Mapping[str, float], higher: Collection[str]) -> float:
@@ -24,6 +26,37 @@ def aim(metric: str, weights: Mapping[str, float], higher: Collection[str]) -> f
     if nominal := _has_word(metric, r"coverage_([5-9]\d)"):
         return int(nominal[1]) / 100
     return HIGHER if _has_word(metric, _GOOD) else LOWER
+
+
+def scored(metrics: Iterable[str], weights: Mapping[str, float]) -> dict[str, float]:
+    """Those of `metrics` that the score weighs, with their weights, the heaviest first. A name
+    counts for the same metric on other data: `val_loss` scores `loss` and `test_loss`."""
+    names, found = list(metrics), dict[str, float]()
+    for name, weight in sorted(weights.items(), key=lambda item: -abs(item[1])):
+        same = [name] if name in names else [m for m in names if _bare(m) == _bare(name)]
+        found |= {metric: weight for metric in same if weight and metric not in found}
+    return found
+
+
+def scored_first(
+    metrics: Iterable[str], weights: Mapping[str, float], higher: Collection[str] = ()
+) -> list[str]:
+    """The scored metrics, then others that are known to measure quality, and counts last."""
+    names = list(metrics)
+    rest = sorted(names, key=lambda m: (not sign(m, {}, higher), bool(_has_word(m, _COUNTS))))
+    return list(dict.fromkeys([*scored(names, weights), *rest]))
+
+
+def sign(metric: str, weights: Mapping[str, float], higher: Collection[str]) -> int:
+    """1 if lower is better, -1 if higher is, and 0 if nothing says which."""
+    if weight := scored([metric], weights).get(metric):
+        return 1 if weight > 0 else -1
+    return {True: -1, False: 1, None: 0}[metric in higher or higher_by_name(metric)]
+
+
+def _bare(metric: str) -> str:
+    """Without the word for the data that it was measured on."""
+    return re.sub(rf"^(?:{_SIDES})[._/ -]+|[._/ -]+(?:{_SIDES})$", "", metric.lower())
 
 
 def higher_by_name(metric: str) -> bool | None:

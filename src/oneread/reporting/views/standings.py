@@ -51,9 +51,33 @@ def leaders(places: list[Place]) -> list[str]:
 
 
 def sole_metric(state: State) -> str | None:
-    """The metric that alone decides the order, if there is one."""
+    """The metric that alone decides the order, if there is one. A penalty that no run has
+    incurred decides nothing."""
     score = state.declaration.score
-    return next(iter(score.weights)) if len(score.metrics) == 1 and score.weights else None
+    metric, *others = (name for name, weight in score.weights.items() if weight)
+    flags = (run.metrics.get(flag) for flag in score.penalties for run in state.accepted())
+    return None if others or any(flags) else metric
+
+
+def first_metric(state: State) -> str:
+    """The score's heaviest."""
+    weights = state.declaration.score.weights
+    return max(weights, key=lambda name: abs(weights[name]))
+
+
+def by_seed(place: Place, metric: str | None) -> dict[int, float]:
+    """Of a metric of the score, or with None of the composite."""
+    if metric:
+        return {row.seed: row.metrics[metric] for row in place.rows}
+    return place.standing.by_seed if place.standing else {}
+
+
+def of_round(state: State, round_: Round) -> list[Place]:
+    rows = state.rows()
+    return [
+        Place(s.candidate, number, "", s, [rows[s.candidate, seed] for seed in s.by_seed])
+        for number, s in enumerate(round_.standings, 1)
+    ]
 
 
 def _groups(state: State) -> list[tuple[str, list[Standing]]]:

@@ -1,16 +1,18 @@
 """Where a study stands, what qualifies its result, and what comes next."""
 
+from collections.abc import Sequence
+
 from oneread.platform.values import Value, added
 from oneread.protocol import events, gates
 from oneread.protocol.bootstrap import Interval
 from oneread.protocol.events import ReadFile
 from oneread.protocol.exchange import Card
-from oneread.protocol.openings import Request, TargetHistory, is_answered
+from oneread.protocol.openings import TargetHistory
 from oneread.protocol.outcome import Failure, Isolation, Overlap, Running
 from oneread.protocol.rules.rule import objection
 from oneread.protocol.state import State
-from oneread.reporting.views import caveats, no_effect, notebook, results, target, tuning
-from oneread.reporting.views.next_step import NEEDS
+from oneread.reporting.views import caveats, next_step, no_effect, notebook, results, target, tuning
+from oneread.reporting.views.next_step import Folder, NextStep
 from oneread.reporting.views.target import TargetResult
 from oneread.reporting.views.tuning import TuningSummary
 
@@ -85,6 +87,8 @@ class Status(Value):
     outside: list[str] = []  # noqa: RUF012
     """The Python files that results loaded from outside the snapshot."""
     tuning: TuningSummary | None = added(None)
+    next_step: NextStep = next_step.UNDECLARED
+    """Every way on, with what must come first and what it costs. `next` is the first of them."""
 
     def _repr_html_(self) -> str:
         return notebook.status(self)
@@ -96,7 +100,11 @@ def of(
     read: ReadFile,
     running: list[Running],
     uri: str | None,
+    failures: Sequence[Failure] = (),
+    folder: Folder | None = None,
+    activity: str | None = None,
 ) -> Status:
+    """`activity` is the command that holds the study now."""
     if state.declared is None or past is None:
         return Status(study=state.study)
     read_so_far = target.of(state, read)
@@ -106,7 +114,8 @@ def of(
     if version is None and state.finalists and settled:
         version = state.finalists[0]
     sure = state.certainty()
-    command, *arguments = _next(state, past, bool(settled))
+    step = next_step.of(next_step.Facts(state, past, list(failures), folder or Folder()))
+    command, *arguments = ["report"] if step.finished else step.ways[0].command
     overlaps = {key: state.overlap(key) for key in state.declaration.targets}
     return Status(
         study=state.study,
@@ -133,6 +142,8 @@ def of(
         isolation=state.isolation,
         next=command,
         next_arguments=arguments,
+        next_step=next_step.while_running(activity) if activity else step,
+        failures=list(failures),
         custodian=past.seal.custodian,
         selection=state.declaration.selection,
         confidence=sure.confidence if sure else None,
@@ -166,19 +177,3 @@ def of(
 def total_overlap(overlaps: list[Overlap | None]) -> int | None:
     shared = sum(overlap.shared for overlap in overlaps if overlap)
     return shared if shared or all(overlaps) else None
-
-
-def _next(state: State, past: TargetHistory, settled: bool) -> list[str]:
-    if state.lock:
-        unread = [key for key in past.by_target if not is_answered(state, Request(target=key))]
-        if not unread:
-            return ["report"]
-        if not all(past.by_target[key].seal.custodian for key in unread):
-            return ["evaluate"]
-        sent = [(r.target, r.question.lock) for r in state.requests.values()]
-        if (unread[0], state.lock_hash) in sent:
-            return ["evaluate", "--answer", "answer.json"]
-        return ["evaluate", "--request", "request.zip"]
-    if state.finalists is None:
-        return ["search"]
-    return ["lock"] if settled else ["amend", *NEEDS["amend"]]

@@ -81,10 +81,10 @@ class Evaluator:
 
     def _rehearse(self, read: Read, models: dict[str, Path]) -> list[Outcome]:
         """Under each target's name, since the task may take another path for each."""
-        rehearsals = []
+        rehearsals, purpose = [], f", for {read.name}" if read.name else ""
+        which = some((version.cell for version in read.versions), 3)
+        self.say(f"Checking {which}, with a rehearsal on the source{purpose}.")
         for version in read.versions:
-            purpose = f", for {read.name}" if read.name else ""
-            self.say(f"Checking {version.cell}, and rehearsing it on the source{purpose}.")
             job = Evaluate(models[version.key], self.pool.folder / "out", target_name=read.name)
             rehearsals.append(self.pool.run(job))
             for note in rehearsals[-1].notes:

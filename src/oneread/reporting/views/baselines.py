@@ -1,0 +1,124 @@
+"""The locked model against the compared arms on a target: their table, and who won."""
+
+import math
+from typing import Any
+
+from oneread.platform.settings import FIRST
+from oneread.platform.words import count, marked
+from oneread.protocol import bootstrap, final
+from oneread.protocol.events import Evaluated, ReadFile
+from oneread.protocol.score import mean_sd
+from oneread.protocol.state import State
+from oneread.reporting.table import Figure, Table, show, spread
+from oneread.reporting.views import directions, target
+
+_MOST_METRICS = 3
+Arms = dict[str, list[Evaluated]]
+"""Each arm's results on one target, by its label."""
+
+
+def table(state: State) -> Table:
+    """The locked model on the first target, and then each compared arm as mean ± SD over its seeds.
+    Empty unless an arm has been read there."""
+    arms = _arms(state, FIRST)
+    if not (arms and (own := final.headline(state.results_on(FIRST)))):
+        return Table([], [])
+    declaration = state.declaration
+    model = f"model, on {declaration.target_name}" if declaration.more_targets else "model"
+    ordered = directions.scored_first(own.metrics, declaration.score.weights)
+    metrics = [name for name in ordered if name != model][:_MOST_METRICS]
+    figures = {m: spread(own.metrics[m], own.sd[m]) if own.sd else own.metrics[m] for m in metrics}
+    rows: list[dict[str, Any]] = [{model: final.label(state)} | figures]
+    rows += [
+        {model: label} | {metric: _figure(results, metric) for metric in metrics}
+        for label, results in arms.items()
+    ]
+    return Table.of(rows)
+
+
+def better_than_locked(state: State) -> str | None:
+    """The best arm on the first target, if it beat the locked model there."""
+    if contest := _contest(state, FIRST):
+        _, sign, own, means = contest
+        best = min(means, key=lambda label: sign * means[label])
+        if sign * means[best] < sign * own and not math.isclose(means[best], own):
+            return best
+    return None
+
+
+def sentence(state: State, key: str, read: ReadFile) -> str | None:
+    """Who won on one target, by the metric that leads there. None without a baseline."""
+    if not (contest := _contest(state, key)):
+        return None
+    metric, sign, own, means = contest
+    arms = _arms(state, key)
+    ordered = sorted(means, key=lambda label: (sign or 1) * means[label])
+    ends = [
+        f"{label} at {_figure(arms[label], metric)}"
+        for label in dict.fromkeys([ordered[0], ordered[-1]])
+    ]
+    if not sign:
+        return (
+            f"On {metric} the baselines have {' up to '.join(ends)}. No winner is named, as "
+            f"neither the score nor a comparison's `higher:` says which way {metric} is better."
+        )
+    best = ordered[0]
+    which = f"the best of {count(len(means), 'baseline')}" if len(means) > 1 else "the baseline"
+    if math.isclose(means[best], own):
+        return f"On {metric} the locked model is level with {which}, {ends[0]}."
+    outcome = "beats" if sign * own < sign * means[best] else "loses to"
+    doubt = _doubt(state.results_on(key), arms[best], metric, read, own > means[best])
+    return (
+        f"On {metric} the locked model {outcome} {which}, {ends[0]}, by "
+        f"{abs(own - means[best]):.3g} ({doubt})."
+    )
+
+
+def _contest(state: State, key: str) -> tuple[str, int, float, dict[str, float]] | None:
+    """The metric; 1 if lower is better, -1 if higher is, and else 0; the locked model's figure;
+    and each arm's mean."""
+    arms, own = _arms(state, key), final.headline(state.results_on(key))
+    if not (arms and own):
+        return None
+    weights = state.declaration.score.weights
+    higher = [name for comparison in state.comparisons.values() for name in comparison.higher]
+    for metric in directions.scored_first(own.metrics, weights, higher):
+        values = {label: _finite(results, metric) for label, results in arms.items()}
+        means = {label: mean_sd(found)[0] for label, found in values.items() if found}
+        if means and math.isfinite(own.metrics[metric]):
+            return metric, directions.sign(metric, weights, higher), own.metrics[metric], means
+    return None
+
+
+def _doubt(
+    own: list[Evaluated], other: list[Evaluated], metric: str, read: ReadFile, is_larger: bool
+) -> str:
+    """The interval of the gap, where both sides were measured on the same resamples."""
+    sides = [target.resampled(results, read).get(metric) for results in (own, other)]
+    larger, smaller = sides if is_larger else reversed(sides)
+    gap = bootstrap.difference(larger, smaller) if larger and smaller else None
+    if not (bounds := gap and bootstrap.interval(gap)):
+        return "the gap has no interval"
+    chance = ", so the gap may be chance" if bounds[0] <= 0 else ""
+    return f"95 % interval {show(bounds[0])} to {show(bounds[1])}{chance}"
+
+
+def _arms(state: State, key: str) -> Arms:
+    arms: Arms = {}
+    for name, concluded in state.concluded.items():
+        for version in concluded.versions:
+            if result := state.evaluations.get(version.key_on(key)):
+                label = version.cell.candidate
+                label = f"{name}: {label}" if len(state.concluded) > 1 else label
+                label = marked(label, post_selection=result.post_selection)
+                arms.setdefault(label, []).append(result)
+    return arms
+
+
+def _finite(results: list[Evaluated], metric: str) -> list[float]:
+    values = (result.metrics.get(metric, math.nan) for result in results)
+    return [value for value in values if math.isfinite(value)]
+
+
+def _figure(results: list[Evaluated], metric: str) -> Figure | None:
+    return spread(*mean_sd(values)) if (values := _finite(results, metric)) else None

@@ -1,0 +1,98 @@
+"""The edits to a study that could decide between its leader and the rivals, and their costs."""
+
+from dataclasses import dataclass
+
+from oneread.platform.settings import MAX_CELLS, Seeds
+from oneread.platform.words import count
+from oneread.protocol.certainty import Certainty
+from oneread.protocol.rules.race import RIVALS
+from oneread.protocol.state import State
+from oneread.protocol.verdict_words import CorrectedCertainty
+
+_FOR_A_SPREAD = 5
+"""How many seeds to suggest to a study that has next to none."""
+
+
+@dataclass(frozen=True)
+class Edit:
+    text: str
+    purpose: str
+    runs: str | None = None
+    """The training that follows from it."""
+
+
+def higher_cap(state: State) -> Edit:
+    """For a search that has ended with a leader which its rule does not accept."""
+    last, seeds = state.rounds[-1], state.declaration.seeds
+    if last.seeds < seeds.max:
+        return Edit("Mend what makes the runs invalid", "put the change on the record")
+    raised = seeds.replace(max=seeds.max + 2 * seeds.step)
+    runs = f"up to {count(_runs_to(state, raised.max), 'more run')}"
+    return Edit(f"Set `{_as_yaml(raised)}`", "allow more seeds", runs)
+
+
+def to_decide(state: State, sure: Certainty) -> list[Edit]:
+    """For a leader that is not separated. Empty if nothing would help, or could be declared."""
+    if state.pruned:  # another ranking is refused, as it could need a deleted checkpoint
+        return []
+    seeds, examples = _more_seeds(state, sure), _more_examples(state, sure)
+    if len(sure.needs) < 2:
+        return [edit for edit in (seeds, examples) if edit]
+    if not (seeds and examples):
+        return []
+    text = f"{examples.text} and {seeds.text[0].lower()}{seeds.text[1:]}"
+    return [Edit(text, "decide it", f"{examples.runs}, and {seeds.runs}")]
+
+
+def _more_seeds(state: State, sure: Certainty) -> Edit | None:
+    limit = sure.limit if isinstance(sure, CorrectedCertainty) else None
+    may_help = not sure.needs and limit != "examples" and (sure.varies or sure.seeds == 1)
+    if not ("seeds" in sure.needs or may_help) or _are_twins(state):
+        return None
+    declaration, last = state.declaration, state.rounds[-1]
+    old = declaration.seeds
+    wanted = max(sure.needs.get("seeds", max(2 * last.seeds, _FOR_A_SPREAD)), last.seeds + 1)
+    # Room above `confirm`, so that a new leader can still be confirmed.
+    new = old.replace(confirm=wanted, max=max(old.max, wanted + 2 * old.step))
+    size = len(declaration.candidates)
+    is_race = declaration.selection == "race"
+    if (new.race_cells(size) if is_race else new.cells(size, declaration.top))[1] > MAX_CELLS:
+        return None
+    runs = f"about {count(_runs_to(state, wanted), 'more run')}"
+    purpose = "decide it with more seeds" if sure.needs else "try more seeds"
+    return Edit(f"Set `{_as_yaml(new)}`", purpose, runs)
+
+
+def _more_examples(state: State, sure: Certainty) -> Edit | None:
+    again = f"all {count(len(state.accepted()), 'run')} again"
+    if "examples" in sure.needs:
+        text = f"Enlarge the validation data to about {count(sure.needs['examples'], 'example')}"
+        return Edit(text, "decide it with more examples", again)
+    if not isinstance(sure, CorrectedCertainty):
+        return None
+    if not sure.examples and (sure.limit == "examples" or not sure.covers):
+        return Edit("Have the task give scores by example", "test the order on those", again)
+    if sure.limit == "examples" and not sure.needs and not _are_twins(state):
+        return Edit("Enlarge the validation data", "try more examples", again)
+    return None
+
+
+def _are_twins(state: State) -> bool:
+    """Whether the first two score alike on each of several seeds."""
+    first, *others = state.rounds[-1].standings
+    return bool(others) and first.valid_seeds > 1 and first.by_seed == others[0].by_seed
+
+
+def _runs_to(state: State, seeds: int) -> int:
+    """How many the contenders lack until each has this many seeds."""
+    declaration, last = state.declaration, state.rounds[-1]
+    contenders = 1 + RIVALS if declaration.selection == "race" else declaration.top
+    has = (len(last.seeds_of(standing.candidate)) for standing in last.standings[:contenders])
+    return sum(max(0, seeds - number) for number in has)
+
+
+def _as_yaml(seeds: Seeds) -> str:
+    values = seeds.model_dump()
+    if seeds.step == Seeds().step:
+        del values["step"]
+    return "seeds: {" + ", ".join(f"{key}: {value}" for key, value in values.items()) + "}"
