@@ -7,6 +7,8 @@ import zipfile
 import pytest
 from mlflow.utils.environment import _PythonEnv
 
+from oneread.platform.needed_packages import Imports
+from oneread.platform.snapshot import Code
 from oneread.registry.mlflow import flavour
 
 ENVIRONMENT = "# Python 3.11.7 on Linux x86_64\nnumpy==2.0.1\noneread==0.1.0\ntorch==2.13.0+cpu\n"
@@ -22,6 +24,17 @@ def test_the_environment_asks_an_index_only_for_what_it_has(tmp_path):
         (tmp_path / named[kind]).write_bytes(files[named[kind]])
         read = load(tmp_path / named[kind])
         assert (read.python, read.dependencies) == ("3.11.7", ["-r requirements.txt"])
+
+
+def test_the_requirements_are_what_train_used_and_what_the_code_imports():
+    modules = {"numpy": ["numpy"], "torch": ["torch"], "Pillow": ["PIL"], "by-conda": []}
+    code = Code(entry="task.py", files={"task.py": b"def predict(p):\n    from PIL import Image"})
+    needed = Imports(used=["numpy", "json"], of=modules).needed(code)
+    assert needed == {"numpy", "Pillow", "by-conda"}
+    files = flavour.files("run", ENVIRONMENT, None, needed)
+    _, pin, _, constraints = files["requirements.txt"].decode().splitlines()
+    assert (pin, constraints) == ("numpy==2.0.1", "-c constraints.txt")
+    assert files["constraints.txt"].decode().splitlines()[1:] == ["numpy==2.0.1", "torch==2.13.0"]
 
 
 @pytest.mark.slow

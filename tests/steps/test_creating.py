@@ -12,7 +12,7 @@ from oneread import InputError, Refused, Study
 from oneread.platform.disk import folder_digests
 from oneread.reporting.table import Table
 from oneread.reporting.views.status import Status
-from oneread.steps.creating.frames import Frame
+from oneread.steps.tables.frames import Frame
 from tests.support.lab import cli
 
 ROWS = pd.DataFrame(
@@ -105,10 +105,15 @@ def test_a_created_study_is_an_ordinary_one_whose_target_is_read_once(here, caps
     assert other.evaluate(declare="again").post_selection
 
 
-def test_an_edit_is_named_and_the_declared_rows_are_kept(here, capsys):
+def test_predict_is_added_freely_and_another_edit_is_named(here, capsys):
     create(grid={"size": [1]}).search()
+    study = create(grid={"size": [1]}, predict=lambda prediction: np.log2(prediction.inputs["n"]))
+    assert study.run().runs == 1
+    assert study.predict(ROWS[8:9]).tolist() == [3]
+    with pytest.raises(Refused, match="This DataFrame is part of the held-out target"):
+        study.predict(TARGET[::-1])
     study = create(grid={"size": [1]}, source=SOURCE[1:])
-    assert "this call edits it: source: the files changed" in capsys.readouterr().err
+    assert "source: the files changed" in capsys.readouterr().err
     (kept,) = here.glob("mine/replaced/*/source.parquet")
     pd.testing.assert_frame_equal(pd.read_parquet(kept), SOURCE)
     with pytest.raises(Refused, match="has been edited"):

@@ -86,3 +86,11 @@ def evaluate(evaluation):
     assert "KeyError: 'SCALE'" in clean
     Study.open(lab.folder).run()
     assert "--attest model-paths" in capsys.readouterr().err
+    lab.redefine("""
+def train(trial):
+    return {"loss": 1, "flag": 0}
+def evaluate(evaluation):
+    (evaluation.out / "scored.txt").write_text(str(evaluation.files[0]))
+    return {"error": 1}
+""")
+    assert "scored.txt holds an internal path" in lab.study.try_cell().warnings[-1]

@@ -1,4 +1,4 @@
-"""A task that is a pair of commands, and its keys."""
+"""A task that is made of commands, and its keys."""
 
 import posixpath
 import re
@@ -70,6 +70,7 @@ def _pattern(name: str, written: Any) -> str | Pattern:
 class Commands(Value):
     train: Words
     evaluate: Words
+    predict: Words | None = added(None)
     metrics: dict[str, str | Pattern] = Field(default_factory=dict)
     keep: Texts = Field(default_factory=list)
     place: dict[str, str] = Field(default_factory=dict)
@@ -112,13 +113,27 @@ class Commands(Value):
                 "must give `evaluate` its data, as `{root}` or `{files}` or through `place:`. "
                 "Otherwise it would never see the target."
             )
+        serving = self.placeholders("predict")
+        if self.predict and not ("predictions" in serving and serving & {"root", "files"}):
+            raise ValueError(
+                "must give `predict` its input, as `{files}` or `{root}` or through `place:`, and "
+                "the CSV file to write, as `{predictions}`."
+            )
         return self
 
     def words(self, name: str) -> list[str]:
-        return self.train if name == "train" else self.evaluate
+        return {"train": self.train, "evaluate": self.evaluate, "predict": self.predict or []}[name]
 
     def places(self, name: str) -> dict[str, str]:
-        """`evaluate` gets no validation data by `place:`, or it could score that for the target."""
+        """`evaluate` gets no validation data by `place:`, or it could score that for the target.
+        `predict` gets the places for which it has the placeholders."""
+        if name == "predict":
+            return {
+                place: path
+                for place, path in self.place.items()
+                if self.predict
+                and all(placeholders.is_known(n, name) for n in placeholders.names_in([path]))
+            }
         withheld = set(() if name == "train" else placeholders.OF_VALIDATION)
         return {
             k: v for k, v in self.place.items() if withheld.isdisjoint(placeholders.names_in([v]))

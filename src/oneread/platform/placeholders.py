@@ -19,12 +19,16 @@ OF_VALIDATION = ("validation", "validation_root")
 PLACEHOLDERS = {
     "train": (*_BOTH, "final", "selected", *OF_VALIDATION),
     "evaluate": (*_BOTH, "model", "target", "side"),
+    "predict": (
+        *("model", "files", "root", "predictions", "out", "scratch", "seed", "device"),
+        *("flags", "overrides", "config_file"),
+    ),
 }
 _SEVERAL = ("files", "flags", "overrides")
 _KEYED = ("config", "data", "inputs")
 _PATHS_AND_NAMES = (
     *("root", "out", "scratch", "cache", "metrics", "config_file", "model", "inputs"),
-    *("candidate", "target", "units", *OF_VALIDATION),
+    *("candidate", "target", "units", "predictions", *OF_VALIDATION),
 )
 # `{{name}}` stands for the text `{name}`, and Hydra's `${name}` is left alone.
 _PLACEHOLDER = re.compile(r"(?<!\$)\{\{([^{}]*)\}\}|(?<!\$)\{([a-z_]+(?:\.[^{}]+)?)\}")
@@ -41,13 +45,20 @@ def names_in(words: Iterable[str]) -> list[str]:
     return [match[2] for word in words for match in _PLACEHOLDER.finditer(word) if match[2]]
 
 
+def is_known(name: str, command: str) -> bool:
+    """A model version does not carry the study's `inputs:`, so `predict` cannot have those."""
+    kind, dot, _ = name.partition(".")
+    if dot:
+        return kind in _KEYED and (command, kind) != ("predict", "inputs")
+    return kind in PLACEHOLDERS[command]
+
+
 def check(word: str, command: str) -> None:
     known = PLACEHOLDERS[command]
     for name in names_in([word]):
-        kind, dot, _ = name.partition(".")
         if name in _SEVERAL and word != f"{{{name}}}":
             raise ValueError(f"must have `{{{name}}}` by itself, since it gives several arguments.")
-        if kind not in (_KEYED if dot else known):
+        if not is_known(name, command):
             raise ValueError(
                 f"has `{{{name}}}`, which is no placeholder of `{command}`. "
                 f"{nearest(name, [*known, 'config.KEY'])} For the text itself, double the braces."

@@ -135,7 +135,8 @@ def take(
 
 def _programs(task: Commands, home: Path) -> list[Path]:
     """The program or script that each command starts with, where that is in the task's folder."""
-    named = (Path(os.path.normpath(home / word)) for word in task.train[:2] + task.evaluate[:2])
+    words = task.train[:2] + task.evaluate[:2] + task.words("predict")[:2]
+    named = (Path(os.path.normpath(home / word)) for word in words)
     return [path for path in named if path.is_relative_to(home) and os.path.isfile(path)]  # noqa: PTH113
 
 

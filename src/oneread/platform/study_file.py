@@ -14,6 +14,7 @@ from oneread.errors import InputError
 from oneread.platform import fileset, layers, space, yaml_file
 from oneread.platform.commands import Commands
 from oneread.platform.layers import Combined, Layer, Setting
+from oneread.platform.placeholders import PLACEHOLDERS
 from oneread.platform.settings import (
     FIRST,
     MAX_CELLS,
@@ -161,7 +162,7 @@ class StudyFile:
         can pass."""
         if not isinstance(task := self.settings.task, Commands):
             return
-        used = task.placeholders("train") | task.placeholders("evaluate")
+        used = set().union(*map(task.placeholders, PLACEHOLDERS))
         keys = sorted(name.removeprefix("config.") for name in used if name.startswith("config."))
         for name, config in candidates.items() if keys else []:
             known = config | flatten(config)
@@ -171,7 +172,7 @@ class StudyFile:
                 raise self.document.error(("task",), message)
         for name, config in candidates.items() if task.spelling != Spelling() else []:
             try:
-                for command in ("train", "evaluate"):
+                for command in PLACEHOLDERS:
                     task.outline(command, name, config)
             except InputError as error:
                 raise self.document.error(("task", "lists"), f"in `{name}`: {error}") from None

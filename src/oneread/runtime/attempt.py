@@ -46,6 +46,8 @@ class Attempt:
     doubts: list[str] = field(default_factory=list)
     """The warnings that put the result itself in doubt. They go on the record, and name no path."""
     outside: Loaded = field(default_factory=dict)
+    modules: set[str] = field(default_factory=set)
+    """The top-level modules that the task's Python processes had imported when they ended."""
     raised: Raised | None = None
 
     def __enter__(self) -> Self:

@@ -1,5 +1,6 @@
-"""The runner for a task that is a pair of commands."""
+"""The runner for a task that is made of commands."""
 
+import contextlib
 import errno
 import json
 import os
@@ -7,14 +8,15 @@ import platform
 import shlex
 import subprocess
 import sys
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
 from oneread.errors import InputError, OnereadError, Refused
 from oneread.platform.commands import Commands, config_file_text
+from oneread.platform.placeholders import PLACEHOLDERS
 from oneread.platform.words import count, some
-from oneread.runtime import outputs
+from oneread.runtime import outputs, predictions
 from oneread.runtime.attempt import Attempt
 from oneread.runtime.crash import BadResult, WorkerLost
 from oneread.runtime.environment import interpreter
@@ -24,7 +26,7 @@ from oneread.runtime.links import SharedLinks
 from oneread.runtime.matches import Matches
 from oneread.runtime.runner import Reported, Setup, TaskRunner, is_refit
 from oneread.runtime.work_folder import WorkFolder
-from oneread.task import Evaluation, Trial
+from oneread.task import Evaluation, Prediction, Trial
 
 _PYTHON = ("python", "python3")
 
@@ -37,7 +39,7 @@ class CommandTask(TaskRunner):
         self._links = SharedLinks(temporary / "links")
 
     def has(self, hook: str) -> bool:
-        return hook in ("train", "evaluate")
+        return hook in PLACEHOLDERS and bool(self._commands.words(hook))
 
     def takes_best(self, metric: str) -> bool:
         return metric in self._commands.patterns and self._commands.patterns[metric].take != "last"
@@ -64,6 +66,43 @@ class CommandTask(TaskRunner):
         names = " and ".join(sorted(Path(program).name for program in programs))
         return f"# {names} on {platform.system()} {platform.machine()}; no packages are recorded\n"
 
+    def predict(self, attempt: Attempt, prediction: Prediction, table_format: str) -> Any:
+        if not self.has("predict"):
+            raise InputError(
+                "The declared task has no `predict:` command.\nBefore the read, add one under "
+                "`task:` and run `oneread run`. After it, run your own script on the model's "
+                "files, which MLflow and a release both give."
+            )
+        folder = attempt.folder
+        files, rows = predictions.as_files(prediction.inputs, folder / "input", table_format)
+        given = Evaluation(
+            files=files.paths,
+            root=files.root,
+            data=prediction.data,
+            model=prediction.model,
+            config=prediction.config,
+            seed=attempt.seed,
+            out=prediction.out or attempt.own(folder / "out"),
+            scratch=attempt.own(folder / "scratch"),
+            rehearsal=False,
+            device=prediction.device,
+        )
+        values = _placeholders(given, folder) | {"predictions": folder / "predictions.csv"}
+        with self._working_folder("predict", given, values, attempt) as work:
+            self._execute("predict", self._argv("predict", values), work, attempt)
+        return predictions.read(values["predictions"], rows)
+
+    @contextlib.contextmanager
+    def _working_folder(
+        self, name: str, given: Trial | Evaluation, values: dict[str, Any], attempt: Attempt
+    ) -> Iterator[WorkFolder]:
+        root = attempt.folder / "work"
+        values["config_file"].write_text(config_file_text(given.config), "utf-8")
+        try:
+            yield WorkFolder(root, self.setup, self._commands, name, given, values, self._links)
+        finally:
+            self._links.drop_changed()
+
     def call(self, attempt: Attempt, name: str, *arguments: object) -> Reported:
         if not self.has(name):
             raise InputError(
@@ -73,7 +112,6 @@ class CommandTask(TaskRunner):
         (given,) = arguments
         assert isinstance(given, Trial | Evaluation)
         values = _placeholders(given, attempt.folder)
-        values["config_file"].write_text(config_file_text(given.config), "utf-8")
         matches = Matches(self._commands.patterns, training=isinstance(given, Trial))
 
         def match(lines: list[str]) -> None:
@@ -81,9 +119,7 @@ class CommandTask(TaskRunner):
                 attempt.curves.add(points)
 
         attempt.printed.on_lines = match if self._commands.patterns else None
-        try:
-            root = attempt.folder / "work"
-            work = WorkFolder(root, self.setup, self._commands, given, values, self._links)
+        with self._working_folder(name, given, values, attempt) as work:
             if isinstance(given, Trial) and self._commands.keep:
                 attempt.saves_in.append(work.path)
             unfinished = self._execute(name, self._argv(name, values), work, attempt)
@@ -92,8 +128,6 @@ class CommandTask(TaskRunner):
                 self._require_whole([p for p in unfinished if work.is_kept(p, given.out)])
             # Now, while links into the working folder still lead somewhere.
             attempt.warnings += outputs.settle(given.out, self.hidden, isinstance(given, Trial))
-        finally:
-            self._links.drop_changed()
         written = {}
         if values["metrics"].exists() or not is_refit(given):
             written = self._read_metrics(name, values["metrics"], attempt)

@@ -8,6 +8,7 @@ from typing import Any, Literal
 from oneread.errors import InputError, TaskError
 from oneread.platform.fileset import FileSet
 from oneread.protocol.declaration import Candidate
+from oneread.runtime import predictions
 from oneread.runtime.runner import TaskRunner
 from oneread.task import Audit, Dataset, Planning, Prediction
 
@@ -111,11 +112,17 @@ class Predict:
     model: Path
     inputs: Any
     out: Path | None = None
+    table_format: str = predictions.CSV
+    """The ending under which a command gets a table: that of the source's files."""
+    rehearsal_seconds: float | None = None
+    """For a rehearsal, which shows no output, how long it may take."""
 
     def run(self, task: TaskRunner) -> Any:
         arguments, seed = _trained(self.model, task)
         prediction = Prediction(**arguments, inputs=self.inputs, out=self.out)
-        return task.hook("predict", prediction, seed=seed)
+        limit = self.rehearsal_seconds
+        with task.attempt(seed, echo=limit is None, timeout=limit) as attempt:
+            return task.predict(attempt, prediction, self.table_format)
 
 
 @dataclass(frozen=True)

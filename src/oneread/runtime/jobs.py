@@ -17,6 +17,7 @@ from oneread.errors import OnereadError, TaskError, Unreachable
 from oneread.platform import digests, disk
 from oneread.platform.commands import as_text
 from oneread.platform.disk import empty_folder, write_atomically
+from oneread.platform.needed_packages import IMPORTS, Imports
 from oneread.platform.removal import not_removed, remove_tree
 from oneread.platform.settings import VALIDATION, Score
 from oneread.platform.temporary import end_processes
@@ -29,6 +30,7 @@ from oneread.runtime import by_example, curves, outputs, printed, reported, scor
 from oneread.runtime.attempt import Attempt
 from oneread.runtime.crash import BadResult, RehearsalFailed, WorkerLost
 from oneread.runtime.curves import Curves, Pruner, PruningWatch
+from oneread.runtime.environment import interpreter
 from oneread.runtime.evaluation import Evaluate, Validating
 from oneread.runtime.guest.numbers import as_number
 from oneread.runtime.relay import RelayedRun, Reply
@@ -170,6 +172,9 @@ class Train:
             )
             columns = by_example.keep(scores, own / "files", out_of_fold=True)
             attempt.warnings += _settle_logged(folder / "logged", task)
+            if attempt.modules and invalid is None:
+                used = Imports(used=sorted(attempt.modules), of=interpreter.modules(task.python))
+                write_atomically(folder / "logged" / IMPORTS, used.model_dump_json())
             for metric in [metric for metric in attempt.needed if metric in metrics]:
                 attempt.doubts += score_checks.of(
                     metric,

@@ -30,7 +30,7 @@ from oneread.runtime.links import SharedLinks
 from oneread.runtime.outside_code import OutsideCode
 from oneread.runtime.relay import Relay
 from oneread.runtime.supervised import Supervised
-from oneread.task import Evaluation, Trial
+from oneread.task import Evaluation, Prediction, Trial
 
 
 @dataclass(frozen=True)
@@ -117,6 +117,10 @@ class TaskRunner(ABC):
     @abstractmethod
     def _supervisor(self) -> tuple[str, dict[str, Any] | None]:
         """The interpreter for the supervisor, and what it needs to load a Python task."""
+
+    def predict(self, attempt: Attempt, prediction: Prediction, table_format: str) -> Any:
+        """`table_format` is the ending under which a command gets a table."""
+        return self.call(attempt, "predict", prediction)
 
     def require_reported(self, names: Collection[str], attempt: Attempt) -> None:  # noqa: B027
         """Raise if `train` and `evaluate` together should have reported more than `names`."""
@@ -229,6 +233,7 @@ class TaskRunner(ABC):
         reported = attempt.reported()
         attempt.doubts += [text for kind, text in reported if kind == "warning"]
         attempt.raised = next((Raised(**of) for kind, of in reported if kind == "raised"), None)
+        attempt.modules.update(*(names for kind, names in reported if kind == "modules"))
         attempt.outside = self._outside.accept(file for kind, file in reported if kind == "code")
         return reply | {"observed": any(kind == "started" for kind, _ in reported)}
 

@@ -25,6 +25,7 @@ class WorkFolder:
         root: Path,
         setup: Setup,
         task: Commands,
+        command: str,
         given: Trial | Evaluation,
         values: dict[str, Any],
         shared: SharedLinks,
@@ -42,7 +43,7 @@ class WorkFolder:
         for name, content in setup.code.files.items():
             if content.startswith(b"#!"):
                 (self.path / name).chmod(0o755)
-        places = task.places("train" if isinstance(given, Trial) else "evaluate")
+        places = task.places(command)
         for name, template in places.items():
             (source,) = commands.fill([template], values)
             self._place(self._at(name), self._home / source, given)

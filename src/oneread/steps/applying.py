@@ -1,18 +1,20 @@
 """Using the locked model: predictions, plans and closed-loop episodes. The vault stays shut."""
 
+import contextlib
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from oneread.errors import InputError, Refused
-from oneread.platform import digests, disk
+from oneread.platform import digests, disk, fileset
 from oneread.platform.fileset import expand_home
 from oneread.platform.words import count, some
 from oneread.protocol import events
 from oneread.registry.mlflow import runs
 from oneread.reporting.table import Table
 from oneread.reporting.views import planning
+from oneread.runtime import predictions
 from oneread.runtime.hooks import Plan, Predict
 from oneread.runtime.pool import Pool
 from oneread.steps import drafting, machine
@@ -23,13 +25,19 @@ from oneread.task import Planning
 
 
 def predict(session: Session, inputs: Any, out: Path | None) -> Any:
+    import pandas as pd
+
     version = _locked(session).version
     if isinstance(inputs, str | Path):
         inputs = _not_the_target(session, Path(inputs))
+    elif isinstance(inputs, pd.DataFrame):
+        _refuse_target_rows(session, inputs)
+    source = session.registry.declarations.inventory(session.state().declaration.source.inventory)
+    tables = predictions.table_format(list(source.files)) or predictions.CSV
     with Pool(drafting.model_setup(session), machine.slots(session, 1, None)) as pool:
         (plots := pool.folder / "out").mkdir()
         model = evaluator.fetch(session.registry, version, pool.folder)
-        result = pool.run(Predict(model, inputs, plots if out else None))
+        result = pool.run(Predict(model, inputs, plots if out else None, tables))
         if out:
             shutil.copytree(plots, out, dirs_exist_ok=True)
     return result
@@ -104,13 +112,29 @@ def _not_the_target(session: Session, path: Path) -> Path:
     path = expand_home(path).absolute()
     if not path.exists():
         raise InputError(f"There is no file {path}.")
-    state = session.state()
-    unread = [held for key, held in state.declaration.targets.items() if not state.results_on(key)]
-    for held in unread if path.is_file() else []:
-        target = session.registry.declarations.inventory(held.files.inventory)
-        if disk.file_digest(path) in target.marks:
-            raise Refused(
-                f"{path.name} is part of the held-out target, which has not been read yet.\n"
-                "Run `oneread evaluate` first, or use another file."
-            )
+    if unread := _unread_marks(session):
+        for file in fileset.find([str(path)], path.parent, "input").paths:
+            if file.is_file() and disk.file_digest(file) in unread:
+                raise _target_refusal(file.name)
     return path
+
+
+def _refuse_target_rows(session: Session, rows: Any) -> None:
+    from oneread.steps.tables.frames import Frame
+
+    with contextlib.suppress(InputError):  # what Parquet cannot hold was never sealed
+        if (unread := _unread_marks(session)) and unread & set(Frame.of(rows, "inputs").marks):
+            raise _target_refusal("This DataFrame")
+
+
+def _unread_marks(session: Session) -> frozenset[str]:
+    state, inventory = session.state(), session.registry.declarations.inventory
+    unread = [held for key, held in state.declaration.targets.items() if not state.results_on(key)]
+    return frozenset().union(*(inventory(held.files.inventory).marks for held in unread))
+
+
+def _target_refusal(what: str) -> Refused:
+    return Refused(
+        f"{what} is part of the held-out target, which has not been read yet.\n"
+        "Run `oneread evaluate` first, or use other data."
+    )

@@ -16,7 +16,7 @@ from oneread.registry.api.leases import Lease
 from oneread.reporting.views import caveats
 from oneread.runtime.hooks import Check, Fingerprint, ListHooks, Resolve
 from oneread.runtime.pool import Pool
-from oneread.steps import drafting, forewarning, notices, validation_data
+from oneread.steps import drafting, forewarning, notices, serving, validation_data
 from oneread.steps.drafting import Draft, gate_of
 from oneread.steps.target import sealing
 from oneread.steps.workspace.session import Session
@@ -40,14 +40,18 @@ def is_in_folder(session: Session) -> bool:
 def tell_of_unused_edits(session: Session) -> None:
     """`lock` and `evaluate` go by the declaration, even if the task's file is gone. Outside
     code is not among these edits, as a change there cannot be left out."""
+    remedy = ""
     try:
-        outside = session.state().declaration.outside
-        changed = edits(session, replace(drafting.draft(session), outside=outside))
+        draft = replace(drafting.draft(session), outside=session.state().declaration.outside)
+        changed = edits(session, draft)
+        if serving.is_only_edit(session, draft.setup.code, changed):
+            remedy = " To take in the new `predict`, run `oneread run` before the read."
     except (InputError, Refused) as error:
         changed = [str(error).splitlines()[0].removesuffix(".")]
     if changed:
         session.progress.say(
             f"Note: the study is used as declared, without these changes: {some(changed, 3)}."
+            + remedy
         )
 
 
@@ -68,6 +72,10 @@ def declare(
     state, registry, settings = session.state(), session.registry, session.file.settings
     renamed = _name_editors(session, lease, reason)
     changed = edits(session, draft)
+    if serving.is_only_edit(session, draft.setup.code, changed):
+        again = " Conclude each comparison again with `oneread compare`." * bool(state.concluded)
+        session.progress.say(f"Only `predict` has changed, so every result is kept.{again}")
+        reason, keep_results = reason or serving.REASON, True
     if state.declared is None or changed:
         if state.committed:
             login = os.environ.get("MLFLOW_TRACKING_USERNAME") or identity.user()

@@ -20,9 +20,10 @@ from oneread.protocol.entry import Actor
 from oneread.protocol.openings import TargetHistory
 from oneread.reporting.release import gates, privacy, questions
 from oneread.reporting.views import directions, identities
+from oneread.runtime.crash import cause_of
 from oneread.runtime.pool import Pool
 from oneread.runtime.runner import Setup
-from oneread.steps import tune_keys
+from oneread.steps import drafting, machine, serving, tune_keys
 from oneread.steps.drafting import Draft
 from oneread.steps.target import evaluator
 from oneread.steps.workspace.session import Session, exists
@@ -78,7 +79,30 @@ def of_locked_model(session: Session) -> list[str]:
     lock = session.state().lock
     assert lock
     with temporary_folder() as temporary:
-        return of_model(session, evaluator.fetch(session.registry, lock.version, temporary))
+        model = evaluator.fetch(session.registry, lock.version, temporary)
+        return of_model(session, model) + _of_serving(session, model)
+
+
+def _of_serving(session: Session, model: Path) -> list[str]:
+    declaration = session.state().declaration
+    if "predict" not in declaration.hooks:
+        return [serving.without_predict(declaration.entry)]
+    try:
+        return serving.rehearse(
+            drafting.declared_setup(session), model, machine.slots(session, 1, None)
+        )
+    except OnereadError as error:  # a lock needs neither the data nor the study's devices
+        return [f"`predict` was not tried: {cause_of(error)}"]
+
+
+def of_evaluation(session: Session, out: Path) -> list[str]:
+    """`out` has what a rehearsal of `evaluate` wrote. A release holds what the read writes."""
+    if faults := gates.private_files(out, [*_places(session), str(out.parent)]):
+        return [
+            f"A release may be refused: in `evaluate`'s `out`, {some(faults, 3)}. Write that to "
+            "the scratch folder, since the files of a read cannot be edited."
+        ]
+    return []
 
 
 def of_read(session: Session, draft: Draft, pool: Pool) -> list[str]:

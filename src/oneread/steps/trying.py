@@ -17,12 +17,12 @@ from oneread.protocol.score import why_left_out
 from oneread.reporting.views import caveats
 from oneread.runtime.crash import cause_of
 from oneread.runtime.evaluation import Evaluate
-from oneread.runtime.hooks import Resolve
+from oneread.runtime.hooks import ListHooks, Resolve
 from oneread.runtime.isolation.hiding import Hidden, inode
 from oneread.runtime.jobs import Rehearse, Train, cell_folder
 from oneread.runtime.pool import Pool
 from oneread.runtime.runner import Setup
-from oneread.steps import drafting, forewarning, machine, snapshots, validation_data
+from oneread.steps import drafting, forewarning, machine, serving, snapshots, validation_data
 from oneread.steps.release import clean_run
 from oneread.steps.target import lookup
 from oneread.steps.workspace.session import Session
@@ -81,7 +81,9 @@ def try_cell(
             warnings += forewarning.of_model(session, folder / "files", [str(folder)])
             if not debug:
                 session.progress.say("Rehearsing it again as a release will, in a clean process.")
-                warnings += _clean_rehearsal(setup, slots, folder / "files")
+                warnings += _clean_rehearsal(session, setup, slots, folder / "files")
+                if "predict" in pool.run(ListHooks()):
+                    warnings += serving.rehearse(setup, folder / "files", slots)
     return Tried(
         candidate=name,
         seed=seed,
@@ -94,7 +96,7 @@ def try_cell(
     )
 
 
-def _clean_rehearsal(setup: Setup, slots: list[str], files: Path) -> list[str]:
+def _clean_rehearsal(session: Session, setup: Setup, slots: list[str], files: Path) -> list[str]:
     """As the release's clean-environment gate will run `evaluate`."""
     with Pool(clean_run.bare(setup), slots) as pool:
         shutil.copytree(files, pool.folder / "in")
@@ -106,7 +108,7 @@ def _clean_rehearsal(setup: Setup, slots: list[str], files: Path) -> list[str]:
                 f"your home folder and the study's folder ({cause_of(error)}). Put what "
                 "it needs in the config, or under `code:` or `inputs:`."
             ]
-    return []
+        return forewarning.of_evaluation(session, pool.folder / "out")
 
 
 def _setup(session: Session) -> Setup:

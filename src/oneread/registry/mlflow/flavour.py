@@ -6,22 +6,34 @@ import io
 import json
 import re
 import zipfile
+from collections.abc import Collection
 from functools import cache
 from importlib import metadata
 from pathlib import Path
 
 SIGNATURE = "mlflow-signature.json"
 """Among a model's files: what `ModelSignature.to_dict()` gives, as JSON."""
+TABLE_FORMAT = "table_format"
+"""The flavour's key for the ending under which a `predict` command gets a table."""
 
 _PACKAGE = Path(__file__).parents[2]
 _WHEEL = "Wheel-Version: 1.0\nGenerator: oneread\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
 
 
-def files(run_id: str, environment: str, signature: bytes | None) -> dict[str, bytes]:
-    """`environment` is the one that the cell recorded."""
+def files(
+    run_id: str,
+    environment: str,
+    signature: bytes | None,
+    needed: Collection[str] | None = None,
+    table_format: str | None = None,
+) -> dict[str, bytes]:
+    """`environment` is the one that the cell recorded, and `needed` names the packages in it that
+    the model needs, if that is known. `table_format` is the ending of the source's tables."""
     wheel = f"wheels/oneread-{metadata.version('oneread')}-py3-none-any.whl"
     pyfunc: dict[str, object] = {"loader_module": "oneread.registry.pyfunc"}
-    texts = {"requirements.txt": requirements(environment, wheel)}
+    if table_format:
+        pyfunc[TABLE_FORMAT] = table_format
+    texts = _requirements(environment, wheel, needed)
     if python := re.match(r"# Python (\d+\.\d+\.\d+)", environment):
         pyfunc["env"] = {"virtualenv": "python_env.yaml", "conda": "conda.yaml"}
         pins = ["-r requirements.txt"]
@@ -35,11 +47,19 @@ def files(run_id: str, environment: str, signature: bytes | None) -> dict[str, b
     return {name: text.encode() for name, text in texts.items()} | {wheel: _own_wheel()}
 
 
-def requirements(environment: str, wheel: str) -> str:
+def _requirements(environment: str, wheel: str, needed: Collection[str] | None) -> dict[str, str]:
     """Pins that an index can meet. None has a build such as `+cpu`, and under oneread's name it
-    would have nothing, or a stranger's package."""
-    pins = [re.sub(r"\+\S*$", "", line) for line in environment.splitlines()]
-    return "\n".join([*(pin for pin in pins if not pin.startswith("oneread==")), wheel, ""])
+    would have nothing, or a stranger's package. The constraints install nothing, and hold whatever
+    the needed packages depend on at its recorded version."""
+    lines = [re.sub(r"\+\S*$", "", line) for line in environment.splitlines()]
+    lines = [line for line in lines if not line.startswith("oneread==")]
+    if needed is None:
+        return {"requirements.txt": "\n".join([*lines, wheel, ""])}
+    kept = [line for line in lines if line[0] == "#" or line.partition("==")[0] in needed]
+    return {
+        "requirements.txt": "\n".join([*kept, wheel, "-c constraints.txt", ""]),
+        "constraints.txt": "\n".join([*lines, ""]),
+    }
 
 
 def _as_signature(content: bytes) -> dict[str, str | None] | None:

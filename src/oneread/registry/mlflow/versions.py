@@ -1,11 +1,14 @@
 """A model version's folder: an accepted cell's files, the code, and MLflow's pyfunc flavour."""
 
 from oneread.platform import digests
+from oneread.platform.needed_packages import IMPORTS, Imports
+from oneread.platform.snapshot import Code
 from oneread.protocol.declaration import Declaration
 from oneread.protocol.events import Accepted, Version
 from oneread.protocol.state import State
 from oneread.registry.ledger.transaction import Reading
 from oneread.registry.mlflow import flavour, runs
+from oneread.runtime import predictions
 
 
 def code_location(experiment: int, declaration: Declaration) -> str:
@@ -20,16 +23,28 @@ def build(tx: Reading, state: State, model: str, results: list[Accepted]) -> lis
     """
     declaration, files = state.declaration, tx.files
     taken = sum(version.model == model for version in state.versions.values())
+    stored_code = code_location(state.experiment, declaration)
+    code = Code(
+        entry=declaration.entry,
+        files={name: files.read(stored_code, name) for name in declaration.code},
+    )
+    tables = None
+    if code.is_commands:
+        tables = predictions.table_format(list(tx.inventory(declaration.source.inventory).files))
     built = []
     for number, result in enumerate(results, taken + 1):
         location = f"{state.experiment}/oneread/models/{result.run_id}-{number}"
         source = runs.location(state.experiment, result.run_id)
         signed = f"model/{flavour.SIGNATURE}"
         signature = files.read(source, signed) if signed in result.files else None
-        for_mlflow = flavour.files(result.run_id, tx.blob(result.environment), signature)
+        needed = None
+        if IMPORTS in result.files:
+            needed = Imports.model_validate_json(files.read(source, IMPORTS)).needed(code)
+        environment = tx.blob(result.environment)
+        for_mlflow = flavour.files(result.run_id, environment, signature, needed, tables)
         files.remove(location)
         files.copy(f"{source}/model", f"{location}/model")
-        files.copy(code_location(state.experiment, declaration), f"{location}/code")
+        files.copy(stored_code, f"{location}/code")
         files.write(location, for_mlflow)
         files.write(location, {"config.json": files.read(source, "config.json")})
         listing = {"config.json": result.files["config.json"]}

@@ -1,5 +1,6 @@
 """The task's interpreter, and the variables and files that every one of its calls starts with."""
 
+import json
 import os
 import re
 import shlex
@@ -14,6 +15,7 @@ from oneread.platform import fileset
 from oneread.runtime.guest import report
 
 _GUEST = Path(__file__).parents[1] / "guest"
+_Installed = tuple[str, dict[str, list[str]]]
 _THREADS = (
     "OMP_NUM_THREADS",
     "MKL_NUM_THREADS",
@@ -81,17 +83,26 @@ def active() -> str:
 
 def packages(python: str) -> str:
     """An interpreter's version and installed packages, in the form of a requirements file."""
+    return _installed(python)[0]
+
+
+def modules(python: str) -> dict[str, list[str]]:
+    """By name, the top-level modules of each package that an interpreter has."""
+    return _installed(python)[1]
+
+
+def _installed(python: str) -> _Installed:
     folders = Path(python).parents[1].glob("lib/python*/*-packages")
     return _packages(python, tuple(folder.stat().st_mtime_ns for folder in folders))
 
 
 @cache
-def _packages(python: str, changed_at: tuple[int, ...]) -> str:
+def _packages(python: str, changed_at: tuple[int, ...]) -> _Installed:
     """A notebook or a Dask worker outlives a `pip install`, which `changed_at` shows."""
     if python == sys.executable:
-        from oneread.runtime.guest.packages import environment
+        from oneread.runtime.guest import packages as own
 
-        return environment()
+        return own.environment(), own.modules()
     version = "import sys; sys.exit(sys.version_info < (3, 9) and 'It is older than Python 3.9.')"
     for arguments in (["-c", version], [str(_GUEST / "packages.py")]):
         try:
@@ -102,7 +113,8 @@ def _packages(python: str, changed_at: tuple[int, ...]) -> str:
                 f"{python} cannot run a task. {reason or error}\n"
                 "Name an interpreter of Python 3.9 or later."
             ) from None
-    return done.stdout.decode()
+    environment, by_package = json.loads(done.stdout.splitlines()[-1])
+    return environment, by_package
 
 
 def install_guest(library: Path, python: str) -> None:

@@ -28,14 +28,25 @@ def environment() -> str:
     return "\n".join([system, *sorted(lines, key=str.lower), ""])
 
 
+def modules() -> dict[str, list[str]]:
+    """By name, the top-level modules of each installed package."""
+    found = ((one.metadata, _modules(one)) for one in metadata.distributions())
+    return {fields["Name"]: sorted(names) for fields, names in found if fields and "Name" in fields}
+
+
+def _modules(distribution: metadata.Distribution) -> set[str]:
+    files = distribution.read_text("RECORD") or distribution.read_text("top_level.txt") or ""
+    names = {line.partition("/")[0].partition(".")[0] for line in files.splitlines()}
+    return {name for name in names if name.isidentifier() and name != "__pycache__"}
+
+
 def note_imported(file: str) -> None:
     """Add to `file` the pins of the packages that this process has imported."""
     imported = {name.partition(".")[0] for name in list(sys.modules)}
     with open(file, "a", encoding="utf-8") as pins:  # noqa: PTH123
         for found in metadata.distributions():
-            lines = (found.read_text("RECORD") or "").splitlines()
-            modules = {line.partition("/")[0].partition(".")[0] for line in lines}
-            if modules & imported and _has_a_pin(found) and found.metadata["Name"] != "oneread":
+            is_used = _modules(found) & imported
+            if is_used and _has_a_pin(found) and found.metadata["Name"] != "oneread":
                 pins.write(f"{_pin(found)}\n")
 
 
@@ -57,4 +68,4 @@ def _has_a_pin(distribution: metadata.Distribution) -> bool:
 
 
 if __name__ == "__main__":
-    sys.stdout.buffer.write(environment().encode())
+    sys.stdout.buffer.write(json.dumps([environment(), modules()]).encode())

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 
 FILE = "ONEREAD_REPORT"
 """The variable that names the file."""
@@ -17,6 +18,13 @@ def add(kind: str, content: object = None) -> None:
         _append(line)
     else:
         _before_the_call.append(line)
+
+
+def add_modules(at_start: set[str]) -> None:
+    """What `.pth` files import as Python starts is no need of the task's."""
+    if FILE in os.environ:
+        names = {name.partition(".")[0] for name in list(sys.modules) if name not in at_start}
+        add("modules", sorted(names.difference(getattr(sys, "stdlib_module_names", ()))))
 
 
 def start_call() -> None:

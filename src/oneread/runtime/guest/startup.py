@@ -30,6 +30,7 @@ def run(own_folder: str) -> None:
         from .packages import note_imported
 
         atexit.register(note_imported, pins)
+    atexit.register(report.add_modules, set(sys.modules))
     atexit.register(_wait_for_daemon_threads)
     # The interpreter may have a sitecustomize of its own, which this one hides.
     spec = PathFinder.find_spec("sitecustomize", [path for path in sys.path if path != own_folder])

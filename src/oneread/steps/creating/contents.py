@@ -18,8 +18,8 @@ from oneread.platform.study_file import CUSTODIAN, FILE_NAMES, SEALED
 from oneread.platform.values import listed
 from oneread.platform.words import count
 from oneread.steps.creating import imports, task_file
-from oneread.steps.creating.frames import Frame
 from oneread.steps.creating.written_files import WrittenFiles
+from oneread.steps.tables.frames import Frame
 
 STUDY_FILE = FILE_NAMES[0]
 _HEADER = "# Written by `oneread.Study.create`.\n"

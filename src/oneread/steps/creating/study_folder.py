@@ -16,10 +16,10 @@ from oneread.protocol.edits import refuse_edit
 from oneread.registry.api.registry import Registry
 from oneread.registry.api.targets import TargetUpload
 from oneread.reporting.render.progress import Progress
-from oneread.steps import declaring, drafting
+from oneread.steps import declaring, drafting, serving
 from oneread.steps.creating.contents import STUDY_FILE, Contents, checked_name
-from oneread.steps.creating.frames import Frame
 from oneread.steps.creating.written_files import WrittenFiles
+from oneread.steps.tables.frames import Frame
 from oneread.steps.workspace.session import Place, Session, exists, locate
 
 Where = str | os.PathLike[str]
@@ -78,6 +78,8 @@ def _edits(path: Path, place: Place, progress: Progress) -> list[str]:
         draft, state = drafting.draft(session, unsealed=True), session.state()
         if not state.committed or not (changed := declaring.edits(session, draft)):
             return []
+        if serving.is_only_edit(session, draft.setup.code, changed):
+            return ["Note: `study.run()` takes in the new `predict`, and keeps every result."]
         if state.evaluations:
             revised = draft.revised(state.declaration, session)
             refuse_edit(state, revised, "any reason", {identity.user()})
