@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import nbclient
 import nbformat
@@ -17,6 +18,8 @@ import yaml
 from oneread import Study
 from oneread.cli import app
 from oneread.platform.settings import Settings
+from oneread.runtime.environment import fresh_environment
+from oneread.runtime.environment.fresh_environment import Built
 from tests.support.lab import ROOT, bare_python, cli
 
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*/README.md")]
@@ -95,6 +98,38 @@ def test_the_python_page_in_a_notebook(tmp_path):
     nbclient.execute(notebook, cwd=str(tmp_path / "digits"), kernel_name="python3")
     assert "█" in "".join(output.get("text", "") for output in notebook.cells[0].outputs)
     assert all("<table" in cell.outputs[-1]["data"]["text/html"] for cell in notebook.cells[1:])
+
+
+@pytest.mark.slow
+def test_the_example_notebook_goes_from_a_dataframe_to_a_release_that_reproduces(tmp_path):
+    notebook = nbformat.read(ROOT / "examples/notebook/boosting.ipynb", 4)
+    code = [cell for cell in notebook.cells if cell.cell_type == "code"]
+    assert sum(bool(line.strip()) for cell in code for line in cell.source.splitlines()) <= 30
+    more = [
+        "def peek(evaluation): return {'rows': len(target)}",
+        "try: oneread.Study.create('other', **data, **search, train=train, evaluate=peek)\n"
+        "except oneread.InputError as refusal: print(refusal)",
+        "licences = {'code': 'MIT', 'model': 'MIT'}\n"
+        "keys = data | search | task | {'seeds': 3, 'licences': licences}\n"
+        "oneread.Study.create('cancer', **keys).release('release');",
+    ]
+    notebook.cells += map(nbformat.v4.new_code_cell, more)
+    os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    nbclient.execute(notebook, cwd=str(tmp_path))
+    result, predictions = (cell.outputs[-1]["data"]["text/html"] for cell in code[-2:])
+    assert "95 % interval" in result and "learning_rate = " in result
+    assert predictions.count("<td>") == 3
+    assert "`peek` uses `target`, which is a DataFrame" in notebook.cells[-2].outputs[0]["text"]
+    status = Study.open(tmp_path / "cancer").status()
+    low, high = status.intervals["brier"]
+    assert low < status.target["brier"] < min(high, 0.1)
+    assert (status.tuning.trials, status.openings, status.post_selection) == (8, 1, False)
+    assert json.loads(cli(tmp_path, "verify", "release", "--json").stdout)["verified"]
+    data = ["--source", "cancer/source", "--validation", "cancer/validation"]
+    installed = Built(sys.executable, "this one, as a test may not reach an index", [])
+    with mock.patch.object(fresh_environment, "build", return_value=installed):
+        done = cli(tmp_path, "reproduce", "release", *data, "--json")
+    assert json.loads(done.stdout)["verdict"] == "identical"
 
 
 @pytest.mark.slow

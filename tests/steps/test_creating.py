@@ -11,6 +11,7 @@ import yaml
 from oneread import InputError, Refused, Study
 from oneread.platform.disk import folder_digests
 from oneread.reporting.table import Table
+from oneread.reporting.views.next_step import NextStep, Way
 from oneread.reporting.views.status import Status
 from oneread.steps.tables.frames import Frame
 from tests.support.lab import cli
@@ -173,7 +174,10 @@ def test_a_bad_call_is_refused_and_writes_nothing(tmp_path, monkeypatch, message
 def test_a_notebook_shows_a_users_text_as_text():
     text = "<script>$x$</script>"
     status = Status(study=text, stage="Locked", winner=text, verdict=text, caveats=[text])
-    for shown, times in [(status, 4), (Table.of([{text: text}]), 2)]:
+    way = Way(command=["amend", "--reason", text, "--keep-results"], purpose=text)
+    status = status.replace(winner_settings={"key": text}, next_step=NextStep(ways=[way]))
+    assert "&#x27;, keep_results=True)</code>" in status._repr_html_()
+    for shown, times in [(status, 7), (Table.of([{text: text}]), 2)]:
         html = shown._repr_html_()
         assert html.count("&lt;script&gt;$x$&lt;/script&gt;") == times
         assert "<script" not in html and "mathjax_ignore" in html

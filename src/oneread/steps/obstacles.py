@@ -2,7 +2,7 @@
 
 from oneread.errors import OnereadError
 from oneread.reporting.views.next_step import Folder
-from oneread.steps import admission, declaring, drafting, outside_code
+from oneread.steps import admission, declaring, drafting, outside_code, serving
 from oneread.steps.workspace.session import Session
 
 
@@ -14,7 +14,9 @@ class StudyFolder(Folder):
 
     def edits(self) -> list[str]:
         try:
-            return declaring.edits(self._session, drafting.draft(self._session))
+            draft = drafting.draft(self._session)
+            changed = declaring.edits(self._session, draft)
+            return [] if serving.is_only_edit(self._session, draft.setup.code, changed) else changed
         except (OnereadError, OSError):
             return []
 

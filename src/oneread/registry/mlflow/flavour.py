@@ -35,6 +35,7 @@ def files(
         pyfunc[TABLE_FORMAT] = table_format
     texts = _requirements(environment, wheel, needed)
     if python := re.match(r"# Python (\d+\.\d+\.\d+)", environment):
+        pyfunc["python_version"] = python[1]
         pyfunc["env"] = {"virtualenv": "python_env.yaml", "conda": "conda.yaml"}
         pins = ["-r requirements.txt"]
         virtual = {"python": python[1], "build_dependencies": ["pip"], "dependencies": pins}

@@ -1,8 +1,9 @@
 """Where a study stands, what qualifies its result, and what comes next."""
 
 from collections.abc import Sequence
+from typing import Any
 
-from oneread.platform.values import Value, added
+from oneread.platform.values import Value, added, changed_settings, flatten
 from oneread.protocol import events, gates
 from oneread.protocol.bootstrap import Interval
 from oneread.protocol.events import ReadFile
@@ -89,6 +90,8 @@ class Status(Value):
     tuning: TuningSummary | None = added(None)
     next_step: NextStep = next_step.UNDECLARED
     """Every way on, with what must come first and what it costs. `next` is the first of them."""
+    winner_settings: dict[str, Any] = {}  # noqa: RUF012
+    """By dotted key, what the winner changes from `base`, such as its tuned values."""
 
     def _repr_html_(self) -> str:
         return notebook.status(self)
@@ -121,6 +124,7 @@ def of(
         study=state.study,
         stage=state.stage,
         winner=version.cell.candidate if version else None,
+        winner_settings=_changed(state, version.cell.candidate) if version else {},
         seed=version.cell.seed if version else None,
         runs=len(state.accepted()),
         explored=state.declaration.explored,
@@ -172,6 +176,12 @@ def of(
         outside=state.outside_names,
         tuning=tuning.summary(state),
     )
+
+
+def _changed(state: State, candidate: str) -> dict[str, Any]:
+    settings = state.declaration.by_name[candidate].settings
+    changed = changed_settings(state.declaration.base, settings)
+    return {key: value for key, value in flatten(settings).items() if key in changed}
 
 
 def total_overlap(overlaps: list[Overlap | None]) -> int | None:

@@ -37,7 +37,7 @@ def modules() -> dict[str, list[str]]:
 def _modules(distribution: metadata.Distribution) -> set[str]:
     files = distribution.read_text("RECORD") or distribution.read_text("top_level.txt") or ""
     names = {line.partition("/")[0].partition(".")[0] for line in files.splitlines()}
-    return {name for name in names if name.isidentifier() and name != "__pycache__"}
+    return {name for name in names if name.removesuffix("-stubs").isidentifier()} - {"__pycache__"}
 
 
 def note_imported(file: str) -> None:
