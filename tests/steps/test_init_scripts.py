@@ -42,7 +42,7 @@ CLICK = """
 @click.option("--device", default="cuda")
 @click.option("--lr", default=1e-5)
 @click.option("--bias/--no-bias", default=True)
-def main(): ...
+def main(): match.group(1)
 """
 TYPER = """
 def main(
@@ -55,9 +55,23 @@ def main(
 ): ...
 typer.run(main)
 """
+TYRO = """
+@dataclass
+class Paths:
+    data_dir: Path = Path("data")
+    out: str = "runs/model.pt"
+@dataclass
+class Args(Paths):
+    seed: int = 1234
+    device: Literal["cpu", "cuda"] | str = "cuda"
+    lr: float = field(default=1e-5)
+    bias: bool = True
+    steps: int = field(init=False)
+args = tyro.cli(Args)
+"""
 
 
-@pytest.mark.parametrize("code", [ARGPARSE, CLICK, TYPER, "from opts import parser"])
+@pytest.mark.parametrize("code", [ARGPARSE, CLICK, TYPER, TYRO, "from opts import parser"])
 def test_options_become_placeholders_and_the_base(tmp_path, code):
     (tmp_path / "opts.py").write_text(ARGPARSE)
     study, _ = draft(tmp_path, code)
@@ -114,7 +128,7 @@ def test_a_scripts_test_option_gets_the_validation_data(tmp_path, flag):
             "pd.read_csv('./d/train.csv'); np.load('d/x_test.npy'); open('log.csv', 'w')",
             {"d/train.csv": "{root}/train.csv", "d/x_test.npy": "{validation}"},
         ),
-        ("pd.read_csv('/mnt/test.csv')", None),
+        ("pd.read_csv('/mnt/test.csv')", {"CHANGE_ME": "{root}"}),
     ],
 )
 def test_hard_coded_data_is_placed_and_never_the_target(tmp_path, code, place):
@@ -151,15 +165,72 @@ def test_what_is_saved_is_kept(tmp_path, code, keep):
         ),
         ("log.info('dev f1=%.3f', a); print('test f1', b)", "dev f1=0.5", {"val_f1": "0.5"}),
         ("def validate():\n print('AUC: %f' % a)", "AUC: 0.5", {"val_auc": "0.5"}),
+        (
+            "print('loss_train:', a, 'loss_val:', b); print('Test loss:', c)",
+            "loss_train: 9 loss_val: 0.5\nTest loss: 8",
+            {"val_loss": "0.5"},
+        ),
+        (
+            "print(f'Loss: {a}, Train: {b}, Valid: {c} Test: {d}')",
+            "Loss: 9, Train: 8, Valid: 0.5 Test: 7",
+            {"valid": "0.5"},
+        ),
+        ("print('Loss:', a)\ndef validate():\n print('Loss:', b)", "", {}),
+        ("print('loss', a); print('Validation:', path)", "", {}),
     ],
 )
 def test_the_patterns_find_the_validation_figures(tmp_path, code, line, values):
     study, _ = draft(tmp_path, code)
-    found = {name: re.findall(pattern, line) for name, pattern in study["task"]["metrics"].items()}
+    patterns = study["task"].get("metrics", {})
+    found = {name: re.findall(pattern, line) for name, pattern in patterns.items()}
     assert found == {name: [value] for name, value in values.items()}
-    first = next(iter(values))
-    assert study["score"]["weights"] == {f"validation.{first[4:]}": 1 if "loss" in first else -1}
     assert study["validation"] == "data/validation"
+
+
+OPEN = {"validation.CHANGE_ME": "CHANGE_ME"}
+
+
+@pytest.mark.parametrize(
+    ("code", "scorer", "weights", "likely"),
+    [
+        ("print('validation Dice score:', a)", "", {"validation.dice_score": -1}, ""),
+        ("print('val dice loss', a); print('test acc', b)", "", {"validation.dice_loss": 1}, ""),
+        ("print('dev ppl', a)", "", {"validation.ppl": 1}, ""),
+        ("print('val score', a)", "", {"validation.score": "CHANGE_ME"}, "-1 if higher"),
+        ("print('val neg mse', a)", "", {"validation.neg_mse": "CHANGE_ME"}, ""),
+        (
+            "log_metric('val_error_reduction', a)",
+            "",
+            {"validation.error_reduction": "CHANGE_ME"},
+            "",
+        ),
+        ("print('val loss', a, 'acc', b)", "", OPEN, "{validation.loss: 1}, {validation.acc: -1}"),
+        ("print(f'Loss: {a}, Valid: {b}')", "", OPEN, ""),
+        ("trainer.log_metrics('eval', metrics)", "", OPEN, ""),
+        ("print('val loss', a)", "{'f1': a}", {"validation.f1": -1}, ""),
+        ("print('val loss', a)", "{'f1': a, 'kappa': b}", OPEN, "{validation.kappa: -1 or 1}"),
+        ("print('val loss', a)", "report()", OPEN, "{validation.loss: 1}"),
+    ],
+)
+def test_a_score_is_drafted_only_where_it_is_certain(tmp_path, code, scorer, weights, likely):
+    if scorer:
+        options = "p.add_argument('--model'); p.add_argument('--data-dir')\n"
+        (tmp_path / "score.py").write_text(options + scorer)
+    assert draft(tmp_path, code)[0]["score"]["weights"] == weights
+    assert likely in re.search("weights:.*", (tmp_path / "study.yaml").read_text())[0]
+
+
+def test_a_blank_is_refused_until_every_candidate_has_a_value(tmp_path):
+    draft(tmp_path, "p.add_argument('--data-dir'); p.add_argument('--arch', required=True)")
+    for side in ("source", "validation", "target"):
+        (tmp_path / "data" / side).mkdir(parents=True)
+        (tmp_path / "data" / side / "rows.csv").write_text(side)
+    for command in ("check", "run"):
+        refusal = cli(tmp_path, command, code=2).stderr
+        assert re.search(r"line \d+: base.arch\n +line \d+: score.weights", refusal)
+    text = (tmp_path / "study.yaml").read_text().replace("CHANGE_ME: CHANGE_ME", "f1: -1")
+    (tmp_path / "study.yaml").write_text(text + "grid: {arch: [a, b]}")
+    cli(tmp_path, "check")
 
 
 @pytest.mark.parametrize(
@@ -193,7 +264,7 @@ def test_a_hydra_app_is_given_overrides(tmp_path):
         (tmp_path / "conf" / name).write_text(text)
     app = "@hydra.main(config_path='../conf', config_name='{}')\ndef main(cfg): ..."
     (tmp_path / "src/eval.py").write_text(app.format("eval.yaml"))
-    study, _ = draft(tmp_path, app.format("train"), "src/train.py")
+    study, _ = draft(tmp_path, app.format("train"), "src/train.py", metric="val/hits")
     assert study["task"] == {
         "train": "python src/train.py seed={seed} test=false data.test_file={validation} "
         "paths.data_dir={root} model.saver.dirpath={out} model.saver.filename=best "
@@ -202,6 +273,12 @@ def test_a_hydra_app_is_given_overrides(tmp_path):
     }
     assert study["base"] == {"model.optimizer.lr": 0.001}
     assert study["score"]["weights"] == {"validation.hits": -1}
+    # Hydra would move this file's keys to the top, where they replace others.
+    (tmp_path / "conf/model/small.yaml").write_text("# @package _global_\nlr: 1")
+    (tmp_path / "conf/train.yaml").write_text(configs["train.yaml"] + "\nlr: 2\ndataset: cifar-10")
+    study, checks = draft(tmp_path, app.format("train"), "src/train.py", "other")
+    assert "base" not in study and "what small.yaml sets" in checks
+    assert "dataset" not in study["task"]["train"]
 
 
 def test_an_explorations_parameters_are_matched_to_the_options(tmp_path):
@@ -215,7 +292,7 @@ def test_an_explorations_parameters_are_matched_to_the_options(tmp_path):
         trial.suggest_categorical("lr", [0.5])
         trial.suggest_categorical("host", ["x"])
         explored.tell(trial, value)
-    code = ARGPARSE + "print(f'val loss {a}, val acc {b}')"
+    code = ARGPARSE + "print(f'val acc {b}')"
     study, checks = draft(tmp_path, code, optuna=url)
     assert study["base"] == {"lr": 0.5, "no-bias": False}
     assert study["candidates"] == {

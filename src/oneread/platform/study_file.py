@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from oneread.errors import InputError
-from oneread.platform import fileset, layers, space, yaml_file
+from oneread.platform import blanks, fileset, layers, space, yaml_file
 from oneread.platform.commands import Commands
 from oneread.platform.layers import Combined, Layer, Setting
 from oneread.platform.placeholders import PLACEHOLDERS
@@ -50,7 +50,7 @@ class StudyFile:
                 "Name the file or its folder, or start one with `oneread init DIR`."
             )
         document = yaml_file.read(path)
-        return cls(document, document.parse(Settings))
+        return cls(document, blanks.without_open_score(document).parse(Settings))
 
     @property
     def folder(self) -> Path:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from oneread.errors import InputError, Refused
-from oneread.platform import digests, fileset, inputs, snapshot
+from oneread.platform import blanks, digests, fileset, inputs, snapshot
 from oneread.platform.fileset import FileSet
 from oneread.platform.inventory import Inventory
 from oneread.platform.settings import FIRST, Config, Resources, Score, merge
@@ -95,6 +95,8 @@ def draft(session: Session, upgrade: bool = False, unsealed: bool = False) -> Dr
     """`upgrade` takes the code as it is now, even new comments or a newer built-in task.
     `unsealed` puts up with a `sealed:NAME` that nobody has sealed yet."""
     file = session.file
+    if not session.state().declared:
+        blanks.refuse(file.document)
     code = _code(session, upgrade)
     settings, score = file.candidates(code), file.score(code)
     tuning = tune_keys.to_declare(file, score)

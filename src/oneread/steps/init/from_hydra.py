@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from oneread.errors import InputError
-from oneread.platform import snapshot, yaml_file
+from oneread.platform import yaml_file
 from oneread.platform.settings import Config, merge
 from oneread.platform.values import flatten
+from oneread.platform.words import some
 from oneread.steps.init import paths, printed, roles
 from oneread.steps.init.script import Script, keyword
 from oneread.steps.init.task_draft import SCORING_SCRIPTS, TaskDraft, literal, validation_for
@@ -37,9 +38,9 @@ def config_file(script: Script) -> Path | None:
 
 def draft(script: Script, primary: Path) -> TaskDraft:
     folder = Path(os.path.commonpath([script.path.parent, primary.parent]))
-    task = TaskDraft(folder, patterns=printed.patterns(script))
-    task.metrics = dict.fromkeys([*task.patterns, *printed.logged(script)])
-    config = flatten(_compose(primary))
+    task, unread = TaskDraft(folder), list[str]()
+    printed.read(script, task)
+    config = flatten(_compose(primary, unread))
     logger = ["logger=mlflow"] if (primary.parent / "logger/mlflow.yaml").is_file() else []
     values = _placeholders(config, task)
     model = _model(task, script, config, values)
@@ -48,8 +49,12 @@ def draft(script: Script, primary: Path) -> TaskDraft:
     for key, value in config.items():
         if key not in values:
             task.keys[roles.plain(key)] = key, lambda value: value
-            if type(value) in (int, float) and not key.startswith(_NOT_TUNED):
+            if type(value) in (int, float) and not (unread or key.startswith(_NOT_TUNED)):
                 task.base[key] = value
+    if unread:
+        task.checks.append(
+            f"`base:` is yours to write, since only Hydra knows what {some(unread, 3)} sets."
+        )
     if logger:
         task.checks.append("Metrics come through `logger=mlflow`, so its environment needs MLflow.")
     task.checks.append(
@@ -64,25 +69,38 @@ def _yaml(folder: Path, name: str) -> Path:
     return folder / (name if name.endswith((".yaml", ".yml")) else f"{name}.yaml")
 
 
-def _compose(path: Path, depth: int = 0) -> Config:
+def _compose(path: Path, unread: list[str], depth: int = 0) -> Config:
+    """What may change the values, and is not followed here, is added to `unread`."""
     try:
-        own = yaml_file.read(path).data
-    except InputError:  # a structured config, or one that is optional
-        return {}
-    if not isinstance(own, dict) or depth > _MOST_DEPTH:
+        own = yaml_file.read(path).data or {}
+    except InputError:  # such as a structured config
+        own = None
+    if (
+        not isinstance(own, dict)
+        or depth > _MOST_DEPTH
+        or (depth and b"@package" in path.read_bytes())
+    ):
+        unread.append(path.name)
         return {}
     defaults = own.pop("defaults", None) or []
     config: Config = {}
     for entry in defaults if "_self_" in defaults else [*defaults, "_self_"]:
         if entry == "_self_":
             config = merge(config, own)
+        elif isinstance(entry, str) and "/" not in entry:
+            config = merge(config, _compose(_yaml(path.parent, entry), unread, depth + 1))
         elif isinstance(entry, str):
-            config = merge(config, _compose(_yaml(path.parent, entry), depth + 1))
-        for group, choice in entry.items() if isinstance(entry, dict) else []:
-            group = group.removeprefix("optional ")
+            unread.append(f"`{entry}`")
+        for written, choice in entry.items() if isinstance(entry, dict) else []:
+            group = written.removeprefix("optional ")
+            file = _yaml(path.parent / group, str(choice))
+            if choice is None or "hydra" in group or (group != written and not file.exists()):
+                continue
             if isinstance(choice, str) and re.fullmatch(r"\w+", group):
-                chosen = _compose(_yaml(path.parent / group, choice), depth + 1)
+                chosen = _compose(file, unread, depth + 1)
                 config = merge(config, {group: chosen} if chosen else {})
+            else:
+                unread.append(f"`{written}`")
     return config
 
 
@@ -93,8 +111,7 @@ def _placeholders(config: Config, task: TaskDraft) -> dict[str, str]:
         # One that only repeats another key follows that key.
         if key.startswith("hydra.") or re.fullmatch(r"\$\{[^{}]*\}", str(value)):
             continue
-        is_path = isinstance(value, str) and (value == "???" or not value.isidentifier())
-        is_path = is_path or (isinstance(value, str) and key.endswith(("dir", "path", "root")))
+        is_path = isinstance(value, str) and bool(roles.shape(key, value))
         if role == "seed":
             values[key] = "{seed}"
             task.default_seed = value if isinstance(value, int) else None
@@ -112,7 +129,7 @@ def _placeholders(config: Config, task: TaskDraft) -> dict[str, str]:
     if "{seed}" not in values.values():
         task.checks.append("No seed was found. Pass {seed}, or runs cannot be repeated.")
     if not any(value.startswith("{root}") for value in values.values()):
-        task.checks.append("No data path was found. Give `train` {root}, or use `place:`.")
+        task.ask_for_data_path()
     return values
 
 
@@ -125,22 +142,14 @@ def _model(task: TaskDraft, script: Script, config: dict[str, Any], values: dict
             for name, setting in wanted.items():
                 values[("" if callback + name in config else "+") + callback + name] = setting
             if isinstance(monitor := config.get(f"{callback}monitor"), str):
-                _score_on(task, monitor, config.get(f"{callback}mode") == "max")
+                mode = config.get(f"{callback}mode", "min")
+                task.metrics[monitor] = {"max": True, "min": False}.get(str(mode))
             return "{model}/best.ckpt"
     if "{out}" not in values.values():
         task.keep = [p for p in paths.saved_to(script) if paths.is_relative(p) and p[:2] != ".."]
         values["hydra.run.dir"] = "." if task.keep else "{out}"
         task.checks.append("The model is what the app saves in its run folder.")
     return "{model}"
-
-
-def _score_on(task: TaskDraft, monitor: str, maximize: bool) -> None:
-    """The checkpoint is the best epoch's, so the score should be too."""
-    best = f"{monitor}_best"
-    is_logged = any(best.encode() in path.read_bytes() for path in snapshot.sources(task.folder))
-    task.metrics = {best if is_logged else monitor: maximize} | task.metrics
-    if not is_logged:
-        task.checks.append(f"The checkpoint is the best epoch's, but `{monitor}` the last epoch's.")
 
 
 def _command(script: Script, folder: Path, values: dict[str, str]) -> list[str]:
@@ -153,7 +162,7 @@ def _evaluate(task: TaskDraft, script: Script, model: str, logger: list[str]) ->
         if path == script.path or not path.is_file():
             continue
         scorer = Script.read(path)
-        config = flatten(_compose(primary)) if (primary := config_file(scorer)) else {}
+        config = flatten(_compose(primary, [])) if (primary := config_file(scorer)) else {}
         values = _placeholders(config, TaskDraft(task.folder))
         values = {key: value for key, value in values.items() if value in ("{root}", "{device}")}
         checkpoints = [key for key in config if re.fullmatch(r"(ckpt|checkpoint)(_path)?", key)]

@@ -1,15 +1,20 @@
 """A task from a script that takes options."""
 
 from pathlib import PurePosixPath
-from typing import Any
 
 from oneread.platform.words import some
-from oneread.steps.init import options, paths, printed, roles
-from oneread.steps.init.options import Option
-from oneread.steps.init.roles import Role
-from oneread.steps.init.script import UNKNOWN, Script
+from oneread.steps.init import (
+    argparse_options,
+    base_config,
+    declared_options,
+    paths,
+    printed,
+    roles,
+)
+from oneread.steps.init.options import Interface, Option
+from oneread.steps.init.roles import Role, Shape
+from oneread.steps.init.script import Script
 from oneread.steps.init.task_draft import (
-    CHANGE_ME,
     SCORING_SCRIPTS,
     VALIDATION_FILE,
     VALIDATION_FOLDER,
@@ -18,61 +23,132 @@ from oneread.steps.init.task_draft import (
     validation_for,
 )
 
+_READERS = (
+    declared_options.of_hugging_face,
+    declared_options.of_tyro,
+    declared_options.of_fire,
+    declared_options.of_typer,
+    declared_options.of_click,
+    argparse_options.read,
+    declared_options.of_absl,
+)
+"""A script that takes one of the first ones may well import a module that has the last ones."""
 _MODEL = ("model", "model_path", "model_file", "model_dir", "checkpoint", "ckpt", "weights")
 _UNITS = ("units", "by_example", "per_example")
-_SAVE_SWITCHES = ("save", "save_model", "save_checkpoint")
+_DATA: dict[Shape, str] = {"file": "{files}", "folder": "{root}"}
+_VALIDATION: dict[Shape, str] = {"file": VALIDATION_FILE, "folder": VALIDATION_FOLDER}
 
 
 def draft(script: Script) -> TaskDraft:
-    task = TaskDraft(script.path.parent, patterns=printed.patterns(script))
-    task.metrics = dict.fromkeys([*task.patterns, *printed.logged(script)])
-    given = _of_subcommand(options.read(script), ("train", "fit"))
-    if not given:
-        task.checks.append("No argparse, click or typer option was found. Add any to `train`.")
-    assigned = [(option, _role(option, script)) for option in given]
-    values = _placeholders(assigned, task)
-    subcommand = next((option.subcommand for option in given if option.subcommand), None)
-    task.train = ["python", literal(script.path.name)]
-    for option, _ in assigned:
-        if option.subcommand and literal(option.subcommand) not in task.train[2:]:
-            task.train.append(literal(option.subcommand))
-        if option.name in values:
-            task.train += _words(option, values[option.name])
-            task.filled |= {roles.plain(option.name), roles.plain(option.flag or "")}
-        else:
-            _configure(task, option, option.subcommand == subcommand)
-    task.train.append("{flags}")
-    found = {role for _, role in assigned}
-    if "seed" not in found:
+    interface = _interface(script)
+    task = TaskDraft(script.path.parent, booleans=interface.booleans)
+    printed.read(script, task)
+    subcommand = _subcommand(interface, ("train", "fit"))
+    before, after = _options(interface, subcommand)
+    assigned = _roles(before + after, script)
+    task.train, outs = ["python", literal(script.path.name)], []
+    for options in (before, after):
+        if options is after and interface.subcommands:
+            name = literal(subcommand or "")
+            task.train.append(name or task.blank("train", "the subcommand", interface.subcommands))
+        for option in options:
+            if role := assigned.get(option.name):
+                task.train += _words(
+                    option, value := _placeholder(task, option, role, assigned, script)
+                )
+                task.filled |= {roles.plain(option.name), roles.plain(option.flag or "")}
+                outs += [value] if role == "out" else []
+            else:
+                _configure(task, option, script, options is after or not interface.subcommands)
+    if interface.options:
+        task.train.append("{flags}")
+    else:
+        task.checks.append("No option was found, so `base:` is yours to write.")
+        ways = ["{flags}", "{overrides}", "{config_file}"]
+        task.train.append(task.blank("train", "the way the script takes its settings", ways))
+    if task.not_passed:
+        task.checks.append(
+            f"{{flags}} cannot pass {some(task.not_passed, 20)}. Write a value in `train`, unless "
+            "the default will do."
+        )
+    if interface.unread:
+        unread = some(dict.fromkeys(interface.unread))
+        task.checks.append(f"Further options may come from {unread}, and keep their defaults.")
+    if "seed" not in assigned.values():
         task.checks.append("No seed option was found. Pass {seed}, or runs cannot be repeated.")
-    _place(task, script, has_option=bool(found & {"data", "val", "test"}))
-    _evaluate(task, script, _model(task, script, values))
+    _place(task, script, has_option="data" in assigned.values())
+    _evaluate(task, script, _model(task, script, outs))
     return task
 
 
-def _of_subcommand(given: list[Option], wanted: tuple[str, ...]) -> list[Option]:
-    """The main parser's options, and then those of the subcommand that fits."""
-    names = [option.subcommand for option in given if option.subcommand]
-    chosen = next((name for name in names if name in wanted), names[0] if names else None)
-    common = [option for option in given if option.subcommand is None]
-    return common + [option for option in given if chosen and option.subcommand == chosen]
+def _interface(script: Script) -> Interface:
+    unread = []
+    for read in _READERS:
+        if (found := read(script)).options or found.subcommands:
+            return found
+        unread += found.unread
+    return Interface(unread=unread)
+
+
+def _subcommand(interface: Interface, wanted: tuple[str, ...]) -> str | None:
+    """None if it is not clear which one is meant."""
+    names = interface.subcommands
+    fitting = [name for name in names if name in wanted] or names
+    return fitting[0] if len(fitting) == 1 else None
+
+
+def _options(interface: Interface, subcommand: str | None) -> tuple[list[Option], list[Option]]:
+    """Those that go before the subcommand, and after it. One that both take goes after it."""
+    after = [option for option in interface.options if subcommand in option.subcommands]
+    names = {option.name for option in after}
+    before = [o for o in interface.options if not o.subcommands and o.name not in names]
+    return base_config.one_for_each_setting(before), base_config.one_for_each_setting(after)
+
+
+def _roles(options: list[Option], script: Script) -> dict[str, Role]:
+    """By name, the options that the study fills in."""
+    found = {option.name: role for option in options if (role := _role(option, script))}
+    data = [option for option in options if found.get(option.name) == "data"]
+    if any(_shape(option, script) == "folder" for option in data):
+        # Beside the folder, `--data ETTh1` or `--data_path ETTh1.csv` chooses a part of it.
+        for option in data:
+            is_name = isinstance(option.default, str) and "/" not in option.default
+            is_spare = not (option.flag or option.is_required) and len(data) > 1
+            if (
+                is_spare
+                or _shape(option, script) is None
+                or (is_name and _shape(option, script) == "file")
+            ):
+                del found[option.name]
+    return found
 
 
 def _role(option: Option, script: Script) -> Role | None:
     role = roles.of(option.name) or roles.of(option.flag or "")
-    if option.is_switch or role == "fold":
+    if option.turns is not None or role == "fold":
         return None
     if role == "seed":
         return role
-    if isinstance(option.default, int | float) or option.type in ("int", "float"):
+    if isinstance(option.default, int | float) or option.type in ("int", "float", "bool", "truthy"):
         return None
     if role == "device":
         return role
-    default = option.default if isinstance(option.default, str) else ""
-    # `--dataset cifar10` names a choice, not a place.
-    if option.has_choices or (option.name == "dataset" and default.isidentifier()):
+    # `--dataset cifar10` and `--eval final` name a choice, not a place.
+    is_word = isinstance(option.default, str) and option.default and not _shape(option, script)
+    is_choice = is_word and (
+        option.name == "dataset" or (role in ("val", "test") and "_" not in option.name)
+    )
+    if option.choices is not None or (is_choice and "/" not in option.default):
         return None
-    return "out" if paths.saves_to_option(script, option.name) else role
+    if paths.saves_to_option(script, option.name):
+        return "out"
+    return None if option.name == "json" and option.default else role
+
+
+def _shape(option: Option, script: Script) -> Shape | None:
+    by_name = roles.shape(option.name, option.default, option.help.lower())
+    by_count: Shape | None = "file" if option.takes_several and option.flag else None
+    return paths.shape_by_use(script, option.name) or by_name or by_count
 
 
 def _file_name(option: Option) -> str:
@@ -81,73 +157,49 @@ def _file_name(option: Option) -> str:
     return "" if name == ".." else literal(name)
 
 
-def _is_file(option: Option) -> bool:
-    return "." in _file_name(option) or option.name.endswith(("file", "csv"))
-
-
-def _placeholders(assigned: list[tuple[Option, Role | None]], task: TaskDraft) -> dict[str, str]:
-    """What the command gives each option that has a role."""
-    held_out = [option for option, role in assigned if role in ("val", "test")]
-    values = {}
-    for option, role in assigned:
-        if role in ("seed", "device", "metrics"):
-            values[option.name] = f"{{{role}}}"
-        elif role == "out" and _is_file(option):
-            values[option.name] = f"{{out}}/{_file_name(option) or 'model'}"
-        elif role == "out":
-            values[option.name] = "{out}"
-        elif role in ("val", "test"):
-            values[option.name] = VALIDATION_FILE if _is_file(option) else VALIDATION_FOLDER
-        elif role == "data" and held_out and (_is_file(option) or "train" in option.name):
-            values[option.name] = f"{{root}}/{_file_name(option) or 'train'}"
-        elif role == "data":
-            values[option.name] = "{files}" if _is_file(option) else "{root}"
-        if role == "seed" and isinstance(option.default, int):
-            task.default_seed = option.default
-        if role == "test":
-            task.checks.append(
-                f"`{option.flag or option.name}` gets the validation data. "
-                "Never point it at the target: every run would be tuned on it."
-            )
-    if parts := [v.removeprefix("{root}/") for v in values.values() if v.startswith("{root}/")]:
-        task.checks.append(f"The source's folder must hold {some(dict.fromkeys(parts))}.")
-    return values
+def _placeholder(
+    task: TaskDraft, option: Option, role: Role, assigned: dict[str, Role], script: Script
+) -> str:
+    name, shape, others = (
+        option.flag or option.name,
+        _shape(option, script),
+        list(assigned.values()),
+    )
+    if role == "seed" and isinstance(option.default, int):
+        task.default_seed = option.default
+    if role in ("seed", "device", "metrics"):
+        return f"{{{role}}}"
+    if role == "out":
+        return f"{{out}}/{_file_name(option) or 'model'}" if shape == "file" else "{out}"
+    if role == "test":
+        task.checks.append(
+            f"`{name}` gets the validation data. "
+            "Never point it at the target: every run would be tuned on it."
+        )
+    values = _DATA if role == "data" else _VALIDATION
+    if shape is None or (role == "data" and others.count("data") > 1):
+        ways = [values[shape]] if shape else list(values.values())
+        return task.blank("train", f"the value of `{name}`", ways + base_config.values_of(option))
+    if role == "data" and shape == "file" and {"val", "test"} & set(others) and _file_name(option):
+        task.checks.append(f"The source's folder must hold {_file_name(option)}.")
+        return f"{{root}}/{_file_name(option)}"
+    return values[shape]
 
 
 def _words(option: Option, value: str) -> list[str]:
     return [literal(option.flag), value] if option.flag else [value]
 
 
-def _configure(task: TaskDraft, option: Option, comes_last: bool) -> None:
+def _configure(task: TaskDraft, option: Option, script: Script, comes_last: bool) -> None:
     """Into `base`, if `{flags}` can pass it."""
-    flag = option.flag or ""
-    if option.takes_several or not (flag.startswith("--") and comes_last):
-        if option.is_required:
-            task.train += _words(option, CHANGE_ME)
-        task.checks.append(
-            f"{{flags}} cannot pass `{flag or option.name}`. Write its value in `train`"
-            + (f", for {CHANGE_ME}." if option.is_required else ", unless its default will do.")
-        )
-        return
-
-    def translate(value: Any) -> Any:
-        if option.is_switch:
-            return bool(value) != option.is_negation
-        if isinstance(value, bool):  # it wants a word, and `type=bool` takes any word as true
-            return "" if option.type == "bool" and not value else str(value)
-        return value
-
-    key = flag[2:]
-    task.keys[roles.plain(option.name)] = key, translate
-    task.keys.setdefault(roles.plain(key), (key, bool if option.is_switch else translate))
-    if option.is_switch:
-        task.base[key] = roles.plain(key) in _SAVE_SWITCHES and not option.is_negation
+    name = option.flag or option.name
+    if name.startswith("--") and comes_last and not option.takes_several:
+        base_config.add(task, option, script)
     elif option.is_required:
-        task.base[key] = CHANGE_ME
-        task.checks.append(f"`{flag}` has no default. Set it under `base:`.")
+        value = task.blank("train", f"the value of `{name}`", base_config.values_of(option))
+        task.train += _words(option, value)
     else:
-        is_plain = option.default is not UNKNOWN and isinstance(option.default, str | int | float)
-        task.base[key] = translate(option.default) if is_plain else None
+        task.not_passed.append(f"`{name}`")
 
 
 def _place(task: TaskDraft, script: Script, has_option: bool) -> None:
@@ -158,7 +210,7 @@ def _place(task: TaskDraft, script: Script, has_option: bool) -> None:
             task.checks.append(
                 f"The script reads {path}, which `place:` cannot replace. Make it an option."
             )
-        elif paths.is_held_out(path):
+        elif paths.is_held_out(path) or paths.is_validation(path):
             task.place[path] = validation_for(path)
         elif len(read) == 1 and "." not in name:
             task.place[path] = "{root}"
@@ -166,10 +218,8 @@ def _place(task: TaskDraft, script: Script, has_option: bool) -> None:
             task.place[path] = f"{{root}}/{name}"
     if task.place:
         task.checks.append("`place:` puts the source's files at the paths that the script reads.")
-    elif not has_option:
-        task.checks.append(
-            "No data path was found. Give `train` {root} or {files}, or use `place:`."
-        )
+    if not (has_option or any(value.startswith("{root}") for value in task.place.values())):
+        task.ask_for_data_path()
     if paths.tests_itself(script) or any(map(paths.is_held_out, read)):
         task.checks.append(
             "The script tests itself on what it calls its test set. Put the validation data there, "
@@ -177,9 +227,9 @@ def _place(task: TaskDraft, script: Script, has_option: bool) -> None:
         )
 
 
-def _model(task: TaskDraft, script: Script, values: dict[str, str]) -> str:
+def _model(task: TaskDraft, script: Script, outs: list[str]) -> str:
     """Fill in `keep:`, and return where `evaluate` finds the model."""
-    if outs := [value for value in values.values() if value.startswith("{out}")]:
+    if outs:
         name = paths.saved_below_option(script) if outs[0] == "{out}" else None
         return outs[0].replace("{out}", "{model}") + (f"/{name}" if name else "")
     task.keep = [p for p in paths.saved_to(script) if paths.is_relative(p) and p[:2] != ".."]
@@ -194,21 +244,41 @@ def _evaluate(task: TaskDraft, script: Script, model: str) -> None:
     for path in (script.path.with_name(name) for name in SCORING_SCRIPTS):
         if path == script.path or not path.is_file():
             continue
-        scorer, words = Script.read(path), ["python", path.name]
-        for option in options.read(scorer):
-            role = _role(option, scorer)
-            if option.name.removesuffix("_path") in _MODEL and not option.has_choices:
-                words += _words(option, model)
-            elif role in ("data", "test") and not {"{root}", "{files}"} & set(words):
-                words += _words(option, "{files}" if _is_file(option) else "{root}")
+        scorer = Script.read(path)
+        interface = _interface(scorer)
+        options, _ = _options(interface, None)
+        assigned = _roles(options, scorer)
+        models = [
+            o for o in options if o.name.removesuffix("_path") in _MODEL and o.choices is None
+        ]
+        # `--model resnet18` beside `--checkpoint` names an architecture.
+        models = [o for o in models if len(models) == 1 or o.name != "model"]
+        data = [o for o in options if assigned.get(o.name) in ("data", "val", "test")]
+        if interface.subcommands or len(models) != 1 or len(data) != 1:
+            continue
+        task.evaluate, task.scored = ["python", path.name], printed.written(scorer)
+        for option in options:
+            name, role = option.flag or option.name, assigned.get(option.name)
+            if option in models:
+                value = model
+            elif option in data:
+                shape, ways = _shape(option, scorer), list(_DATA.values())
+                value = _DATA[shape] if shape else task.blank("evaluate", f"`{name}`'s data", ways)
             elif role in ("seed", "device", "metrics"):
-                words += _words(option, f"{{{role}}}")
+                value = f"{{{role}}}"
             elif option.name.removesuffix("_file") in _UNITS:
-                words += _words(option, "{units}")
+                value = "{units}"
+            elif (
+                option.turns is None and option.default == task.base.get(name[2:], ...) is not None
+            ):
+                value = f"{{config.{name[2:]}}}"  # a candidate is scored as it was trained
             elif option.is_required:
-                words += _words(option, CHANGE_ME)
-        if model in words and {"{root}", "{files}"} & set(words):
-            task.evaluate, task.scored = words, printed.written(scorer)
-            task.ask_to_check_scoring_script(path.name)
-            return
+                value = task.blank(
+                    "evaluate", f"the value of `{name}`", base_config.values_of(option)
+                )
+            else:
+                continue
+            task.evaluate += _words(option, value)
+        task.ask_to_check_scoring_script(path.name)
+        return
     task.ask_for_scoring_script(model)

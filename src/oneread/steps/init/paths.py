@@ -4,6 +4,7 @@ import ast
 import posixpath
 import re
 
+from oneread.steps.init.roles import Shape
 from oneread.steps.init.script import Script, called, keyword
 
 _READERS = re.compile(
@@ -12,6 +13,7 @@ _READERS = re.compile(
 _DATA_SUFFIXES = (".csv", ".tsv", ".jsonl", ".npy", ".npz", ".parquet")
 _SAVERS = ("save", "savez", "save_model", "save_pretrained", "save_weights", "save_file", "dump")
 _HELD_OUT = re.compile(r"(?<![a-z])(test|testing|t10k|holdout)(?![a-z])")
+_VALIDATION = re.compile(r"(?<![a-z])(val|valid|validation|dev)(?![a-z])")
 
 
 def read_from(script: Script) -> list[str]:
@@ -25,6 +27,17 @@ def read_from(script: Script) -> list[str]:
         if is_dataset or is_data_file or _READERS.fullmatch(called(call)):
             found.append(posixpath.normpath(path))
     return list(dict.fromkeys(found))
+
+
+def shape_by_use(script: Script, name: str) -> Shape | None:
+    """Whether the script reads the option `name` as a file, or looks for files below it."""
+    value = rf"(Path\()?(\w+\.)?{re.escape(name)}\b\)?"
+    as_folder = (
+        rf"(join|listdir|ImageFolder)\({value}|root={value}|\b{value}( /|\.r?glob|\.iterdir|}}/)"
+    )
+    as_file = rf"(read_\w+|loadtxt|genfromtxt|np\.load|open)\({value}[,)]|\b{value}\.(open|read_)"
+    is_folder, is_file = (bool(re.search(use, script.text)) for use in (as_folder, as_file))
+    return None if is_folder == is_file else "folder" if is_folder else "file"
 
 
 def saved_to(script: Script) -> list[str]:
@@ -60,6 +73,10 @@ def is_relative(path: str) -> bool:
 
 def is_held_out(path: str) -> bool:
     return bool(_HELD_OUT.search(path.lower()))
+
+
+def is_validation(path: str) -> bool:
+    return bool(_VALIDATION.search(posixpath.basename(path).lower()))
 
 
 def tests_itself(script: Script) -> bool:

@@ -8,18 +8,17 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from oneread.errors import InputError
+from oneread.platform.blanks import CHANGE_ME
 from oneread.platform.fileset import expand_home
 from oneread.platform.study_file import FILE_NAMES
 from oneread.platform.words import count, listing
 from oneread.platform.yaml_text import command, inline, printable
-from oneread.reporting.views import directions
-from oneread.steps.init import candidates, from_hydra, from_options
+from oneread.steps.init import candidates, from_hydra, from_options, score_draft
 from oneread.steps.init.exploration import Exploration, first_unused_seed
 from oneread.steps.init.script import Script
-from oneread.steps.init.task_draft import CHANGE_ME, TaskDraft, join
+from oneread.steps.init.task_draft import TaskDraft, join
 
 TOP = 5
-_OF_VALIDATION = re.compile(r"^(val|valid|validation|dev|eval)[_/.]|_best$")
 _SEED_ALONE = re.compile(r"[\w.]*seed|[\w.]+(\.get\('seed'\)|\['seed'\])")
 
 
@@ -47,8 +46,8 @@ def write(folder: Path, name: str, origins: Origins) -> list[str]:
     if folder.is_file() or any(os.path.lexists(folder / file) for file in FILE_NAMES):
         raise InputError(f"{folder} already has study.yaml. Name another folder.")
     task, exploration = _task(origins.script), _exploration(origins)
-    metric, maximize, checks = _score(origins, task, exploration)
-    checks = [*(task.checks if task else []), *checks]
+    score = score_draft.draft(origins.metric, origins.maximize, task, exploration)
+    checks = [*(task.checks if task else []), score.check]
     lines = [f"name: {inline(name)}"]
     if task:
         lines += _task_lines(task, folder)
@@ -66,7 +65,7 @@ def write(folder: Path, name: str, origins: Origins) -> list[str]:
     lines.append("")
     base = task.base if task else {}
     if exploration:
-        chosen = candidates.choose(exploration, maximize, origins.top or TOP, task)
+        chosen = candidates.choose(exploration, bool(score.maximize), origins.top or TOP, task)
         base, tried = base | chosen.shared, len(exploration.tried)
         checks += chosen.checks
         checks.append("If the exploration ever scored on the target, say so under `prior_reads:`.")
@@ -79,9 +78,12 @@ def write(folder: Path, name: str, origins: Origins) -> list[str]:
     else:
         body = ["candidates:  # each changes some of `base`", "  defaults: {}"]
     if base:
-        lines += ["base:", *(f"  {inline(key)}: {inline(value)}" for key, value in base.items())]
-    weight, better = (-1, "higher") if maximize else (1, "lower")
-    lines += [*body, "", "score:", f"  weights: {inline({metric: weight})}  # {better} is better"]
+        lines.append("base:")
+    for key, value in base.items():
+        is_drafted = task and key in task.base and task.base[key] is value
+        remark = task.remarks.get(key, "") if task and is_drafted else ""
+        lines.append(_remarked(f"  {inline(key)}: {inline(value)}", remark))
+    lines += [*body, "", "score:", score.line]
     lines += ["selection: race", *_seed_lines(task, exploration)]
     checks = list(map(printable, checks))
     _create(folder / FILE_NAMES[0], "\n".join([*_comments(checks), "", *lines, ""]))
@@ -112,44 +114,15 @@ def _exploration(origins: Origins) -> Exploration | None:
     return None
 
 
-def _score(
-    origins: Origins, task: TaskDraft | None, exploration: Exploration | None
-) -> tuple[str, bool, list[str]]:
-    """The metric, whether higher is better, and what to check."""
-    known = (dict.fromkeys(task.scored) | task.metrics) if task else {}
-    reported = {
-        name: directions.higher_by_name(name) if higher is None else higher
-        for name, higher in known.items()
-    }
-    metric = exploration.metric if exploration else origins.metric
-    recorded = exploration.maximize if exploration else None
-    if None not in (recorded, origins.maximize) and recorded != origins.maximize:
-        flag = "--maximize" if origins.maximize else "--minimize"
-        raise InputError(f"The Optuna study ranks the other way round. Leave out `{flag}`.")
-    maximize = origins.maximize if recorded is None else recorded
-    if metric is None:
-        fitting = (name for name, higher in reported.items() if maximize in (None, higher))
-        metric = next(fitting, CHANGE_ME)
-    if maximize is None:
-        maximize = reported.get(metric, directions.higher_by_name(metric))
-    if maximize is None and exploration:
-        raise InputError(f"Is a higher `{metric}` better? Pass `--maximize` or `--minimize`.")
-    if task is None:
-        check = f"`train` must report `{metric}`, measured on a validation part of the source."
-        return metric, bool(maximize), [check]
-    name = metric if metric in task.scored else _OF_VALIDATION.sub("", metric)
-    check = f"The score is the `{name}` that `evaluate` reports on the validation data."
-    if metric == CHANGE_ME:
-        check = "Under `score:`, name a metric that `evaluate` reports, after `validation.`."
-    return f"validation.{name}", bool(maximize), [check]
-
-
 def _task_lines(task: TaskDraft, folder: Path) -> list[str]:
     lines = ["task:"]
     if (relative := os.path.relpath(task.folder, folder.resolve())) != ".":
         lines.append(f"  folder: {inline(relative)}")
-    lines.append(f"  train: {command(join(task.train))}")
-    lines.append(f"  evaluate: {command(join(task.evaluate))}")
+    blanks = {key: "; ".join(values) for key, values in task.blanks.items()}
+    for key, words in [("train", task.train), ("evaluate", task.evaluate)]:
+        lines.append(_remarked(f"  {key}: {command(join(words))}", blanks.get(key)))
+    if task.booleans != "bare":
+        lines.append(f"  booleans: {task.booleans}")
     if task.patterns:
         lines += [
             "  metrics:",
@@ -158,8 +131,12 @@ def _task_lines(task: TaskDraft, folder: Path) -> list[str]:
     if task.keep:
         lines.append(f"  keep: {inline(task.keep)}")
     if task.place:
-        lines.append(f"  place: {inline(task.place)}")
+        lines.append(_remarked(f"  place: {inline(task.place)}", blanks.get("place")))
     return [*lines, "# python: path/to/env/bin/python  # if the script has its own environment"]
+
+
+def _remarked(line: str, remark: str | None) -> str:
+    return f"{line}  # {printable(remark)}" if remark else line
 
 
 def _seed_lines(task: TaskDraft | None, exploration: Exploration | None) -> list[str]:
