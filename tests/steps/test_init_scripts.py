@@ -291,10 +291,11 @@ def test_an_explorations_parameters_are_matched_to_the_options(tmp_path):
             trial.suggest_categorical(name, list(choices))
         trial.suggest_categorical("lr", [0.5])
         trial.suggest_categorical("host", ["x"])
+        trial.suggest_categorical("resume", [False])
         explored.tell(trial, value)
-    code = ARGPARSE + "print(f'val acc {b}')"
+    code = ARGPARSE + "p.add_argument('--resume', default=False); print(f'val acc {b}')"
     study, checks = draft(tmp_path, code, optuna=url)
-    assert study["base"] == {"lr": 0.5, "no-bias": False}
+    assert study["base"] == {"lr": 0.5, "no-bias": False, "resume": None}
     assert study["candidates"] == {
         "trial-1": {"no-bias": True, "width": 1},
         "trial-0": {"no-bias": False, "width": 0},

@@ -39,6 +39,8 @@ def add(task: TaskDraft, option: Option, script: Script) -> None:
         return _add_switch(task, option, key)
 
     def translate(value: Any) -> Any:
+        if repr(value) == repr(option.default) and not _comes_back_the_same(option):
+            return None
         if not isinstance(value, bool) or task.booleans == "value":
             return value
         return "" if option.type == "truthy" and not value else str(value)
@@ -51,7 +53,7 @@ def add(task: TaskDraft, option: Option, script: Script) -> None:
     elif task.booleans == "value" and key in _NEEDED_FOR_A_MODEL and option.type == "bool":
         task.base[key] = True
     else:
-        task.base[key] = translate(option.default) if _comes_back_the_same(option) else None
+        task.base[key] = translate(option.default)
         if task.base[key] is None and option.default not in (None, UNKNOWN):
             task.remarks[key] = f"left to the script, which has {option.default!r:.60}"
     if option.type == "truthy":
