@@ -49,14 +49,14 @@ def _each_plot_drawn_once():
     """Most studies of the tests have the same rounds, and a plot is a fifth of a study's time."""
     from oneread.reporting.render import plots
 
-    draw, drawn = plots.round_png, {}
+    draw, drawn = plots.png, {}
 
-    def remembering(round_, simulated):
-        if (key := (round_.model_dump_json(), simulated)) not in drawn:
-            drawn[key] = draw(round_, simulated)
+    def remembering(chart):
+        if (key := repr(chart)) not in drawn:
+            drawn[key] = draw(chart)
         return drawn[key]
 
-    with mock.patch.object(plots, "round_png", remembering):
+    with mock.patch.object(plots, "png", remembering):
         yield
 
 

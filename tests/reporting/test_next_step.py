@@ -153,6 +153,14 @@ def test_a_near_tie_is_the_headline_and_more_seeds_cost_what_is_said(selection):
     assert view_of(ledger).status.separated
 
 
+def test_more_seeds_reach_a_rival_that_missed_the_final():
+    arms = candidates(**{name: {"name": name} for name in "ABC"})
+    ledger = Ledger(candidates=arms, top=2, rule=rules.to_declare("fixed", None))
+    status = view_of(ledger.search(**CLOSE, C=[1.1, 1.5])).status
+    assert "C" in status.rivals
+    assert status.next_step.ways[1].edit.endswith("and `top: 3`")
+
+
 def test_a_report_is_offered_again_only_after_something_has_happened():
     ledger = Ledger().search().lock().evaluate()
     report = {"run_id": "r", "files": {}, "shown": {}, "title": "Report", "topic": "report"}

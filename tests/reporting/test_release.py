@@ -69,7 +69,8 @@ def test_the_report_has_the_record_verdict_first_and_names_stay_text(finished):
     assert "Pierre asked for it" in markdown.split("## ")[0]
     assert "| cem | 2.00 ± 1.00 |" in markdown
     assert "<script" not in html + markdown
-    assert html.count('src="data:image/png') == html.count("src=") == 2
+    assert html.count('src="data:image/png') == html.count("src=")
+    assert html.count("<title>Round ") == markdown.count(".svg)") == 2
     logged = finished.state.published["report"]
     assert logged.files["report.html"] == disk.file_digest(page)
     assert set(

@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 import signal
 
 import numpy as np
@@ -164,3 +165,24 @@ def test_a_link_to_the_target_is_not_stored(lab):
 def test_a_diverged_run_is_a_result_and_no_failure(lab):
     tried = lab.edit(candidates={"A": {"loss": math.inf}}).study.try_cell()
     assert (tried.invalid, tried.rehearsal) == ("loss is inf", None)
+
+
+def test_a_failures_cause_is_the_exception_that_ended_it(lab):
+    raising = {
+        "StopIteration": "next(iter([]))",
+        "Diverged: at step 3": "raise type('Diverged', (Exception,), {})('at step 3')",
+        "ValueError: too big": "try: {}['a']\nexcept KeyError: raise ValueError('too big')",
+    }
+    arms = {"fine": {"code": ""}} | {cause[:4]: {"code": code} for cause, code in raising.items()}
+    lab.edit(candidates=arms, base={"loss": 1}, seeds=1)
+    lab.redefine("def train(trial):\n    exec(trial.config['code'])\n    return _train(trial)")
+    lab.cli("search", "--workers", 1, code=1)
+    said = lab.cli("status", "--full").stdout
+    assert re.findall(r"(?m)attempts?: (.*)", said) == list(raising)
+
+
+def test_a_candidate_without_a_valid_seed_is_not_green_in_mlflow(lab):
+    lab.edit(candidates={"A": {"loss": 1}, "B": {"loss": float("nan")}}, seeds=1).study.search(1)
+    statuses = {run.info.run_name: run.info.status for run in lab.mlflow_runs("candidate")}
+    assert statuses == {"A": "FINISHED", "B": "FAILED"}
+    lab.study.verify()

@@ -92,14 +92,17 @@ class Table:
     def html(self) -> str:
         styles = [' class="n"' if right else "" for right in self._numeric()]
 
-        def row(line: list[str], tag: str) -> str:
-            cells = zip(styles, line, strict=True)
-            return (
-                "<tr>" + "".join(f"<{tag}{s}>{html.escape(c)}</{tag}>" for s, c in cells) + "</tr>"
-            )
-
-        header, *body = self._cells()
-        return f"<table>{row(header, 'th')}{''.join(row(line, 'td') for line in body)}</table>"
+        names, *lines = self._cells()
+        header, body = list(map(html.escape, names)), [map(html_text, line) for line in lines]
+        # A phone shows a wide table as a block for each row, in which each cell needs its heading.
+        is_wide = len(header) > 3
+        labels = [f' data-label="{name}"' * is_wide for name in header]
+        rows = ["".join(f"<th{s}>{name}</th>" for s, name in zip(styles, header, strict=True))]
+        for line in body:
+            cells = zip(styles, labels, line, strict=True)
+            rows.append("".join(f"<td{style}{label}>{cell}</td>" for style, label, cell in cells))
+        kind = ' class="stacks"' * is_wide
+        return f"<table{kind}>" + "".join(f"<tr>{row}</tr>" for row in rows) + "</table>"
 
     def _repr_html_(self) -> str:
         return in_notebook(self.html())
@@ -145,6 +148,11 @@ def show(value: Any) -> str:
     return printable(" ".join(str(value).splitlines()))
 
 
+def show_setting(written: str) -> str:
+    """A setting that is written as JSON, with a sampler's long fractions cut to four digits."""
+    return re.sub(r"^-?\d+\.\d{9,}(e-?\d+)?$", lambda number: show(float(number[0])), written)
+
+
 def printable(text: str) -> str:
     """Without the control characters by which text could drive a terminal."""
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\ufffd", text)
@@ -153,6 +161,11 @@ def printable(text: str) -> str:
 def in_notebook(content: str) -> str:
     """Without these classes, Jupyter would set a user's text between two `$` as a formula."""
     return f'<div class="tex2jax_ignore mathjax_ignore">{content}</div>'
+
+
+def html_text(text: str) -> str:
+    """Escaped. A line may break after a comma in a grid's long name, and so not within a number."""
+    return re.sub(r",(?=[^\d ])", ",<wbr>", html.escape(text))
 
 
 def markdown_text(text: str) -> str:

@@ -108,13 +108,13 @@ def _publish_rounds(session: Session, state: State) -> None:
         topic = f"round/{state.declared_at}/{round_.number}"
         if topic in state.published or not round_.standings:
             continue
-        from oneread.reporting.render import plots
+        from oneread.reporting.render import figures, plots
 
         table = results.ranking(state, round_)
-        note = table.head(30).markdown()
+        note = results.readable_ranking(state, round_).head(30).markdown()
         files = {
             "ranking.csv": table.csv().encode(),
-            "ranking.png": plots.round_png(round_, state.declaration.simulated),
+            "ranking.png": plots.png(figures.of_round(state, round_)),
         }
         title = f"Round {round_.number} ranking" + (
             f" (amendment {len(state.amendments)})" if state.amendments else ""

@@ -11,12 +11,13 @@ from oneread.protocol.entry import Link
 from oneread.protocol.openings import TargetHistory
 from oneread.protocol.state import State
 from oneread.registry.api.registry import Registry
-from oneread.registry.mlflow import preset_view, runs
+from oneread.registry.mlflow import runs, server
 from oneread.registry.storage import Access, Storage
 from oneread.registry.target import history
 from oneread.reporting.render import web
+from oneread.reporting.render.downloads import MEDIA_TYPES
 from oneread.reporting.render.progress import Progress
-from oneread.reporting.views import overview
+from oneread.reporting.views import failures, overview
 from oneread.steps import reading
 from oneread.steps.workspace.session import Session
 from oneread.tracking_server.pages import Reply
@@ -61,7 +62,7 @@ class _Watched(Session):
         hold = holder.since if holder and not holder.process.is_dead() else None
         with self._storage.ledger.reading() as tx:
             running = runs.running(tx, state.experiment) if hold else []
-            interruptions = runs.interruptions(tx, state.experiment)
+            interruptions = runs.interruptions(tx).get(state.experiment)
         of_target = [
             entry.seq
             for one in past.by_target.values()
@@ -78,33 +79,45 @@ class LivePages:
         nowhere = Access(tracking_uri="", artifact_uri="")
         self._registry = replace(Registry.embedded(storage), access=nowhere)
         self._watched = lru_cache(_STUDIES_IN_MEMORY)(self._watch)
-        self._lines: dict[str, overview.Line] = {}
+        self._lines: dict[str, tuple[overview.Line, object]] = {}
+        """Each with the interruptions of its runs at that time."""
 
     def _watch(self, name: str) -> _Watched:
         return _Watched(name, self._storage, self._registry)
 
     def entrance(self) -> Reply:
-        with self._storage.ledger.reading() as tx:
-            return Reply(web.entrance(preset_view.stored(tx)), web.policy("entrance.js"))
+        return Reply(web.entrance(server.index_page()), "base-uri 'none'")
 
-    def studies(self, known: str) -> Reply | None:
+    def studies(self, query: Mapping[str, str], known: str) -> Reply | None:
         names = self._registry.ledger.studies()
         holders = {name: self._registry.leases.holder(name) for name in names}
         running = {n: h.doing for n, h in holders.items() if h and not h.process.is_dead()}
-        version = digests.of_json([self._registry.ledger.head().hash, running])
-        if version == known:
+        with self._storage.ledger.reading() as tx:
+            interruptions = runs.interruptions(tx)
+        marks = [self._registry.ledger.head().hash, running, sorted(interruptions.items())]
+        if (version := digests.of_json(marks)) == known:
             return None
-        lines = sorted(map(self._line, names), key=lambda line: line.at, reverse=True)
+        lines = [self._line(name, interruptions) for name in names]
+        lines.sort(key=lambda line: line.at, reverse=True)
+        if file := query.get(web.DOWNLOAD):
+            return _download(file, web.file_of_studies(lines, file))
         return Reply(web.studies(lines, running, version), web.policy("live.js"), 200, version)
 
-    def _line(self, name: str) -> overview.Line:
+    def _line(self, name: str, interruptions: Mapping[int, object]) -> overview.Line:
         try:
-            old = self._lines.get(name)
-            if old is None or self._registry.ledger.entries(name, old.seq):
+            old, mark = self._lines.get(name, (None, None))
+            if (
+                old is None
+                or mark != interruptions.get(old.experiment)
+                or self._registry.ledger.entries(name, old.seq)
+            ):
                 with (session := self._watched(name)).turn:
                     session.catch_up()
-                    self._lines[name] = overview.of(session.state())
-            return self._lines[name]
+                    state = session.state()
+                    failed = self._registry.cells.failures(state.experiment)
+                    line = overview.of(state, failures.standing(state, failed))
+                self._lines[name] = line, interruptions.get(line.experiment)
+            return self._lines[name][0]
         except OnereadError:  # its own page says why
             return overview.Line(name, "Unreadable")
 
@@ -116,6 +129,8 @@ class LivePages:
         with (session := self._watched(name)).turn:
             try:
                 session.catch_up()
+                if file := query.get(web.DOWNLOAD):
+                    return _download(file, web.file_of_study(reading.view(session), query))
                 version = digests.of_json([session.marks(), dict(query)])
                 if version == known:
                     return None
@@ -125,3 +140,10 @@ class LivePages:
                 return session.latest
             except OnereadError as error:
                 return Reply(web.notice("The study cannot be read", str(error)), policy, 500)
+
+
+def _download(name: str, text: str | None) -> Reply:
+    if text is None:
+        notice = web.notice("No such file", "The page no longer has this table or figure.")
+        return Reply(notice, web.policy("live.js"), 404)
+    return Reply(text, web.policy(), media_type=MEDIA_TYPES[name.rpartition(".")[2]])

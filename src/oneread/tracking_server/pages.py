@@ -7,36 +7,39 @@ from typing import Protocol
 
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
-from starlette.routing import Match, Route
-from starlette.types import Scope
+from starlette.routing import Route
 
 from oneread.registry.mlflow import addresses
+
+_HTML = "text/html"
 
 
 @dataclass(frozen=True)
 class Reply:
-    html: str
+    text: str
     policy: str
     """Its Content-Security-Policy."""
     status: int = 200
     version: str = ""
     """Changes whenever the page would."""
+    media_type: str = _HTML
+    """Any other is a file to download."""
 
 
 class Pages(Protocol):
     """`known` is the version that the reader has. None says that it is still current."""
 
-    def studies(self, known: str) -> Reply | None: ...
+    def studies(self, query: Mapping[str, str], known: str) -> Reply | None: ...
 
     def study(self, name: str, query: Mapping[str, str], known: str) -> Reply | None: ...
 
     def entrance(self) -> Reply:
-        """Leads on to the studies, or to the page of MLflow's that the fragment names."""
+        """MLflow's page. Without a query or a fragment it leads on to the studies."""
 
 
 def as_routes(pages: Pages) -> list[Route]:
     def studies(request: Request) -> Response:
-        return _respond(pages.studies(_known(request)))
+        return _respond(pages.studies(request.query_params, _known(request)))
 
     def study(request: Request) -> Response:
         name = request.path_params["name"].rstrip("/")
@@ -47,15 +50,8 @@ def as_routes(pages: Pages) -> list[Route]:
     return [
         Route(addresses.STUDIES, studies),
         Route(addresses.STUDIES + "/{name:path}", study),
-        _BareRoot("/", lambda _: _respond(pages.entrance())),
+        Route("/", lambda _: _respond(pages.entrance())),
     ]
-
-
-class _BareRoot(Route):
-    """With any query, the server's root is MLflow's UI."""
-
-    def matches(self, scope: Scope) -> tuple[Match, Scope]:
-        return (Match.NONE, {}) if scope["query_string"] else super().matches(scope)
 
 
 def refusal(status: int, message: str, headers: Mapping[str, str] | None) -> Response:
@@ -90,4 +86,6 @@ def _respond(reply: Reply | None) -> Response:
     headers["Content-Security-Policy"] = f"{reply.policy}; frame-ancestors 'none'"
     if reply.version:
         headers["ETag"] = f'"{reply.version}"'
-    return HTMLResponse(reply.html, reply.status, headers)
+    if reply.media_type != _HTML:
+        headers["Content-Disposition"] = "attachment"
+    return Response(reply.text, reply.status, headers, f"{reply.media_type}; charset=utf-8")

@@ -37,6 +37,7 @@ class Cells(Routes):
                 names.PARENT: state.run_id(*projection.parent_of(cell)),
             }
             name = projection.title(cell.group, str(cell))
+            parent_status.reopen(tx, state, arm_of(cell))
             if not runs.start(tx, slot.experiment, slot.run_id, name, tags):
                 return slot  # a new run has no earlier attempt's files
         with self.storage.file_lock(slot.run_id):

@@ -3,6 +3,7 @@
 Each is written only where there is no description, so what a user wrote or cleared stays.
 """
 
+import re
 from urllib.parse import urlencode
 
 import sqlalchemy as sa
@@ -14,6 +15,7 @@ from oneread.registry.ledger.transaction import Writing
 from oneread.registry.mlflow import addresses, names, runs, tables
 
 _MOST_SETTINGS, _MOST_CHARACTERS = 20, 150
+_RANK = re.compile(r"(★ LEADER|Finalist, rank \d+|Another seed of the leader)\.")
 
 
 def describe_runs(tx: Writing, state: State) -> None:
@@ -29,11 +31,31 @@ def describe_runs(tx: Writing, state: State) -> None:
 
 
 def describe_models(tx: Writing, state: State) -> None:
+    _describe_finalists(tx, state)
     for table in (tables.models, tables.versions):
         for model in {state.study} | {version.model for version in state.versions.values()}:
             text = _of_model(state) if model == state.study else _of_comparison(state)
             without = table.update().where(table.c.name == model, table.c.description.is_(None))
             tx.connection.execute(without.values(description=text))
+
+
+def _describe_finalists(tx: Writing, state: State) -> None:
+    """MLflow lists versions newest first, and so the leader last. Each description therefore
+    starts with the version's rank. An amendment changes that, unless a user has edited it."""
+    first = 0 if state.refit else 1  # a refit's version stands before the finalists
+    ranks = {v.number: f"Finalist, rank {n}." for n, v in enumerate(state.finalists or [], first)}
+    ranks |= {v.number: "★ LEADER." for v in (state.finalists or [])[:1]}
+    ranks |= {v.number: "Another seed of the leader." for v in state.other_seeds}
+    version, rest = tables.versions.c, f"\n\n{_of_model(state)}"
+    query = sa.select(version.version, version.description).where(version.name == state.study)
+    for number, old in tx.connection.execute(query).all():
+        new = ranks.get(number, "Withdrawn by an amendment.") + rest
+        is_ours = old is None or (old.endswith(rest) and _RANK.fullmatch(old.removesuffix(rest)))
+        if is_ours and old != new:
+            this = tables.versions.update().where(
+                version.name == state.study, version.version == number
+            )
+            tx.connection.execute(this.values(description=new))
 
 
 def of_candidate(state: State, arm: Arm) -> str:

@@ -2,11 +2,9 @@
 
 import json
 
-import sqlalchemy as sa
-
 from oneread.protocol.declaration import SEARCH
 from oneread.protocol.state import State
-from oneread.registry.ledger.transaction import Reading, Writing
+from oneread.registry.ledger.transaction import Writing
 from oneread.registry.mlflow import names, projection, runs, tables
 from oneread.registry.mlflow.addresses import VIEW_KEY
 
@@ -16,7 +14,6 @@ _TAG = f"mlflow.sharedViewState.{VIEW_KEY}"
 _FIRST_LOAD = 100
 """How many runs MLflow's table asks for."""
 _MOST_METRICS = 5  # a tag holds 5,000 characters
-_MOST_REMEMBERED = 200
 
 
 def write(tx: Writing, state: State) -> None:
@@ -31,14 +28,6 @@ def write(tx: Writing, state: State) -> None:
         tx.connection.execute(tables.experiment_tags.delete().where(this_tag))
         row = {"experiment_id": state.experiment, "key": key, "value": value}
         tx.connection.execute(tables.experiment_tags.insert(), row)
-
-
-def stored(tx: Reading) -> dict[int, str]:
-    """The newest studies' views as JSON, by experiment."""
-    tag = tables.experiment_tags.c
-    query = sa.select(tag.experiment_id, tag.value).where(tag.key == _TAG)
-    rows = tx.connection.execute(query.order_by(tag.experiment_id.desc()).limit(_MOST_REMEMBERED))
-    return {row.experiment_id: row.value for row in rows}
 
 
 def shortlist(state: State) -> list[str]:
@@ -64,8 +53,11 @@ def tags(state: State, filtered: bool) -> dict[str, str]:
     shown = weights[:_MOST_METRICS]
     rounds = state.rankings[:1] + state.rankings[1:][-2:]
     composites = [f"round{round_.number}.composite" for round_ in reversed(rounds)]
-    leading = ["rank", *composites[:1], *(f"{name}_sd" for name in composites[:1])]
     further = [name + suffix for name in shown[:2] for suffix in ("", ".sd")]
+    if len(state.declaration.score.metrics) == 1 and shown:  # the composite would add nothing
+        leading, further, composites = ["rank", *further], [], []
+    else:
+        leading = ["rank", *composites[:1], *(f"{name}_sd" for name in composites[:1])]
     further += ["valid_seeds", *composites[1:]]
     columns = [f"metrics.`{name}`" for name in leading] + [f"tags.`{projection.STAGE}`"]
     columns += [f"metrics.`{name}`" for name in further]

@@ -172,13 +172,13 @@ def failures(tx: Reading, experiment: int) -> dict[str, tuple[int, str]]:
     return {run_id: (int(t.get(_FAILURES, 1)), t[_FAILURE]) for run_id, t in found.items()}
 
 
-def interruptions(tx: Reading, experiment: int) -> tuple[int, int | None]:
-    """How many runs stand failed or killed, and when the last of them ended."""
+def interruptions(tx: Reading) -> dict[int, tuple[int, int | None]]:
+    """By experiment, how many runs stand failed or killed, and when the last of them ended."""
     run = tables.runs.c
-    query = sa.select(sa.func.count(), sa.func.max(run.end_time))
-    query = query.where(run.experiment_id == experiment, run.status.in_(["FAILED", "KILLED"]))
-    number, last = tx.connection.execute(query).one()
-    return number, last
+    query = sa.select(run.experiment_id, sa.func.count(), sa.func.max(run.end_time))
+    query = query.where(run.status.in_(["FAILED", "KILLED"]), run.lifecycle_stage == "active")
+    rows = tx.connection.execute(query.group_by(run.experiment_id))
+    return {experiment: (number, last) for experiment, number, last in rows}
 
 
 def tag_of(tx: Reading, run_id: str, key: str) -> str | None:

@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from oneread.errors import OnereadError
@@ -36,6 +37,11 @@ def open_app() -> Any:
     from mlflow.server.fastapi_app import app
 
     return app
+
+
+def index_page() -> str:
+    """The one HTML page of MLflow's UI."""
+    return Path(wsgi_app().static_folder, "index.html").read_text("utf-8")
 
 
 def wsgi_app() -> Any:

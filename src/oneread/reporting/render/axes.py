@@ -18,6 +18,15 @@ class Axis:
         found = [value for value in values if math.isfinite(value)] or [0.0]
         return cls(min(found), max(found))
 
+    @staticmethod
+    def fitting(values: Iterable[float]) -> "Axis":
+        """Logarithmic where the values are positive and span more than two powers of ten."""
+        axis = Axis.over(values)
+        return LogAxis(axis.low, axis.high) if 0 < axis.low < axis.high / 100 else axis
+
+    def titled(self, title: str) -> str:
+        return title
+
     @property
     def _half_span(self) -> float:
         return self.high / 2 - self.low / 2  # the whole span of a diverged loss could overflow
@@ -38,3 +47,16 @@ class Axis:
         step = next(unit * factor for factor in (1, 2, 2.5, 5, 10) if unit * factor >= rough)
         numbers = range(math.ceil(self.low / step), math.floor(self.high / step) + 1)
         return [(self.at(number * step), f"{number * step:.11g}") for number in numbers]
+
+
+class LogAxis(Axis):
+    def titled(self, title: str) -> str:
+        return f"{title}, on a log scale"
+
+    def at(self, value: float) -> float:
+        return Axis(math.log10(self.low), math.log10(self.high)).at(math.log10(value))
+
+    def ticks(self) -> list[tuple[float, str]]:
+        powers = range(math.ceil(math.log10(self.low)), math.floor(math.log10(self.high)) + 1)
+        shown = powers[:: math.ceil(len(powers) / (_STEPS + 1))]
+        return [(self.at(10.0**power), f"{10.0**power:g}") for power in shown]

@@ -1,41 +1,66 @@
-"""Figures, drawn without pyplot so that a notebook's or script's own state is left alone."""
+"""A figure as PNG, for MLflow's preview. It is drawn without pyplot, so that a notebook's or a
+script's own state is left alone."""
 
 import io
+from collections.abc import Iterable
 
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties, findfont, fontManager, get_font
+from rich.cells import cell_len
 
-from oneread.platform.words import marked
-from oneread.protocol.score import Round
+from oneread.reporting.render.charts import Strips, wrapped
 
-_MOST_CANDIDATES = 25
 _INK, _ACCENT, _SEED = "#1f2933", "#0b6e99", "#9aa5b1"
+_FONT = "DejaVu Sans"
+"""matplotlib's own."""
 
 
-def round_png(round_: Round, simulated: bool) -> bytes:
-    """Each candidate's composite on every seed, with its mean, best at the top."""
-    shown = round_.standings[:_MOST_CANDIDATES]
-    names = [s.candidate if len(s.candidate) <= 47 else f"{s.candidate[:47]}…" for s in shown]
-    height, margin = 1.0 + 0.24 * len(shown), 0.25 + 0.078 * max(map(len, names))
+def png(chart: Strips) -> bytes:
+    strips = chart.strips
+    fonts, lacking = _fonts([chart.title, chart.x_label, *(strip.label for strip in strips)])
+
+    def lines(text: str, width: int) -> list[str]:
+        """A letter that no font here has is written as its code point, and not as a box."""
+        return wrapped("".join(f"U+{ord(c):X} " if c in lacking else c for c in text), width)
+
+    labels = [lines(strip.label, 48) for strip in strips]
+    height = 1.0 + (0.09 + 0.15 * max(map(len, labels))) * len(strips)
+    margin = 0.25 + 0.078 * max(cell_len(line) for label in labels for line in label)
     figure = Figure(figsize=(6.4 + margin, height), dpi=130)
     axes = figure.add_axes(
         (margin / (6.4 + margin), 0.5 / height, 6.2 / (6.4 + margin), 1 - 0.85 / height)
     )
-    seeds = [(value, row) for row, s in enumerate(shown) for value in s.by_seed.values()]
+    seeds = [(value, row) for row, strip in enumerate(strips) for value in strip.values]
     axes.plot(
         [x for x, _ in seeds], [y for _, y in seeds], "o", color=_SEED, markersize=4, alpha=0.8
     )
-    colours = [_ACCENT] + [_INK] * (len(shown) - 1)
-    means = [s.composite for s in shown]
-    axes.scatter(means, range(len(shown)), marker="|", s=170, linewidths=2.5, c=colours, zorder=3)
-    axes.set_yticks(range(len(shown)), names, parse_math=False)
-    axes.set_ylim(len(shown) - 0.5, -0.5)
-    axes.set_xlabel("composite, lower is better (dots: seeds; bar: mean)", fontsize=9)
-    part = f"best {len(shown)} of " if len(shown) < len(round_.standings) else ""
-    title = f"Round {round_.number}: {part}{len(round_.standings)} ranked on {round_.seeds_each}"
-    axes.set_title(marked(title, simulated), loc="left", fontsize=10)
+    colours = [_ACCENT if strip.is_marked else _INK for strip in strips]
+    means = [strip.middle for strip in strips]
+    axes.scatter(means, range(len(strips)), marker="|", s=170, linewidths=2.5, c=colours, zorder=3)
+    names = ["\n".join(label) for label in labels]
+    axes.set_yticks(range(len(strips)), names, parse_math=False, fontfamily=fonts)
+    axes.set_ylim(len(strips) - 0.5, -0.5)
+    axes.set_xlabel(lines(chart.x_label, 200)[0], fontsize=9, parse_math=False, fontfamily=fonts)
+    axes.set_title(chart.title, loc="left", fontsize=10)
     axes.tick_params(labelsize=9)
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(axis="x", color="#e4e7eb")
     buffer = io.BytesIO()
     figure.savefig(buffer, format="png", metadata={"Software": None})
     return buffer.getvalue()
+
+
+def _fonts(texts: Iterable[str]) -> tuple[list[str], set[str]]:
+    """The installed fonts that these texts need, and the letters that none of them has."""
+    lacking, needed = {c for text in texts for c in text if not c.isascii()}, [_FONT]
+    upright = (f.name for f in fontManager.ttflist if f.style == "normal" and f.weight == 400)
+    for name in dict.fromkeys([_FONT, *upright]):
+        if not lacking:
+            break
+        if name.startswith("Last Resort"):  # which has a box for every letter
+            continue
+        font = get_font(findfont(FontProperties(family=[name])))
+        if found := {c for c in lacking if font.get_char_index(ord(c))}:
+            lacking -= found
+            needed.append(name)
+    return needed, lacking

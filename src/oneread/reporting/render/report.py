@@ -8,7 +8,7 @@ from oneread.protocol.declaration import GATE, Comparison
 from oneread.protocol.events import Evaluated, ReadFile, Verdict
 from oneread.protocol.openings import entries_about
 from oneread.protocol.state import State
-from oneread.reporting.render import plots, web
+from oneread.reporting.render import figures, web
 from oneread.reporting.render.page import Page
 from oneread.reporting.table import Table, show
 from oneread.reporting.views import (
@@ -23,6 +23,7 @@ from oneread.reporting.views import (
     planning,
     resampling,
     results,
+    standings,
     statistics,
     target,
     timeline,
@@ -32,10 +33,14 @@ from oneread.reporting.views.study import StudyView
 _MOST_FILES = 8
 _MOST_ROWS = 40
 _RULES = {
+    "fixed": "Each round after the first gave more seeds to the finalists.",
+    "race": "This was a race: each round gave seeds to the leader and its closest rivals. Its "
+    "first and last rounds are shown.",
+}
+_SCALES = {
     "fixed": "Each round standardises within its own pool, so composites of different rounds "
     "cannot be compared.",
-    "race": "This was a race: each round gave seeds to the leader and its closest rivals, on "
-    "scales fixed at the start. Its first and last rounds are shown.",
+    "race": "Its scales were fixed at the start.",
 }
 
 
@@ -122,23 +127,17 @@ def _verdicts(verdicts: list[Verdict], otherwise: str) -> Table:
 def _rounds(page: Page, state: State) -> None:
     score = state.declaration.score
     page.heading("Rounds")
-    terms = [f"{weight:g} z({name})" for name, weight in score.weights.items()]
-    terms += [f"{penalty:g} {name}" for name, penalty in score.penalties.items()]
-    page.text(
-        f"Composite = {' + '.join(terms)}; lower is better. {_RULES[state.declaration.selection]} "
-        "Metrics are means over valid seeds."
-    )
+    page.text(f"{_RULES[state.declaration.selection]} Metrics are means over valid seeds.")
+    if not standings.sole_metric(state):
+        terms = [f"{weight:g} z({name})" for name, weight in score.weights.items()]
+        terms += [f"{penalty:g} {name}" for name, penalty in score.penalties.items()]
+        scales = _SCALES[state.declaration.selection]
+        page.text(f"Composite = {' + '.join(terms)}; lower is better. {scales}")
     for round_ in state.rankings:
         page.heading(f"Round {round_.number}: {round_.seeds_each}", 3)
         if round_.standings:
-            page.figure(
-                plots.round_png(round_, state.declaration.simulated),
-                f"Composite by seed in round {round_.number}",
-            )
-        ranking = results.ranking(state, round_).only(
-            *results.RANK_COLUMNS, *list(score.weights)[:4]
-        )
-        page.table(ranking, most=30)
+            page.chart(figures.of_round(state, round_))
+        page.table(results.readable_ranking(state, round_), most=30)
     if state.rounds and resampling.applies(state.rounds[-1]):
         page.text(resampling.sentence(state, state.rounds[-1]))
     page.heading("Invalid runs")

@@ -7,7 +7,7 @@ from oneread.platform import digests
 from oneread.platform.words import count, lead, marked
 from oneread.protocol import gates
 from oneread.protocol.outcome import Failure
-from oneread.reporting.table import Table, spread
+from oneread.reporting.table import Table
 from oneread.reporting.views import (
     answer,
     baselines,
@@ -113,19 +113,16 @@ def ranking(view: StudyView, number: int | None, with_verdict: bool = True) -> s
     if round_.counts:
         seeds = "those still racing" if round_.interim else f"seeds from {round_.first}"
     heading, resampled = f"Round {round_.number}, {seeds}", resampling.applies(round_)
-    table, metric = view.ranking(number), standings.sole_metric(view.state)
-    columns = [*results.RANK_COLUMNS, *(["win_share"] if resampled else []), *_metrics(view)]
-    better = "a lower composite"
+    metric, better = standings.sole_metric(view.state), "a lower composite"
     if metric:
-        places = standings.of_round(view.state, round_)
-        figures = ({metric: spread(*place.mean_sd(metric))} for place in places)
-        table = Table([a | b for a, b in zip(table.rows, figures, strict=True)], table.columns)
-        columns = ["candidate", metric, "valid_seeds", *(["win_share"] if resampled else [])]
         is_higher = view.state.declaration.score.weights[metric] < 0
         better = f"a {'higher' if is_higher else 'lower'} {metric}"
+    shown, full = results.readable_ranking(view.state, round_), view.ranking(number)
+    rows = [whole | row for row, whole in zip(shown.rows, full.rows, strict=True)]
+    further = [*(["win_share"] if resampled else []), "verdict"]
     lines = [
         f"{marked(heading, view.status.simulated)}; {better} is better",
-        table.only(*columns, "verdict").text(),
+        Table(rows, shown.columns + full.only(*further).columns).text(),
     ]
     if with_verdict and (sure := view.state.certainty(round_.number)):
         lines.append(sure.sentence)

@@ -7,7 +7,7 @@ from oneread.platform.values import changed_settings
 from oneread.platform.words import count, lead, listing, some
 from oneread.protocol.score import why_left_out
 from oneread.protocol.state import State
-from oneread.reporting.table import show, spread
+from oneread.reporting.table import show, show_setting, spread
 from oneread.reporting.views import (
     baselines,
     caveats,
@@ -16,6 +16,7 @@ from oneread.reporting.views import (
     isolation,
     progress,
     standings,
+    tuning,
     vouching,
 )
 from oneread.reporting.views.standings import Place
@@ -78,6 +79,10 @@ def of(view: StudyView) -> Answer:
 
 def _headline(view: StudyView, ranked: list[Place]) -> str:
     state, status = view.state, view.status
+    if status.tuning and state.is_tuning:
+        best = status.tuning.best
+        so_far = "" if best is None else f" The best {status.tuning.metric} so far is {show(best)}."
+        return f"Tuning: {status.tuning.words} of {status.tuning.budget:,}.{so_far}"
     if not ranked:
         return "No candidate could be ranked." if state.rounds else "No candidate has a result yet."
     leaders = standings.leaders(ranked)
@@ -96,6 +101,8 @@ def _headline(view: StudyView, ranked: list[Place]) -> str:
     if not status.covers:
         return f"{stands}, but its lead was not tested."
     rivals = listing(status.rivals, 3) if status.rivals else "another candidate"
+    if len(rivals) > _MOST_CHARACTERS:
+        rivals = count(len(status.rivals), "other candidate")
     return f"Too close to call: {stands}, but {rivals} may be as good."
 
 
@@ -143,11 +150,22 @@ def _progress(view: StudyView, stretch: progress.Stretch | None) -> list[str]:
 def _leader(state: State, ranked: list[Place]) -> list[str]:
     if not ranked:
         return []
-    changes = settings_line(state, ranked[0].candidate)
-    return [
-        _margin(state, ranked, standings.first_metric(state)),
-        f"From `base` it changes {changes}." if changes else "It is `base`, unchanged.",
-    ]
+    name, found = ranked[0].candidate, [_margin(state, ranked, standings.first_metric(state))]
+    changes, tuned = settings_line(state, name), tuning.summary(state)
+    if tuned:
+        found.append(f"It is a finalist of {tuned.words}, and from `base` it changes {changes}.")
+    elif not names_its_settings(state, name):
+        found.append(
+            f"From `base` it changes {changes}." if changes else "It is `base`, unchanged."
+        )
+    return found
+
+
+def names_its_settings(state: State, candidate: str) -> bool:
+    """As a grid's candidates do."""
+    declaration = state.declaration
+    changes = changed_settings(declaration.base, declaration.by_name[candidate].settings)
+    return "=" in candidate and all(f"{key}=" in candidate for key in changes)
 
 
 def _how_selected(view: StudyView, ranked: list[Place]) -> list[str]:
@@ -194,7 +212,13 @@ def settings_line(state: State, candidate: str) -> str:
     """What a candidate changes from `base`, short enough for a sentence."""
     declaration = state.declaration
     changes = changed_settings(declaration.base, declaration.by_name[candidate].settings)
-    return some((f"{key} to {cut(value, _MOST_CHARACTERS)}" for key, value in changes.items()), 4)
+    return some(
+        (
+            f"{key} to {cut(show_setting(value), _MOST_CHARACTERS)}"
+            for key, value in changes.items()
+        ),
+        4,
+    )
 
 
 def cut(text: str, most: int) -> str:

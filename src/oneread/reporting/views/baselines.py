@@ -36,6 +36,21 @@ def table(state: State) -> Table:
     return Table.of(rows)
 
 
+def figures(state: State) -> Table:
+    """`table` for a program: a row for each model and metric, with a number in each cell."""
+    rows = []
+    for label, results in (
+        {final.label(state): state.results_on(FIRST)} | _arms(state, FIRST)
+    ).items():
+        for metric in dict.fromkeys(name for result in results for name in result.metrics):
+            values = _finite(results, metric)
+            mean, sd = mean_sd(values) if values else (None, None)
+            rows.append(
+                {"model": label, "metric": metric, "mean": mean, "sd": sd, "n": len(values)}
+            )
+    return Table.of(rows)
+
+
 def better_than_locked(state: State) -> str | None:
     """The best arm on the first target, if it beat the locked model there."""
     if contest := _contest(state, FIRST):

@@ -1,5 +1,6 @@
 """The edits to a study that could decide between its leader and the rivals, and their costs."""
 
+from collections import Counter
 from dataclasses import dataclass
 
 from oneread.platform.settings import MAX_CELLS, Seeds
@@ -27,7 +28,7 @@ def higher_cap(state: State) -> Edit:
     if last.seeds < seeds.max:
         return Edit("Mend what makes the runs invalid", "put the change on the record")
     raised = seeds.replace(max=seeds.max + 2 * seeds.step)
-    runs = f"up to {count(_runs_to(state, raised.max), 'more run')}"
+    runs = f"up to {count(_runs_to(state, raised.max, state.declaration.top), 'more run')}"
     return Edit(f"Set `{_as_yaml(raised)}`", "allow more seeds", runs)
 
 
@@ -54,13 +55,17 @@ def _more_seeds(state: State, sure: Certainty) -> Edit | None:
     wanted = max(sure.needs.get("seeds", max(2 * last.seeds, _FOR_A_SPREAD)), last.seeds + 1)
     # Room above `confirm`, so that a new leader can still be confirmed.
     new = old.replace(confirm=wanted, max=max(old.max, wanted + 2 * old.step))
-    size = len(declaration.candidates)
-    is_race = declaration.selection == "race"
-    if (new.race_cells(size) if is_race else new.cells(size, declaration.top))[1] > MAX_CELLS:
+    size, is_race = len(declaration.candidates), declaration.selection == "race"
+    top = declaration.top
+    if not is_race:  # only finalists get more seeds, so every rival must be one
+        first = enumerate(state.rounds[0].standings, 1)
+        top = max([top, *(rank for rank, standing in first if standing.candidate in sure.rivals)])
+    if (new.race_cells(size) if is_race else new.cells(size, top))[1] > MAX_CELLS:
         return None
-    runs = f"about {count(_runs_to(state, wanted), 'more run')}"
+    runs = f"about {count(_runs_to(state, wanted, top), 'more run')}"
     purpose = "decide it with more seeds" if sure.needs else "try more seeds"
-    return Edit(f"Set `{_as_yaml(new)}`", purpose, runs)
+    wider = f" and `top: {top}`" if top > declaration.top else ""
+    return Edit(f"Set `{_as_yaml(new)}`{wider}", purpose, runs)
 
 
 def _more_examples(state: State, sure: Certainty) -> Edit | None:
@@ -83,12 +88,14 @@ def _are_twins(state: State) -> bool:
     return bool(others) and first.valid_seeds > 1 and first.by_seed == others[0].by_seed
 
 
-def _runs_to(state: State, seeds: int) -> int:
+def _runs_to(state: State, seeds: int, top: int) -> int:
     """How many the contenders lack until each has this many seeds."""
-    declaration, last = state.declaration, state.rounds[-1]
-    contenders = 1 + RIVALS if declaration.selection == "race" else declaration.top
-    has = (len(last.seeds_of(standing.candidate)) for standing in last.standings[:contenders])
-    return sum(max(0, seeds - number) for number in has)
+    is_race = state.declaration.selection == "race"
+    contenders = (
+        state.rounds[-1].standings[: 1 + RIVALS] if is_race else state.rounds[0].standings[:top]
+    )
+    has = Counter(name for name, _ in state.rows())
+    return sum(max(0, seeds - has[standing.candidate]) for standing in contenders)
 
 
 def _as_yaml(seeds: Seeds) -> str:

@@ -9,7 +9,7 @@ from typing import Literal
 
 from oneread.platform.values import Value
 from oneread.platform.words import count, listing, some
-from oneread.protocol import gates
+from oneread.protocol import gates, trials
 from oneread.protocol.openings import (
     Request,
     TargetHistory,
@@ -142,6 +142,15 @@ def _search(facts: Facts) -> NextStep:
         if state.committed:
             return _only(_AMEND, "put the change on the record", edit, why)
         return _only(["search"], "try the gate again", edit, why)
+    if (
+        state.is_tuning
+        and not state.trials_left
+        and not trials.best(state.trials, state.declaration)
+    ):
+        edit = "Mend what makes the trials invalid, or raise `tune.trials`"
+        return _only(_AMEND, "put the change on the record", edit)
+    if len(state.trials) == state.trials_left > 0 and all(trial.crash for trial in state.trials):
+        return _only(["search"], "train the trials again", "Mend what made every trial crash")
     compared = {comparison.group for comparison in state.comparisons.values()}
     if not any(failure.group not in compared for failure in facts.failures):
         return _only(["search"], "train what is missing")

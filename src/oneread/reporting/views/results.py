@@ -8,10 +8,12 @@ from oneread.protocol.certainty import Certainty
 from oneread.protocol.declaration import SEARCH
 from oneread.protocol.score import Round, Row, summarise, why_left_out
 from oneread.protocol.state import State, arm_of
-from oneread.reporting.table import Table
+from oneread.reporting.table import Table, spread
+from oneread.reporting.views import standings
 
 RUN_COLUMNS = ("candidate", "seed", "run_id", "valid", "reason")
 RANK_COLUMNS = ("candidate", "composite", "composite_sd", "valid_seeds")
+_MOST_METRICS = 3
 SOURCE_TEST = (
     "source_test is the same evaluation on the source: on the files that the study names for its "
     "rehearsal, or else on all of them. Unless the task keeps those rows out of training, it is a "
@@ -62,6 +64,17 @@ def ranking(state: State, round_: Round | None) -> Table:
             means = {name: mean for name, (mean, _) in summarise(valid[s.candidate]).items()}
             rows.append(dict(zip(RANK_COLUMNS, values, strict=True)) | means)
     return Table.of(rows, *RANK_COLUMNS)
+
+
+def readable_ranking(state: State, round_: Round) -> Table:
+    """With the first scored metrics as mean ± SD, and the composite only where it decides."""
+    weights, rows = state.declaration.score.weights, []
+    scored = [name for name, weight in weights.items() if weight][:_MOST_METRICS]
+    metrics = [*scored, *([] if standings.sole_metric(state) else [None])]
+    for place in standings.of_round(state, round_):
+        figures = {metric or "composite": spread(*place.mean_sd(metric)) for metric in metrics}
+        rows.append({"candidate": place.candidate, **figures, "valid_seeds": len(place.rows)})
+    return Table.of(rows, "candidate")
 
 
 def verdicts(sure: Certainty | None) -> dict[str, dict[str, Any]]:

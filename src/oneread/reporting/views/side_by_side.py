@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from oneread.platform.values import written_settings
 from oneread.protocol.events import Accepted
 from oneread.protocol.score import summarise, why_left_out
-from oneread.reporting.table import Figure, spread
+from oneread.reporting.table import Figure, Table, spread
 from oneread.reporting.views.study import StudyView
 
 MOST_SEEDS, MOST_CURVES = 12, 4
@@ -25,6 +25,11 @@ class Pair:
     metrics: dict[str, tuple[Figure | None, Figure | None]]
     curves: dict[str, tuple[list[Line], list[Line]]]
     """By metric, for each candidate's first `MOST_SEEDS` valid seeds."""
+
+    def table(self) -> Table:
+        a, b = self.names[0], self.names[1] + " " * (self.names[0] == self.names[1])
+        rows = (*self.settings.items(), *self.metrics.items())
+        return Table([{"": name, a: left, b: right} for name, (left, right) in rows], ["", a, b])
 
 
 def of(view: StudyView, first: str, second: str) -> Pair:
@@ -64,4 +69,9 @@ def _lines(view: StudyView, results: list[Accepted]) -> dict[str, list[Line]]:
 
 
 def _thinned(line: Line) -> Line:
-    return [*line[: -1 : math.ceil(len(line) / _MOST_POINTS)], line[-1]]
+    """Both ends, and the lowest and the highest point of each stretch, so that no spike is lost."""
+    size, kept = math.ceil(2 * len(line) / _MOST_POINTS), {0, len(line) - 1}
+    for start in range(0, len(line), size):
+        values = [value for _, value in line[start : start + size]]
+        kept |= {start + values.index(min(values)), start + values.index(max(values))}
+    return [line[place] for place in sorted(kept)] if len(line) > _MOST_POINTS else line

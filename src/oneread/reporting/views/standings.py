@@ -18,6 +18,11 @@ class Place:
     rows: list[Row]
     """The valid seeds that the standing rests on."""
 
+    def mean(self, metric: str | None) -> float:
+        """Quicker than `mean_sd`, and equal to its mean but for rounding."""
+        values = by_seed(self, metric).values()
+        return sum([value / len(values) for value in values])
+
     def mean_sd(self, metric: str | None) -> tuple[float, float | None]:
         """Of a metric of the score, or with None of the composite."""
         if metric is not None:
@@ -41,9 +46,9 @@ def of(state: State) -> list[Place]:
 
 def leaders(places: list[Place]) -> list[str]:
     """The first, and those that tie with it. Empty while none is ranked."""
-    first = places[0]
     return [
         place.candidate
+        for first in places[:1]
         for place in places
         if place.standing and first.standing and place.group == first.group
         if place.standing.ties(first.standing)

@@ -87,3 +87,28 @@ def table(state: State) -> Table:
     ]
     columns = Table.of(rows, "candidate", "seed", "run_id", "valid", "reason", "state").columns
     return Table(rows, sorted(columns, key=lambda name: name.startswith("config.")))
+
+
+def best_table(state: State, most: int = 5) -> Table:
+    """The best complete trials, with the values that were proposed for them."""
+    declared = state.declaration.tuning
+    assert declared
+    listed = state.declaration.replace(tuning=declared.replace(finalists=most))
+    rows = [
+        {"trial": trial.candidate.name, declared.metric: trial.objective} | trial.values
+        for trial in trials.best(state.trials, listed)
+    ]
+    return Table.of(rows, "trial", declared.metric)
+
+
+def progress(state: State) -> tuple[list[tuple[int, float]], list[tuple[int, float]]]:
+    """Each complete trial's place and score, and the corners of the line of the best so far."""
+    declared = state.declaration.tuning
+    assert declared
+    better = min if state.declaration.score.weights[declared.metric] > 0 else max
+    scores = [(n, t.objective) for n, t in enumerate(state.trials) if t.objective is not None]
+    line = scores[:1]
+    for place, score in scores[1:]:
+        if (best := better(line[-1][1], score)) != line[-1][1]:
+            line += [(place, line[-1][1]), (place, best)]
+    return scores, line + [(len(state.trials) - 1, best) for _, best in line[-1:]]
