@@ -9,6 +9,7 @@ NAMES = (
     "overhead",
     "cells",
     "scale",
+    "paper",
     "large",
     "overlap",
     "output",

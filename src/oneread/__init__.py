@@ -16,6 +16,7 @@ from oneread.moved import MovedModules
 from oneread.task import Audit, Dataset, Evaluation, InvalidRun, Planning, Prediction, Trial
 
 if TYPE_CHECKING:
+    from oneread.paper import Paper
     from oneread.steps.replaying import replay
     from oneread.steps.tables.split_frame import split
     from oneread.study import Study
@@ -28,6 +29,7 @@ __all__ = [
     "InputError",
     "InvalidRun",
     "OnereadError",
+    "Paper",
     "Planning",
     "Prediction",
     "Refused",
@@ -55,6 +57,10 @@ def __getattr__(name: str) -> Any:
         from oneread.study import Study
 
         return Study
+    if name == "Paper":
+        from oneread.paper import Paper
+
+        return Paper
     if name == "replay":
         from oneread.steps.replaying import replay
 

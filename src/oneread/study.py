@@ -4,7 +4,7 @@ import contextlib
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from oneread.errors import InputError, Refused
 from oneread.platform.disk import explained
@@ -17,7 +17,6 @@ from oneread.reporting.render.progress import Progress
 from oneread.reporting.views import directions
 from oneread.reporting.views.status import Status
 from oneread.reporting.views.study import StudyView
-from oneread.runtime.pool import Pool
 from oneread.steps import (
     admission,
     checking,
@@ -46,6 +45,18 @@ Where = str | os.PathLike[str]
 
 class Study:
     """A study file and its workspace. Every method reads both afresh, so edits are always seen."""
+
+    def __new__(cls, *given: Any, **named: Any) -> "Study":
+        """A paper's file gives a `Paper`, which has the same verbs."""
+        asked = dict(zip(("path", "workspace"), given, strict=False)) | named
+        if cls is Study and reading.is_paper(Path(asked.get("path", ".")), asked.get("workspace")):
+            from oneread.paper import Paper
+
+            return cast("Study", Paper(*given, **named))
+        return super().__new__(cls)
+
+    def __getnewargs__(self) -> tuple[object, ...]:
+        return self.path or self.name, self.workspace
 
     def __init__(self, path: Where = ".", workspace: Where | None = None, quiet: bool = False):
         self._progress = Progress(quiet)
@@ -131,7 +142,7 @@ class Study:
                 machine.slots(session, workers, device, bool(scheduler)),
                 drafting.draft(session),
             )
-            with session.holding("search") as lease, Pool(draft.setup, slots) as pool:
+            with session.holding("search") as lease, session.pool(draft.setup, slots) as pool:
                 declaring.declare(session, lease, draft, pool)
                 with cells.executor(draft.setup, pool, scheduler, session) as executor:
                     searching.pass_gate(session, lease, executor)
@@ -144,7 +155,7 @@ class Study:
         """Lock the leader, if the gates allow. `override` gives a reason to waive the evidence."""
         with self.session() as session:
             session.state().require_declared()
-            receipt.read(session.file.folder, session.name)  # a broken one is reported first
+            receipt.read(session.receipts, session.name)  # a broken one is reported first
             declaring.tell_of_unused_edits(session)
             declaring.warn(
                 session, directions.sign_warnings(session.state().declaration.score.weights)
@@ -224,11 +235,11 @@ class Study:
         with self.session() as session:
             session.state().require_declared()
             draft, locked = drafting.draft(session, upgrade=keep_results), session.state().lock
-            with session.holding("amend") as lease, Pool(draft.setup) as pool:
+            with session.holding("amend") as lease, session.pool(draft.setup) as pool:
                 changes = declaring.declare(session, lease, draft, pool, reason, keep_results)
             if locked and not session.state().lock:
                 self._progress.say(f"The lock on {locked.version.cell} is withdrawn.")
-            if changes and receipt.read(session.file.folder, session.name):
+            if changes and receipt.read(session.receipts, session.name):
                 session.write_receipt()
             return changes
 

@@ -16,8 +16,11 @@ import oneread
 from oneread.cli import app
 from oneread.moved import MOVED
 from oneread.platform.settings import Settings
+from oneread.platform.study_file import PAPER_KEYS
 from oneread.registry.api.registry import PARTS
 from oneread.registry.ledger import schema
+from oneread.reporting.views.paper import PaperStatus
+from oneread.reporting.views.paper_table import PaperTable
 from oneread.reporting.views.status import Status
 from tests.support.lab import ROOT, cli
 
@@ -36,12 +39,16 @@ def interface():
         "import oneread": oneread.__all__,
         "study file": Settings.model_fields,
         "status": Status.model_fields,
+        "a paper's file": [*PAPER_KEYS, "headline"],
+        "a paper's status": PaperStatus.model_fields,
+        "a paper's table": PaperTable.model_fields,
     }
     for name in oneread.__all__:
         if dataclasses.is_dataclass(kind := getattr(oneread, name)):
             found[name] = [field.name for field in dataclasses.fields(kind)]
-    methods = inspect.getmembers(oneread.Study, inspect.isroutine)
-    found |= {f"Study.{name}": arguments(method) for name, method in methods if name[0] != "_"}
+    for kind in (oneread.Study, oneread.Paper):
+        methods = inspect.getmembers(kind, inspect.isroutine)
+        found |= {f"{kind.__name__}.{name}": arguments(m) for name, m in methods if name[0] != "_"}
     for part in PARTS.values():
         found |= {f"route {method.path}": arguments(method) for method in part.routes().values()}
     return [f"{owner}: {' '.join(names)}".strip() for owner, names in found.items()]

@@ -13,7 +13,17 @@ from typing import Annotated
 
 import typer
 
-from oneread.cli import cells, outsiders, reading, results, running, serving, starting
+from oneread.cli import (
+    cells,
+    outsiders,
+    papers,
+    reading,
+    results,
+    running,
+    serving,
+    starting,
+    tables,
+)
 from oneread.errors import OnereadError, Refused
 
 app = typer.Typer(
@@ -47,7 +57,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "compare": results.compare,
     "predict": results.predict,
     "plan": results.plan,
-    "table": results.table,
+    "table": tables.table,
     "report": results.report,
     "release": results.release,
     "checker": outsiders.checker,
@@ -87,7 +97,7 @@ def _with_verbose(command: Callable[..., None]) -> Callable[..., None]:
 
 
 for _name, _command in COMMANDS.items():
-    app.command(_name)(_with_verbose(_command))
+    app.command(_name)(_with_verbose(papers.with_papers(_name, _command)))
 
 
 def _version(wanted: bool) -> None:

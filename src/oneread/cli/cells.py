@@ -71,13 +71,4 @@ def clean(
     as_json: Json = False,
 ) -> None:
     """Free the space that no result, lock or release needs."""
-    from rich.filesize import decimal
-
-    cleaned = open_study(study, workspace).clean(dry_run)
-    if as_json:
-        return output.show_json(cleaned.model_dump())
-    lines = [f"{'Would free' if dry_run else 'Freed'} {decimal(cleaned.bytes)}."]
-    lines += [f"  {decimal(size):>10}  {what}" for what, size in cleaned.freed.items()]
-    lines += ["Kept:"] if cleaned.kept else []
-    lines += [f"  {decimal(size):>10}  {what}" for what, size in cleaned.kept.items()]
-    return output.show("\n".join(lines))
+    output.show_cleaned(open_study(study, workspace).clean(dry_run), as_json)

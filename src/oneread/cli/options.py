@@ -28,7 +28,19 @@ Without = Annotated[
 ]
 
 
+class MemberPath(str):
+    """A paper's path as the user gave it, with the one member that the command is for."""
+
+    study: "Study"
+    flags: list[str]
+
+    def __new__(cls, path: str, study: "Study", flags: list[str]) -> "MemberPath":
+        made = super().__new__(cls, path)
+        made.study, made.flags = study, flags
+        return made
+
+
 def open_study(path: str, workspace: str | None) -> "Study":
     from oneread.study import Study
 
-    return Study.open(path, workspace)
+    return path.study if isinstance(path, MemberPath) else Study.open(path, workspace)

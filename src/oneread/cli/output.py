@@ -3,15 +3,19 @@
 import json
 import shlex
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from oneread.cli.options import MemberPath
+from oneread.errors import VerificationError
 from oneread.reporting.table import Table, json_ready, printable
 
 if TYPE_CHECKING:
     from oneread.reporting.views.next_step import NextStep
     from oneread.reporting.views.status import Status
     from oneread.reporting.views.study import StudyView
+    from oneread.steps.cleaning import Cleaned
+    from oneread.steps.verifying import Verified
     from oneread.study import Study
 
 
@@ -48,6 +52,8 @@ def command(name: str, study: str, workspace: str | None, *more: str) -> str:
     from oneread.reporting.views.next_step import with_study
 
     place = ["--workspace", workspace] if workspace else []
+    if isinstance(study, MemberPath) and name != "evaluate":
+        place += study.flags
     return shlex.join(["oneread", *with_study([name, *more], study), *place])
 
 
@@ -57,10 +63,10 @@ def next_step(name: str, study: str, workspace: str | None) -> None:
 
 
 def show_next(status: "Status", study: str, workspace: str | None) -> None:
-    _show_step(status.next_step, study, workspace)
+    show_step(status.next_step, study, workspace)
 
 
-def _show_step(step: "NextStep", study: str, workspace: str | None) -> None:
+def show_step(step: "NextStep", study: str, workspace: str | None) -> None:
     ways = [
         way.sentence(command(way.command[0], study, workspace, *way.command[1:]))
         for way in step.ways
@@ -81,7 +87,7 @@ def show_run_or_next(
         if view.status.stage is None:
             return next_step("run", study, workspace)
         step = after_edits(view.state, list(edits)) if edits else view.status.next_step
-    return _show_step(step, study, workspace)
+    return show_step(step, study, workspace)
 
 
 def show_view(view: "StudyView", study: str, workspace: str | None, full: bool = False) -> None:
@@ -132,3 +138,44 @@ def show_outcome(
         if full:
             show(text.ranking(view, None, with_verdict=False) + "\n")
         return show_view(view, study, workspace, full)
+
+
+def show_undeclared(names: Mapping[str, Sequence[str]]) -> None:
+    if names:
+        asked = "; ".join(f"`{key}:` {', '.join(these)}" for key, these in names.items())
+        show(f"A release will ask for these, which you can add at any time: {asked}.")
+
+
+def show_verified(verify: Callable[[], "Verified"], as_json: bool) -> bool:
+    """Returns whether a next step may follow."""
+    try:
+        found = verify()
+    except VerificationError as error:
+        if as_json:
+            show_json({"verified": False, "message": str(error)})
+        raise
+    if as_json:
+        show_json({"verified": True} | found.model_dump())
+        return False
+    show("\n  ✓ ".join(["Verified:", *found.checked]))
+    for text in found.unchecked:
+        show(f"  Not checked: {text}")
+    if found.isolation:
+        from oneread.reporting.views.isolation import SENTENCES
+
+        show(f"  On the record: {SENTENCES[found.isolation]}")
+    for text in found.openings:
+        show(text)
+    return True
+
+
+def show_cleaned(cleaned: "Cleaned", as_json: bool) -> None:
+    from rich.filesize import decimal
+
+    if as_json:
+        return show_json(cleaned.model_dump())
+    lines = [f"{'Would free' if cleaned.dry_run else 'Freed'} {decimal(cleaned.bytes)}."]
+    lines += [f"  {decimal(size):>10}  {what}" for what, size in cleaned.freed.items()]
+    lines += ["Kept:"] if cleaned.kept else []
+    lines += [f"  {decimal(size):>10}  {what}" for what, size in cleaned.kept.items()]
+    return show("\n".join(lines))

@@ -28,27 +28,12 @@ def verify(
     """Check the ledger's chain, every digest, and MLflow's view; or check a release."""
     from oneread.verbs import outsiders
 
-    try:
-        release = outsiders.verify_if_release(Path(study), key, custodian or ())
-        found = release or open_study(study, workspace).verify(custodian or ())
-    except VerificationError as error:
-        if as_json:
-            output.show_json({"verified": False, "message": str(error)})
-        raise
-    if as_json:
-        return output.show_json({"verified": True} | found.model_dump())
-    output.show("\n  ✓ ".join(["Verified:", *found.checked]))
-    for text in found.unchecked:
-        output.show(f"  Not checked: {text}")
-    if found.isolation:
-        from oneread.reporting.views.isolation import SENTENCES
-
-        output.show(f"  On the record: {SENTENCES[found.isolation]}")
-    for text in found.openings:
-        output.show(text)
-    if release:
-        return output.note(f"Next: read {Path(study) / 'report.html'}.")
-    return output.next_step("status", study, workspace)
+    cards = custodian or ()
+    if outsiders.is_release(Path(study)):
+        if output.show_verified(lambda: outsiders.verify_release(Path(study), key, cards), as_json):
+            output.note(f"Next: read {Path(study) / 'report.html'}.")
+    elif output.show_verified(lambda: open_study(study, workspace).verify(cards), as_json):
+        output.next_step("status", study, workspace)
 
 
 def checker() -> None:

@@ -143,62 +143,6 @@ def _as_table(result: Any) -> Table:
     return Table(frame.where(frame.notna(), None).to_dict("records"), list(frame.columns))  # type: ignore[arg-type]
 
 
-def table(
-    source: Annotated[str, Argument(metavar="[FILE]", help="A CSV of results, or a study.")] = ".",
-    value: Annotated[str | None, Option(metavar="COL", help="What to average.")] = None,
-    by: Annotated[str, Option(metavar="COL,…", help="What tells the table's rows apart.")] = "",
-    train_seed: Annotated[str | None, Option(metavar="COL")] = None,
-    eval_seed: Annotated[
-        str | None, Option(metavar="COL", help="Averaged within a checkpoint.")
-    ] = None,
-    unit: Annotated[
-        str | None, Option(metavar="COL", help="Averaged within an evaluation seed.")
-    ] = None,
-    macro: Annotated[
-        str | None, Option(metavar="COL", help="Add rows that average over it.")
-    ] = None,
-    style: Annotated[
-        Literal["terminal", "markdown", "latex", "csv"], Option("--format")
-    ] = "terminal",
-    digits: Annotated[int | None, Option(min=0, max=15, help="Decimals to show.")] = None,
-    workspace: Workspace = None,
-    as_json: Json = False,
-    as_csv: Csv = False,
-    encoding: Annotated[str | None, Option(metavar="NAME", help="Of the file, as cp1250.")] = None,
-) -> None:
-    """Tabulate results as mean ± sample SD across training seeds."""
-    from oneread.reporting.views import aggregate
-
-    path, keys = Path(source), [name.strip() for name in by.split(",") if name.strip()]
-    if (
-        path.suffix.lower() not in (".yaml", ".yml")
-        and (path.is_file() or train_seed)
-        and not path.is_dir()
-    ):
-        if not (value and train_seed):
-            raise InputError("A table from a file needs `--value COL` and `--train-seed COL`.")
-        from oneread.verbs import table_files
-
-        recipe = aggregate.Recipe(value, keys, train_seed, eval_seed, macro, unit)
-        result = table_files.tabulate(path, recipe, encoding, output.note)
-    else:
-        with open_study(source, workspace).view() as view:
-            result, value = aggregate.of_study(view.state, value, keys)
-        if view.status.simulated:
-            value += ", simulated"
-        for notice in view.notices:
-            output.note(f"Note: {notice}")
-    if not output.show_data(result, as_json, as_csv or style == "csv"):
-        shown = aggregate.readable(result, value, digits)
-        output.show(
-            {"terminal": shown.text, "markdown": shown.markdown, "latex": shown.latex}[style]()
-        )
-        if style == "terminal":
-            output.note(
-                "n counts training seeds. Next: `--format latex` or `markdown` for a paper."
-            )
-
-
 def report(
     study: StudyPath = ".",
     out: Annotated[Path | None, Option(help="Default: NAME-report beside the study.")] = None,

@@ -47,9 +47,7 @@ def check(
         output.show(f"\n{found.report}\n")
     for warning in found.warnings:
         output.show(f"Warning: {warning}")
-    if found.undeclared:
-        asked = "; ".join(f"`{key}:` {', '.join(names)}" for key, names in found.undeclared.items())
-        output.show(f"A release will ask for these, which you can add at any time: {asked}.")
+    output.show_undeclared(found.undeclared)
     if found.odd_units is not None:
         names = ", ".join(found.odd_units) or "none"
         output.show(

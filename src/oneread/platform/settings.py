@@ -143,6 +143,16 @@ class Search(Value):
         return self.seeds.cells(candidates, self.top)
 
 
+def directed(given: Any) -> tuple[str, bool | None]:
+    """A metric's name, and whether higher is better if that is said."""
+    if isinstance(given, str):
+        return given, None
+    if not (isinstance(given, dict) and list(given.values()) in (["higher"], ["lower"])):
+        raise ValueError("takes a name, `{NAME: lower}` or `{NAME: higher}`.")
+    ((name, better),) = given.items()
+    return name, better == "higher"
+
+
 class Tune(Value):
     trials: Annotated[Count, Field(le=MAX_CELLS)] = 30
     finalists: Count = 3
@@ -155,9 +165,8 @@ class Tune(Value):
     @field_validator("prune")
     @classmethod
     def _one_curve(cls, value: Any) -> Any:
-        is_directed = isinstance(value, dict) and list(value.values()) in (["higher"], ["lower"])
-        if not (value is None or isinstance(value, str) or is_directed):
-            raise ValueError("takes the name of a curve, `{NAME: lower}` or `{NAME: higher}`.")
+        if value is not None:
+            directed(value)
         return value
 
 

@@ -29,8 +29,26 @@ from oneread.platform.spelling import Spelling
 from oneread.platform.values import flatten
 from oneread.platform.words import nearest
 
-FILE_NAMES = ("study.yaml", "study.yml")
+FILE_NAMES = ("study.yaml", "study.yml", "paper.yaml", "paper.yml")
 SEALED, CUSTODIAN = "sealed:", "custodian:"
+PAPER_KEYS = ("methods", "datasets")
+
+
+def read_document(path: Path) -> yaml_file.Document:
+    """Of a study or a paper: the file `path`, or the one in that folder."""
+    path = fileset.expand_home(path).absolute()
+    if os.path.isdir(path):  # noqa: PTH112  # false for a name that is too long
+        path = next((path / n for n in FILE_NAMES if (path / n).exists()), path / FILE_NAMES[0])
+    if not os.path.isfile(path):  # noqa: PTH113
+        raise InputError(
+            f"There is no study file at {path}.\n"
+            "Name the file or its folder, or start one with `oneread init DIR`."
+        )
+    return yaml_file.read(path)
+
+
+def is_paper(document: yaml_file.Document) -> bool:
+    return isinstance(document.data, dict) and not document.data.keys().isdisjoint(PAPER_KEYS)
 
 
 @dataclass(frozen=True)
@@ -41,15 +59,16 @@ class StudyFile:
     @classmethod
     def read(cls, path: Path) -> "StudyFile":
         """Read a study file or the one in a folder. No path in it is followed yet."""
-        path = fileset.expand_home(path).absolute()
-        if os.path.isdir(path):  # noqa: PTH112  # false for a name that is too long
-            path = next((path / n for n in FILE_NAMES if (path / n).exists()), path / FILE_NAMES[0])
-        if not os.path.isfile(path):  # noqa: PTH113
+        document = read_document(path)
+        if is_paper(document):
             raise InputError(
-                f"There is no study file at {path}.\n"
-                "Name the file or its folder, or start one with `oneread init DIR`."
+                f"{document.path} is a paper, and this needs one study.\n"
+                "Name a member with `--method NAME --dataset NAME`."
             )
-        document = yaml_file.read(path)
+        return cls.of(document)
+
+    @classmethod
+    def of(cls, document: yaml_file.Document) -> "StudyFile":
         return cls(document, blanks.without_open_score(document).parse(Settings))
 
     @property

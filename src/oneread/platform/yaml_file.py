@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
@@ -81,6 +82,7 @@ def read(path: Path) -> Document:
     return parse(raw, path)
 
 
+@lru_cache(maxsize=2)  # one command reads a study file several times
 def parse(raw: bytes, path: Path) -> Document:
     if len(raw) > MAX_BYTES:
         raise _error(path, None, f"larger than the limit of {MAX_BYTES:,} bytes. Is it YAML?")

@@ -9,6 +9,7 @@ from pydantic import Field
 from oneread.platform import digests
 from oneread.platform.digests import Listing
 from oneread.platform.inventory import Inventory
+from oneread.platform.member import Member
 from oneread.platform.settings import FIRST, FinalName, Score, Seeds, SelectionName
 from oneread.platform.space import Space
 from oneread.platform.values import Value, added
@@ -150,6 +151,7 @@ class Declaration(Value):
     outside: Listing = added({})
     """Outside code that changed after results had loaded it, as an amendment accepted it."""
     tuning: Tuning | None = added(None)
+    paper: Member | None = added(None)
 
     @property
     def targets(self) -> dict[str, HeldOut]:

@@ -48,6 +48,8 @@ def changes(old: Declaration, new: Declaration) -> list[str]:
     for side, was, now in sides:
         if was.listing != now.listing:
             found.append(f"{side}: the files changed ({was.count} then, {now.count} now)")
+    if old.paper != new.paper:
+        found.append(f"paper: {old.paper or 'none'} → {new.paper or 'none'}")
     if old.target_name != new.target_name:
         found.append(f"target: the first is now named {new.target_name or 'nothing'}")
     return found + [f"target.{n}: added" for n in new.more_targets if n not in old.more_targets]

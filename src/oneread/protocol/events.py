@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 from pydantic import Field
 
 from oneread.platform.digests import NOTHING, Listing
+from oneread.platform.member import Member
 from oneread.platform.settings import Resources
 from oneread.platform.values import Value, added
 from oneread.protocol.declaration import Candidate, Cell, Comparison, Declaration, Files
@@ -327,6 +328,7 @@ class Opened(Event):
 
     kind = "opened"
     private = ("declaration", "custodians_declaration")
+    ignorable = ("joint",)
     seal: int
     number: int
     """1 for the first that counts: of this target by any study, or of any target by this study."""
@@ -345,6 +347,8 @@ class Opened(Event):
     answer: Answer | None = added(None)
     """In an author's ledger, where the opening itself took place elsewhere."""
     custodians_declaration: str | None = added(None)
+    joint: int | None = added(None)
+    """For a paper's member, the entry of the joint opening that this is a part of."""
 
 
 class Answered(Event):
@@ -410,3 +414,39 @@ class Released(Event):
     anonymous: bool
     files: Listing
     verdicts: list[Verdict]
+
+
+class Headline(Value):
+    """The metric that a paper's table shows for a data set. None where the file leaves it open."""
+
+    metric: str | None
+    higher: bool | None
+
+
+class PaperListed(Event):
+    """This and the next two stand under the paper's name, and not under a study's."""
+
+    kind = "paper"
+    private = ("reason",)
+    members: list[Member]
+    headlines: dict[str, Headline]
+    reason: str | None = None
+    """Why members are dropped. None while no member has a result."""
+
+
+class JointOpening(Event):
+    """Every member is Locked, and from here on these may meet their targets."""
+
+    kind = "joint"
+    locks: dict[str, str]
+    """By study, the hash of the entry that locked it."""
+    seals: list[int]
+    """Every target that any member has had so far."""
+
+
+class PaperReleased(Event):
+    kind = "paper_released"
+    anonymous: bool
+    files: Listing
+    entries: list[int]
+    """The paper's lists and joint openings, all of which the release must show."""

@@ -9,6 +9,7 @@ from oneread.protocol import acceptance, events
 from oneread.protocol.entry import Actor, Entry, in_order
 from oneread.protocol.events import Version
 from oneread.protocol.exchange import Answer
+from oneread.protocol.papers import require_alone
 from oneread.protocol.state import Opening, State
 
 INDEX = "manifests/entries.json"
@@ -31,6 +32,17 @@ class Request(Value):
     """Its key among the study's targets."""
 
 
+class PaperHistory(Value):
+    """What a member's target history has of its paper."""
+
+    entries: list[Entry]
+    """The paper's lists and joint openings."""
+    joint: int | None
+    """The joint opening that names the member's present lock."""
+    seen: list[Entry]
+    """The openings of any of the paper's targets before `joint`, and their prior reads."""
+
+
 class TargetHistory(Value):
     """What has happened to a target, under any name and by any study in the workspace.
 
@@ -46,6 +58,8 @@ class TargetHistory(Value):
     """Every further attempt at the openings. Only a study's history has them."""
     further: dict[str, "TargetHistory"] = added({})
     """In a study's history, that of each further target."""
+    paper: PaperHistory | None = added(None)
+    """A member's `openings` lack those of the other members in its own joint opening."""
 
     @property
     def by_target(self) -> dict[str, "TargetHistory"]:
@@ -65,7 +79,8 @@ class TargetHistory(Value):
     @property
     def count(self) -> int:
         """Of the openings. A custodian also knows of those that this ledger lacks."""
-        return max([len(self.openings), *(answer.opening for answer in self.answers)])
+        distinct = {joint_of(entry) or entry.seq for entry in self.openings}
+        return max([len(distinct), *(answer.opening for answer in self.answers)])
 
     @property
     def attempts(self) -> int:
@@ -86,12 +101,18 @@ def entries_about(state: State, past: TargetHistory | None) -> list[Entry]:
     entries = list(state.entries)
     for one in past.by_target.values() if past else []:
         entries += [one.sealed, *one.looks, *one.openings, *one.resumptions]
+        entries += [*one.paper.entries, *one.paper.seen] if one.paper else []
     return in_order(entries)
 
 
 def index_of(entries: list[Entry]) -> bytes:
     """The text of a release's `INDEX`. The entry that makes the release holds its digest."""
     return f"{[entry.seq for entry in entries]}\n".encode()
+
+
+def joint_of(opening: Entry) -> int | None:
+    assert isinstance(opening.event, events.Opened)
+    return opening.event.joint
 
 
 def is_unsealing(entry: Entry) -> bool:
@@ -139,7 +160,10 @@ def admit(state: State, past: TargetHistory, request: Request, actor: Actor) -> 
     if pending is None:
         versions = _models(state, lock, request)
         require_declaration(past.openings, request.declaration)
-        acceptance.require_accepted(to_accept(state, request, actor), actor.user, request.accept)
+        changed, accept = to_accept(state, request, actor), request.accept
+        if past.paper and changed and accept:  # one number accepts the changes of all members
+            accept = min(accept, changed[-1].seq)
+        acceptance.require_accepted(changed, actor.user, accept)
         return versions
     if pending.entry.user != actor.user:
         raise Refused(
@@ -154,7 +178,18 @@ def admit(state: State, past: TargetHistory, request: Request, actor: Actor) -> 
 def admit_for_custodian(state: State, request: Request) -> list[Version]:
     """The models that a request may take. Whether to open the target is for its custodian."""
     require_text(request.declaration)
+    require_alone(state, "a target that a custodian keeps")
     return _models(state, require_lock(state), request)
+
+
+def require_joint(past: TargetHistory) -> int | None:
+    """The joint opening under which a paper's member is read."""
+    if past.paper and past.paper.joint is None:
+        raise Refused(
+            "Nothing was opened: a paper's targets are opened for all its members at once.\n"
+            "Run `oneread evaluate` on the paper."
+        )
+    return past.paper.joint if past.paper else None
 
 
 def require_text(declaration: str | None) -> None:
@@ -180,6 +215,8 @@ def to_accept(state: State, request: Request, actor: Actor) -> list[Entry]:
 
 def is_post_selection(past: TargetHistory, opening: Opening) -> bool:
     seen, answer = past.before(opening) or past.looked(*READS), opening.event.answer
+    if past.paper and past.paper.seen:
+        return True
     return bool(seen or opening.declaration or (answer and not answer.is_first_read))
 
 

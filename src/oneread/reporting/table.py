@@ -5,6 +5,7 @@ import html
 import io
 import math
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -22,7 +23,10 @@ _LATEX = {c: f"\\{c}" for c in "&%$#_{}"} | {
     "[": "{[}",  # after a row's `\\`, a bracket or star would be read as its argument
     "*": "{*}",
     "±": r"$\pm$",
+    "†": r"$^\dagger$",
+    "‡": r"$^\ddagger$",
 }
+_BOOKTABS = [r"\toprule", r"\midrule", r"\bottomrule"]
 
 
 @dataclass(frozen=True)
@@ -66,7 +70,7 @@ class Table:
     def text(self) -> str:
         from rich.cells import cell_len
 
-        lines, right = self._cells(), self._numeric()
+        lines, right = self._cells(str, "* {}"), self._numeric()
         widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
 
         def pad(cell: str, column: int) -> str:
@@ -76,24 +80,26 @@ class Table:
         return "\n".join("  ".join(pad(c, i) for i, c in enumerate(x)).rstrip() for x in lines)
 
     def markdown(self) -> str:
-        header, *body = ([markdown_text(cell) for cell in line] for line in self._cells())
+        header, *body = self._cells(markdown_text, "**{}**")
         rule = ["--:" if right else "---" for right in self._numeric()]
         return "\n".join(f"| {' | '.join(line)} |" for line in (header, rule, *body))
 
-    def latex(self) -> str:
-        escape = str.maketrans(_LATEX)
-        header, *body = (
-            " & ".join(cell.translate(escape) for cell in line) + r" \\" for line in self._cells()
-        )
+    def latex(self, booktabs: bool = False, footer: bool = False) -> str:
+        """With `footer`, a rule sets the last row apart."""
+        top, middle, bottom = _BOOKTABS if booktabs else [r"\hline"] * 3
+        lines = self._cells(latex_text, r"\textbf{{\boldmath {}}}")
+        header, *body = (" & ".join(line) + r" \\" for line in lines)
+        if footer:
+            body.insert(-1, middle)
         layout = "".join("r" if right else "l" for right in self._numeric())
-        opening = [rf"\begin{{tabular}}{{{layout}}}", r"\hline", header, r"\hline"]
-        return "\n".join([*opening, *body, r"\hline", r"\end{tabular}"])
+        opening = [rf"\begin{{tabular}}{{{layout}}}", top, header, middle]
+        return "\n".join([*opening, *body, bottom, r"\end{tabular}"])
 
     def html(self) -> str:
         styles = [' class="n"' if right else "" for right in self._numeric()]
 
-        names, *lines = self._cells()
-        header, body = list(map(html.escape, names)), [map(html_text, line) for line in lines]
+        header = [html.escape(show(name)) for name in self.columns]
+        _, *body = self._cells(html_text, "<b>{}</b>")
         # A phone shows a wide table as a block for each row, in which each cell needs its heading.
         is_wide = len(header) > 3
         labels = [f' data-label="{name}"' * is_wide for name in header]
@@ -107,14 +113,18 @@ class Table:
     def _repr_html_(self) -> str:
         return in_notebook(self.html())
 
-    def _cells(self) -> list[list[str]]:
-        body = [[show(row.get(name)) for name in self.columns] for row in self.rows]
-        return [[show(name) for name in self.columns], *body]
+    def _cells(self, escape: Callable[[str], str], bold: str) -> list[list[str]]:
+        def cell(value: Any) -> str:
+            text = escape(show(value))
+            return bold.format(text) if isinstance(value, Bold) else text
+
+        body = [[cell(row.get(name)) for name in self.columns] for row in self.rows]
+        return [list(map(cell, self.columns)), *body]
 
     def _numeric(self) -> list[bool]:
         return [
             any(
-                type(value) in (int, float, Figure)
+                type(value) in (int, float, Figure, Bold)
                 for value in (row.get(name) for row in self.rows)
             )
             for name in self.columns
@@ -123,6 +133,10 @@ class Table:
 
 class Figure(str):
     """Numbers that are already written out, such as `0.82 ± 0.01`."""
+
+
+class Bold(Figure):
+    """The best in its row."""
 
 
 def spread(mean: float | None, sd: float | None, digits: int | None = None) -> Figure | None:
@@ -166,6 +180,10 @@ def in_notebook(content: str) -> str:
 def html_text(text: str) -> str:
     """Escaped. A line may break after a comma in a grid's long name, and so not within a number."""
     return re.sub(r",(?=[^\d ])", ",<wbr>", html.escape(text))
+
+
+def latex_text(text: str) -> str:
+    return text.translate(str.maketrans(_LATEX))
 
 
 def markdown_text(text: str) -> str:

@@ -19,6 +19,10 @@ class OutsideCode:
         self._digests, self._code, self._project = dict(recorded), code, project
         self._paths: dict[str, str] = {}
 
+    def hold_to(self, recorded: digests.Listing) -> None:
+        """Also to what another study's results loaded, where the worker serves several."""
+        self._digests |= recorded
+
     def require_unchanged(self) -> None:
         """Before a call. A worker that has imported the task would not load the files again."""
         for name, path in self._paths.items():

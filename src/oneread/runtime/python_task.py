@@ -36,6 +36,12 @@ class PythonTask(TaskRunner):
         self._libraries = _named_libraries(setup)
         """What the parent of the calls imports once, so that `train` and `evaluate` need not."""
 
+    def work_for(self, setup: Setup) -> None:
+        if setup is not self.setup:
+            super().work_for(setup)
+            self._side_reads = SideReads(setup, self._home, self.python)
+            self.unlisted = self._side_reads.unlisted
+
     def has(self, hook: str) -> bool:
         return hook in self._functions
 

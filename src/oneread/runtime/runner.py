@@ -71,6 +71,39 @@ class Setup:
     scored_apart: bool = False
     """Whether the study has `validation:`. `reproduce` may lack its files."""
 
+    @property
+    def data_sets(self) -> list[FileSet]:
+        given = (self.source, self.validation, *(one.files for one in self.inputs))
+        return [files for files in given if files]
+
+    @cached_property
+    def data_paths(self) -> set[str]:
+        """Of the files that the task is given, with and without links resolved."""
+        return {
+            f"{root}{os.sep}{name}"
+            for files in self.data_sets
+            for root in {files.root, files.root.resolve()}
+            for name in files.names
+        }
+
+    @cached_property
+    def cache_key(self) -> str:
+        pins = [given.pin for given in self.inputs]
+        return digests.of_json([self.code.listing, self.data, self.source_digests, *pins])[:16]
+
+    @cached_property
+    def process(self) -> str:
+        """A digest of what a worker's processes are started with. Studies that agree in it, as a
+        paper's members do, can use the same processes."""
+        roots = [files.root for files in self.data_sets]
+        # Landlock must be told the way to data below a folder that cannot be listed.
+        tucked = [root for root in roots if not all(os.access(p, os.R_OK) for p in root.parents)]
+        places = [self.folder, self.code_folder, self.local, self.python, *tucked]
+        places += [given.for_task for given in self.inputs if given.files]
+        how = [self.resources.model_dump(), self.clean, self.foreground, self.debug]
+        code, hidden = [self.code.entry, self.code.listing], sorted(set(self.forbidden))
+        return digests.of_json([code, hidden, list(map(str, places)), how])
+
 
 Reported = tuple[dict[str, float], dict[str, str]]
 """What `train` and `evaluate` give: the metrics and, by name, what the other values were."""
@@ -101,7 +134,13 @@ class TaskRunner(ABC):
         self._numbers = itertools.count()
         self._supervised: Supervised | None = None
         self._relay: Relay | None = None
-        self._stopped = False
+        self.is_stopped = False
+
+    def work_for(self, setup: Setup) -> None:
+        """Serve another study from here on. Its `Setup.process` must be the same."""
+        if setup is not self.setup:
+            self.setup, self.unlisted = setup, set()
+            self._outside.hold_to(setup.outside)
 
     @abstractmethod
     def has(self, hook: str) -> bool: ...
@@ -199,15 +238,9 @@ class TaskRunner(ABC):
     def _cache(self) -> Path | None:
         if self.setup.local is None:
             return None
-        cache = self.setup.local / "cache" / self._cache_key
+        cache = self.setup.local / "cache" / self.setup.cache_key
         cache.mkdir(parents=True, exist_ok=True)
         return cache
-
-    @cached_property
-    def _cache_key(self) -> str:
-        setup = self.setup
-        pins = [given.pin for given in setup.inputs]
-        return digests.of_json([setup.code.listing, setup.data, setup.source_digests, *pins])[:16]
 
     @property
     def hidden(self) -> Hidden:
@@ -273,7 +306,7 @@ class TaskRunner(ABC):
         if self._supervised and not self._supervised.is_usable:
             self._supervised.close()
             self._supervised = None
-        if self._supervised is None and not self._stopped:
+        if self._supervised is None and not self.is_stopped:
             library = self.temporary / "library"
             if self._relay is None:
                 interpreter.install_guest(library, self.python)
@@ -293,17 +326,13 @@ class TaskRunner(ABC):
                 keyboard,
                 self._needed(),
             )
-        if self._stopped or self._supervised is None:
+        if self.is_stopped or self._supervised is None:
             raise WorkerLost("The worker was stopped.")
         return self._supervised
 
     def _needed(self) -> list[Path]:
         setup = self.setup
-        data = [
-            files.root
-            for files in (setup.source, setup.validation, *(i.files for i in setup.inputs))
-            if files
-        ]
+        data = [files.root for files in setup.data_sets]
         own = [setup.folder, setup.code_folder, setup.local, self.temporary, Path(__file__)]
         return [*filter(None, own), *data, *interpreter.places(self.python)]
 
@@ -350,7 +379,7 @@ class TaskRunner(ABC):
 
     def stop(self) -> None:
         """End the call that is running, from another thread."""
-        self._stopped = True
+        self.is_stopped = True
         if supervised := self._supervised:
             supervised.stop()
 

@@ -31,27 +31,17 @@ class SideReads:
         installed = [Path(sys.base_prefix), self._python.parents[1], Path(__file__).parents[1]]
         ours = [temporary, *([setup.local.parent] if setup.local else [])]
         apart = [folder.resolve() for folder in installed + ours]
-        sets = [
-            files
-            for files in (setup.source, setup.validation, *(i.files for i in setup.inputs))
-            if files
-        ]
         return {
             "near": [f"{self._folder}{os.sep}", f"{self._home}{os.sep}"],
             "apart": [f"{f}{os.sep}" for f in apart if not self._folder.is_relative_to(f)],
-            "known": [
-                f"{root}{os.sep}{name}"
-                for files in sets
-                for root in {files.root, files.root.resolve()}
-                for name in files.names
-            ],
         }
 
     def judge(self, read: list[str], written: list[str]) -> None:
         """Refuse what a call gave, if it read an edited copy of a file that the snapshot has."""
         outputs = set(written)
         for path in read:
-            self._judge(Path(path), is_output=path in outputs)
+            if path not in self._setup.data_paths:
+                self._judge(Path(path), is_output=path in outputs)
 
     def _judge(self, path: Path, is_output: bool) -> None:
         with contextlib.suppress(ValueError):

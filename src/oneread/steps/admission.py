@@ -9,16 +9,23 @@ from oneread.platform.settings import FIRST
 from oneread.platform.words import some
 from oneread.protocol import events, final
 from oneread.protocol.entry import Link
-from oneread.protocol.openings import Request, is_answered, pending_opening
-from oneread.runtime.pool import Pool
+from oneread.protocol.openings import Request, TargetHistory, is_answered, pending_opening
+from oneread.protocol.state import State
 from oneread.steps import declaring, drafting, machine, outside_code
 from oneread.steps.target import evaluator, lookup, overlap, sealing
 from oneread.steps.workspace import receipt
 from oneread.steps.workspace.session import Session
 
 
-def evaluate(session: Session, request: Request, device: str | None) -> None:
-    """Read each target that has no answer to `request` yet."""
+def evaluate(
+    session: Session,
+    request: Request,
+    device: str | None,
+    rehearsed: evaluator.Rehearsals | None = None,
+    opens: bool = True,
+) -> None:
+    """Read each target that has no answer to `request` yet. Without `opens`, stop short of the
+    opening and only add to `rehearsed`: a paper does that for all its members first."""
     session.state().require_declared()
     registry = session.registry
     if not _unanswered(session, request):
@@ -55,10 +62,14 @@ def evaluate(session: Session, request: Request, device: str | None) -> None:
         data = [
             registry.declarations.inventory(f.inventory) for f in declaration.open_data.values()
         ]
-        with Pool(setup, machine.slots(session, 1, device)) as pool:
+        with session.pool(setup, machine.slots(session, 1, device)) as pool:
             git = Revision.of(session.file.folder)
             others = overlap.seen_in_selection(setup, *data)
-            reader = evaluator.Evaluator(registry, lease, pool, git, session.progress.say, others)
+            kept = {} if rehearsed is None else rehearsed
+            reader = evaluator.Evaluator(registry, lease, pool, git, session.progress, others, kept)
+            if not opens:
+                reader.rehearse(reads)
+                return None
             reader.read_targets(
                 reads,
                 before_opening=lambda: outside_code.require_unchanged(session.state()),
@@ -79,6 +90,13 @@ def _unanswered(session: Session, request: Request) -> list[Request]:
     return [asked for asked in unanswered if asked.target not in cards] or unanswered
 
 
+def is_seen(state: State, past: TargetHistory, request: Request) -> bool:
+    """Whether the target was opened before the read that `request` asks for, or resumes."""
+    history = past.by_target[request.target]
+    pending = pending_opening(state, request.comparison, request.target)
+    return bool(history.before(pending) if pending else history.openings)
+
+
 def _declared_where_needed(session: Session, requests: list[Request]) -> list[Request]:
     """A declaration that one target needs does not make a first read of another post-selection.
     One that none needs counts for all, even if the read is interrupted and resumed without it."""
@@ -86,11 +104,9 @@ def _declared_where_needed(session: Session, requests: list[Request]) -> list[Re
     assert past
     needing, volunteered = [], None
     for asked in requests:
-        history = past.by_target[asked.target]
-        pending = pending_opening(state, asked.comparison, asked.target)
-        if history.before(pending) if pending else history.openings:
+        if is_seen(state, past, asked):
             needing.append(asked)
-        elif pending:
+        elif pending := pending_opening(state, asked.comparison, asked.target):
             volunteered = volunteered or pending.declaration
     given = requests[0].declaration
     for_others = volunteered if needing or given is None else given
@@ -159,7 +175,7 @@ def _repeat(session: Session) -> None:
     sealing.note_file_prior_reads(session)
     if session.folder:
         kept, result = (
-            receipt.read(session.folder, session.name),
+            receipt.read(session.receipts, session.name),
             final.headline(session.state().results_on(FIRST)),
         )
         if not (kept and result) or kept.post_selection != result.post_selection:

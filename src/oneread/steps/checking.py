@@ -43,7 +43,7 @@ class Checked(Value):
 
 def check(session: Session, target_units: bool) -> Checked:
     settings, draft = session.file.settings, drafting.draft(session, unsealed=not target_units)
-    with Pool(draft.setup) as pool:
+    with session.pool(draft.setup) as pool:
         hooks = pool.run(ListHooks())
         candidates = pool.run(Resolve(draft.settings))
         gate = drafting.gate_of(session, hooks, pool)

@@ -1,7 +1,8 @@
 """`clean`: freeing the space that no result, lock or release needs."""
 
 import contextlib
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -37,8 +38,19 @@ class Cleaned(Value):
     """The same for what a user might have expected to go."""
 
 
-def clean(session: Session, dry_run: bool) -> Cleaned:
-    """Local files go first and without the study's lease, as taking that needs room on the disk."""
+def clean_all(sessions: Sequence[Session], dry_run: bool) -> Cleaned:
+    """For a paper's members, which share their caches."""
+    freed, kept, counted = Counter[str](), Counter[str](), set[Path]()
+    for session in sessions:
+        cleaned = clean(session, dry_run, counted)
+        freed.update(cleaned.freed)
+        kept.update(cleaned.kept)
+    return Cleaned(dry_run=dry_run, bytes=freed.total(), freed=freed, kept=kept)
+
+
+def clean(session: Session, dry_run: bool, counted: set[Path] | None = None) -> Cleaned:
+    """Local files go first and without the study's lease, as taking that needs room on the disk.
+    `counted` has the paths that another member has dealt with, and gets this one's."""
     running = _running_studies(session)
     if session.name in running:
         raise Refused(
@@ -50,6 +62,9 @@ def clean(session: Session, dry_run: bool) -> Cleaned:
         failed = session.registry.cells.failures(state.experiment).keys()
         local += _of_cells(session.local, state, set(failed))
         local += [(_BUSY_CACHES if running else _CACHES, p) for p in session.local.glob("cache/*")]
+    if counted is not None:
+        local = [(what, path) for what, path in local if path not in counted]
+        counted.update(path for _, path in local)
     for what, path in local:
         is_kept, size = what in (_RESUMABLE, _BUSY_CACHES), size_of(path)
         if not (is_kept or dry_run):

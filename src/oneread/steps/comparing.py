@@ -17,6 +17,7 @@ from oneread.platform.settings import (
 )
 from oneread.platform.values import Texts, Value, changed_settings
 from oneread.platform.words import nearest
+from oneread.protocol import papers
 from oneread.protocol.declaration import GATE, Comparison
 from oneread.protocol.state import State
 from oneread.registry.api.leases import Lease
@@ -37,6 +38,8 @@ class ComparisonFile(Value):
 
 def compare(session: Session, path: Path, slots: list[str], scheduler: str | None) -> str:
     """Return the comparison's name. Before a lock, this declares the study as `search` would."""
+    if session.member:
+        raise papers.refuse_for(session.member, "a comparison")
     document, file = _read(path)
     draft = None if session.state().lock else drafting.draft(session)
     if draft is None:  # otherwise a change is an edit, which the declaration refuses

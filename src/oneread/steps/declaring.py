@@ -82,7 +82,7 @@ def declare(
             revised = draft.revised(state.declaration, session)
             refuse_edit(state, revised, reason, {login, identity.user()})
         warn(session, notices.other_workspace(session))
-        session.progress.say("Checking the task and the source.")
+        session.progress.step("Checking the task and the source.")
         hooks = pool.run(ListHooks())
         candidates = pool.run(Resolve(draft.settings))
         gate = gate_of(session, hooks, pool)
@@ -115,6 +115,7 @@ def declare(
             base=settings.base,
             candidates=[] if draft.tuning else candidates,
             tuning=draft.tuning,
+            paper=session.member,
             score=draft.score,
             seeds=settings.seeds,
             top=settings.top,

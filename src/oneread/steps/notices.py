@@ -40,7 +40,7 @@ def of_editors(session: Session) -> list[str]:
 def other_workspace(session: Session) -> list[str]:
     """As in a fresh clone, which has the receipt and not the record."""
     try:
-        kept = not session.state().declared and receipt.read(session.file.folder, session.name)
+        kept = not session.state().declared and receipt.read(session.receipts, session.name)
     except InputError as error:
         return [str(error)]
     if not kept:

@@ -6,8 +6,10 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from oneread.errors import InputError
+from oneread.errors import InputError, OnereadError
+from oneread.platform import study_file
 from oneread.platform.disk import explained
+from oneread.platform.paper_file import PaperFile
 from oneread.platform.study_file import StudyFile
 from oneread.platform.words import nearest
 from oneread.protocol.events import Frozen
@@ -25,16 +27,33 @@ if TYPE_CHECKING:
 def identify(
     path: Path, workspace: str | os.PathLike[str] | None
 ) -> tuple[Path | None, str, Place]:
-    """The study's file, if it was named by one, with its name and its workspace."""
+    """The file of a study or a paper, if it was named by one, with its name and its workspace."""
     place = locate(workspace, Path.cwd())
-    if len(path.parts) == 1 and not path.exists() and exists(place):
+    if _may_be_a_name(path, place):
         known = _names(place)
-        if str(path) in known:
+        if str(path) in known or is_paper(path, workspace):
             return None, str(path), place
         if known and path.suffix not in (".yaml", ".yml"):
             raise InputError(f"`{path}` is no file, folder or study. {nearest(str(path), known)}")
-    file = StudyFile.read(path)
-    return file.document.path, file.settings.name, locate(workspace, file.folder)
+    document = study_file.read_document(path)
+    is_one_study = not study_file.is_paper(document)
+    name = StudyFile.read(path).settings.name if is_one_study else PaperFile.of(document).name
+    return document.path, name, locate(workspace, document.path.parent)
+
+
+def is_paper(path: Path, workspace: str | os.PathLike[str] | None) -> bool:
+    """False also for what cannot be read, so that opening it as a study says why."""
+    try:
+        if _may_be_a_name(path, place := locate(workspace, Path.cwd())):
+            with explained(), contextlib.closing(connect(place, Progress())) as registry:
+                return str(path) in registry.papers.names()
+        return study_file.is_paper(study_file.read_document(path))
+    except (OnereadError, OSError):
+        return False
+
+
+def _may_be_a_name(path: Path, place: Place) -> bool:
+    return len(path.parts) == 1 and not path.exists() and exists(place)
 
 
 def _names(place: Place) -> list[str]:
@@ -52,7 +71,7 @@ def studies(place: Place) -> Table:
     return Table(rows, columns)
 
 
-def view(session: Session, with_notices: bool = True) -> StudyView:
+def view(session: Session, with_notices: bool = True, with_obstacles: bool = True) -> StudyView:
     state, past = session.state(), session.history()
     running, failed, uri, activity = [], [], None, None
     if state.declared:
@@ -65,7 +84,8 @@ def view(session: Session, with_notices: bool = True) -> StudyView:
             activity = Activity(holder.doing, holder.started)
         failed = failures.standing(state, registry.cells.failures(state.experiment))
     session.catch_up_receipt()
-    folder = obstacles.StudyFolder(session) if session.folder and not activity else None
+    looks_at_folder = with_obstacles and session.folder and not activity
+    folder = obstacles.StudyFolder(session) if looks_at_folder else None
     doing = activity.command if activity else None
     found = status.of(state, past, partial(read_file, session), running, uri, failed, folder, doing)
     noticed = notices.of(session) if with_notices else []

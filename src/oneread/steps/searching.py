@@ -44,7 +44,7 @@ def pass_gate(session: Session, lease: Lease, workers: Executor) -> None:
         raise TaskError("`gate_verdicts` must return a list of (name, passed, detail).") from None
     session.registry.stages.pass_gate(lease, verdicts)
     if all(verdict.passed for verdict in verdicts):
-        session.progress.say(gates.lines(verdicts))
+        session.progress.step(gates.lines(verdicts))
 
 
 def run_rounds(session: Session, lease: Lease, workers: Executor) -> None:
@@ -55,7 +55,7 @@ def run_rounds(session: Session, lease: Lease, workers: Executor) -> None:
         missing = session.registry.stages.advance(lease)
         state = session.state()
         for number in range(told + 1, len(state.rounds) + 1):
-            session.progress.say(_news(state, number))
+            session.progress.step(_news(state, number))
         told = len(state.rounds)
         watch.look()
         if not missing:
@@ -108,14 +108,13 @@ def _publish_rounds(session: Session, state: State) -> None:
         topic = f"round/{state.declared_at}/{round_.number}"
         if topic in state.published or not round_.standings:
             continue
-        from oneread.reporting.render import figures, plots
-
         table = results.ranking(state, round_)
         note = results.readable_ranking(state, round_).head(30).markdown()
-        files = {
-            "ranking.csv": table.csv().encode(),
-            "ranking.png": plots.png(figures.of_round(state, round_)),
-        }
+        files = {"ranking.csv": table.csv().encode()}
+        if not session.member:  # a paper would spend longer on these plots than on all else
+            from oneread.reporting.render import figures, plots
+
+            files["ranking.png"] = plots.png(figures.of_round(state, round_))
         title = f"Round {round_.number} ranking" + (
             f" (amendment {len(state.amendments)})" if state.amendments else ""
         )

@@ -41,4 +41,4 @@ def _data_files(session: Session) -> set[Path]:
     ]:
         with contextlib.suppress(InputError):
             found.update(fileset.find([pattern], session.file.folder, "data").paths)
-    return found
+    return found | session.other_data()

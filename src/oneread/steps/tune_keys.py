@@ -1,6 +1,6 @@
 """What a study file's `tune:` amounts to, once its score is known."""
 
-from oneread.platform.settings import VALIDATION, Score
+from oneread.platform.settings import Score, directed
 from oneread.platform.study_file import StudyFile
 from oneread.platform.words import listing, nearest
 from oneread.protocol.declaration import Tuning
@@ -37,14 +37,11 @@ def _metric(file: StudyFile, score: Score) -> str:
 
 def _pruning(file: StudyFile, score: Score) -> tuple[str | None, bool]:
     """The curve, and whether higher is better on it."""
-    given = file.settings.tune.prune
-    if given is None:
+    if file.settings.tune.prune is None:
         return None, False
-    if isinstance(given, dict):
-        ((name, better),) = given.items()
-        return name, better == "higher"
-    weight = score.weights.get(given) or score.weights.get(VALIDATION + given)
-    higher = weight < 0 if weight else directions.higher_by_name(given)
+    given, higher = directed(file.settings.tune.prune)
+    if higher is None:
+        higher = directions.higher_by_score(given, score.weights)
     if higher is None:
         raise file.document.error(
             ("tune", "prune"),

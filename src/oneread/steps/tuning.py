@@ -31,7 +31,7 @@ def tune(session: Session, lease: Lease, workers: Executor) -> None:
     session.registry.tuning.conclude(lease)
     _require_candidates(session.state())
     finalists = listing(list(state.declaration.by_name))
-    session.progress.say(f"Tuning: the best of {count(len(state.trials), 'trial')}: {finalists}.")
+    session.progress.step(f"Tuning: the best of {count(len(state.trials), 'trial')}: {finalists}.")
 
 
 def _require_candidates(state: State) -> None:

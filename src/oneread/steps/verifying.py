@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from oneread.errors import InputError, VerificationError
 from oneread.platform import digests, disk, fileset
@@ -16,6 +17,9 @@ from oneread.steps.notices import ELSEWHERE
 from oneread.steps.target import exchange_files, lookup
 from oneread.steps.workspace import receipt
 from oneread.steps.workspace.session import Session, exists
+
+if TYPE_CHECKING:
+    from oneread.reporting.release.bundle import ExaminedRelease
 
 _MOST_LINES = 20
 
@@ -34,7 +38,7 @@ def verify(session: Session, custodians: Sequence[Path] = ()) -> Verified:
     findings = session.registry.ledger.verify(session.name) if present else None
     problems = list(findings.problems) if findings else []
     checked, unchecked = [], []
-    kept = receipt.read(session.folder, session.name) if session.folder else None
+    kept = receipt.read(session.receipts, session.name) if session.folder else None
     if kept and not present:
         raise VerificationError(
             f"The receipt {session.name}{receipt.SUFFIX} cannot be checked, as there is no "
@@ -88,10 +92,45 @@ def _at_hand(session: Session, side: str) -> fileset.FileSet | None:
 
 def verify_release(folder: Path, key: Path | None, custodians: Sequence[Path] = ()) -> Verified:
     """`key` is the authors' public key, if the reviewer has it from elsewhere than the release."""
+    from oneread.reporting.release import bundle, paper_bundle
+
+    if not paper_bundle.is_paper(folder):
+        findings = bundle.examine(folder)
+        signature = _signature(folder, key, findings.problems)
+        return _of_release(findings, custodians, signature)
+    paper = paper_bundle.examine(folder)
+    signature = _signature(folder, key, paper.problems)
+    assert paper.entry
+    each = [_of_release(member, custodians, None) for member in paper.members]
+    found = combined(each, len(each))
+    own = [
+        f"the ledger's chain, up to entry {paper.entry.seq} with hash {paper.entry.hash}",
+        "that no member is left out, and that each first read was locked before any opening",
+        "the figures, ranks and tests in table.json, recomputed from the members",
+    ]
+    return found.replace(
+        checked=[*own, *found.checked, *signature.checked],
+        unchecked=found.unchecked + signature.unchecked,
+    )
+
+
+def combined(results: Sequence[Verified], members: int) -> Verified:
+    """For the `members` of a paper. Each text is said once."""
+    which = "all" if len(results) == members else f"{len(results)} of"
+    isolations = {result.isolation for result in results} - {None}
+    return Verified(
+        checked=[f"{which} {count(members, 'member')}, each as a study is verified"],
+        unchecked=list(dict.fromkeys(text for one in results for text in one.unchecked)),
+        isolation="python" if "python" in isolations else next(iter(isolations), None),
+        openings=list(dict.fromkeys(text for one in results for text in one.openings)),
+    )
+
+
+def _signature(folder: Path, key: Path | None, others: Sequence[str]) -> Verified:
+    """Raises its own problem together with the `others`."""
     from oneread.reporting.release import bundle, signing
 
-    findings = bundle.examine(folder)
-    problems, entry = list(findings.problems), findings.entry
+    problems = list(others)
     public, checked, unchecked = key or folder / bundle.PUBLIC_KEY, [], []
     if key and not signing.is_available():
         raise InputError(f"Checking a signature needs {signing.INSTALL}.")
@@ -106,7 +145,18 @@ def verify_release(folder: Path, key: Path | None, custodians: Sequence[Path] = 
         if key is None:
             unchecked.append("whose key that is; get it from the authors and pass `--key`")
     report(problems)
+    return Verified(checked=checked, unchecked=unchecked)
+
+
+def _of_release(
+    findings: "ExaminedRelease", custodians: Sequence[Path], signature: Verified | None
+) -> Verified:
+    """A member within its paper's release has no `signature` of its own."""
+    entry = findings.entry
     assert entry and findings.state
+    checked, unchecked = ([*signature.checked], [*signature.unchecked]) if signature else ([], [])
+    if signature and (member := findings.state.declaration.paper):
+        unchecked.append(f"the other members of the paper `{member.paper}`, which are not here")
     model = "the locked model's four digests"
     code = [name for name in findings.redacted if name.startswith("code/")]
     others = [name for name in findings.redacted if name not in code]

@@ -81,17 +81,17 @@ class Server:
                 "Set MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD instead."
             )
         self._url, self._notices = url, outages.Notices(say)
-        self._patient: int | None = None
+        self._patient: set[int] = set()
         self._met = False
         self._http = http_session()
 
     @contextlib.contextmanager
     def patience(self) -> Iterator[None]:
-        self._patient = threading.get_ident()
+        self._patient.add(threading.get_ident())
         try:
             yield
         finally:
-            self._patient = None
+            self._patient.discard(threading.get_ident())
 
     def close(self) -> None:
         self._http.close()
@@ -119,11 +119,11 @@ class Server:
             try:
                 response = self._post(path, line, stream)
             except Unreachable as error:
-                # Only one thread waits, but the lease's heartbeat is often the first to notice.
+                # Only a study's thread waits, but the lease's heartbeat often notices first.
                 if self._patient:
                     self._notices.failed(path, error)
                 waited = time.monotonic() - started
-                if self._patient != threading.get_ident() or waited > outages.wait_seconds():
+                if threading.get_ident() not in self._patient or waited > outages.wait_seconds():
                     raise
                 time.sleep(1)
             else:

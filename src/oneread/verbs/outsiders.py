@@ -11,7 +11,8 @@ from oneread.platform.disk import explained
 from oneread.platform.settings import as_seconds
 from oneread.platform.values import listed
 from oneread.reporting.render.progress import Progress
-from oneread.steps.verifying import Verified, verify_release
+from oneread.steps.verifying import Verified
+from oneread.steps.verifying import verify_release as verify_release
 from oneread.steps.workspace.session import Session, locate
 
 if TYPE_CHECKING:
@@ -97,6 +98,10 @@ def verify_if_release(
     folder: Path, key: Path | None, custodians: Sequence[Path]
 ) -> Verified | None:
     """None if the folder is not a release."""
+    return verify_release(folder, key, custodians) if is_release(folder) else None
+
+
+def is_release(folder: Path) -> bool:
     from oneread.reporting.release import bundle
 
-    return verify_release(folder, key, custodians) if bundle.is_release(folder) else None
+    return bundle.is_release(folder)

@@ -99,3 +99,7 @@ def ui_paths(session: Session) -> list[str]:
         state.require_declared()
     in_mlflow = [addresses.candidates(state.experiment)] if state.declared else []
     return [addresses.study(state.study), *in_mlflow]
+
+
+def is_paper(path: Path, workspace: str | None) -> bool:
+    return reading.is_paper(path, workspace)

@@ -5,11 +5,11 @@ from oneread.platform import digests
 from oneread.platform.inventory import Inventory
 from oneread.platform.snapshot import Code
 from oneread.platform.words import some
-from oneread.protocol import events
+from oneread.protocol import events, papers
 from oneread.protocol.declaration import Comparison, Declaration, Files
 from oneread.protocol.editors import require_right_to_name
 from oneread.protocol.edits import changes, extension, refuse_edit, refuse_reranking
-from oneread.protocol.openings import refuse_overlap
+from oneread.protocol.openings import refuse_overlap, require_in_vault
 from oneread.protocol.outcome import Overlap
 from oneread.registry.api import leases, tuning
 from oneread.registry.api.leases import Lease
@@ -45,6 +45,11 @@ class Declarations(Routes):
                 raise InputError("The declaration's digests are not those of its code and data.")
             if declaration.tuning and declaration.candidates:
                 raise InputError("A tuned study takes its candidates from its trials alone.")
+            if tx.paper(lease.study).entries:
+                raise InputError(f"`{lease.study}` is a paper here. Choose another `name:`.")
+            if member := declaration.paper or (state.declared and state.declaration.paper):
+                papers.require_member(tx.paper(member.paper), lease.study, state, declaration)
+                require_in_vault(history.seal(tx, declaration.seal))
             for held in targets:
                 for side, inventory in data.items():
                     refuse_overlap(inventory, history.marks(tx, held.seal), side)
@@ -84,6 +89,7 @@ class Declarations(Routes):
     def compare(self, lease: Lease, comparison: Comparison) -> None:
         with self.storage.ledger.writing() as tx:
             state = leases.require(tx, lease)
+            papers.require_alone(state, "a comparison")
             old = state.comparisons.get(comparison.name)
             if old and old.model_dump_json() == comparison.model_dump_json():
                 return

@@ -13,6 +13,7 @@ from oneread.protocol.openings import (
     pending_opening,
     refuse_overlap,
     require_declaration,
+    require_joint,
     require_lock,
     to_accept,
 )
@@ -77,6 +78,7 @@ class Openings(Routes):
                 comparison=request.comparison,
                 versions={v.key_on(request.target): v.digests for v in versions},
                 attempt=attempt,
+                joint=require_joint(past),
                 declaration=request.declaration,
                 accepted=[entry.seq for entry in to_accept(state, request, actor())],
             )

@@ -12,6 +12,7 @@ from oneread.registry.api.entries import Entries
 from oneread.registry.api.files import Files
 from oneread.registry.api.leases import Leases
 from oneread.registry.api.openings import Openings
+from oneread.registry.api.papers import Papers
 from oneread.registry.api.requests import Requests
 from oneread.registry.api.route import Routes
 from oneread.registry.api.stages import Stages
@@ -31,6 +32,7 @@ PARTS: dict[str, type[Routes]] = {
     "requests": Requests,
     "custodian": Custodian,
     "tuning": Tuning,
+    "papers": Papers,
 }
 """By their names on `Registry`."""
 
@@ -48,6 +50,7 @@ class Registry:
     requests: Requests
     custodian: Custodian
     tuning: Tuning
+    papers: Papers
     access: Access
     close: Callable[[], None]
     patience: Callable[[], AbstractContextManager[object]] = nullcontext

@@ -91,6 +91,7 @@ class Targets(Routes):
                 events.Amended,
                 events.Extended,
                 events.Compared,
+                events.Locked,
                 events.Opened,
             )
             kinds = [event.kind for event in needed]
@@ -157,12 +158,23 @@ class Targets(Routes):
             if look.how == "before":
                 for study in dict.fromkeys(entry.study for entry in past.openings if entry.study):
                     _relabel(tx, tx.state(study), {entry.seq for entry in past.openings})
+                _relabel_papers(tx)
 
 
 def _relabel(tx: Writing, state: State, openings: set[int]) -> None:
     results = (result for result in state.evaluations.values() if result.opening in openings)
     if versions := [result.version for result in results if not result.post_selection]:
         tx.append(state.study, events.Relabelled(versions=versions))
+
+
+def _relabel_papers(tx: Writing) -> None:
+    """A prior read of one of a paper's targets could have shaped every member."""
+    joints = tx.entries(schema.ledger.c.kind == events.JointOpening.kind)
+    for joint in (entry.event for entry in joints):
+        assert isinstance(joint, events.JointOpening)
+        for state in map(tx.state, joint.locks):
+            if state.evaluations and (paper := history.of_paper(tx, state)) and paper.seen:
+                _relabel(tx, state, set(state.openings))
 
 
 def _find(tx: Reading, parcel: TargetUpload) -> int | None:

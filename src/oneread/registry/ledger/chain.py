@@ -9,6 +9,7 @@ from oneread.platform import digests
 from oneread.protocol.entry import GENESIS, Actor, Entry, Link, chained
 from oneread.protocol.events import Event
 
+START = Link(seq=0, hash=GENESIS)
 _UNDER_MORE = ("isolation", "stated")
 """Released clients refuse any other field there. Under `later`, each takes those that it knows."""
 
@@ -43,9 +44,8 @@ def entry_after(head: Link, study: str, event: Event, actor: Actor) -> Entry:
     )
 
 
-def breaks(entries: Iterable[Entry], head: Link) -> Iterator[str]:
-    """Every place where the whole ledger departs from its chain."""
-    last = Link(seq=0, hash=GENESIS)
+def breaks(entries: Iterable[Entry], head: Link, last: Link = START) -> Iterator[str]:
+    """Every place where the ledger's entries after `last` depart from its chain."""
     for entry in entries:
         if entry.seq != last.seq + 1:
             yield f"ledger {_span(last.seq + 1, entry.seq - 1)} removed"

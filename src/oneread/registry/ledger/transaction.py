@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,8 @@ from oneread.platform import digests, identity, outages
 from oneread.platform.inventory import Inventory
 from oneread.protocol import editors
 from oneread.protocol.entry import Actor, Entry, Link
-from oneread.protocol.events import Event
+from oneread.protocol.events import Event, JointOpening, PaperListed
+from oneread.protocol.papers import PaperState
 from oneread.protocol.state import State
 from oneread.registry.files import FileStore
 from oneread.registry.ledger import chain, schema
@@ -33,11 +35,21 @@ def actor() -> Actor:
     return ACTOR.get(None) or Actor(user=identity.user(), host=identity.host())
 
 
+def _entry(*row: Any) -> Entry:
+    return Entry.model_validate(dict(zip(Entry.model_fields, row, strict=True)))
+
+
+_remembered_entry = lru_cache(maxsize=4096)(_entry)
+_OFTEN_READ = frozenset(("sealed", "opened", "paper", "joint"))
+"""Every history of a target reads these. A row that is the same in every byte is parsed once."""
+
+
 class Reading:
     def __init__(self, ledger: "Ledger", connection: sa.Connection) -> None:
         self.connection = connection
         self.folder = ledger.folder
         self.files = ledger.files
+        self._ledger = ledger
 
     def sql(self, statement: str, *values: object) -> "sa.CursorResult[*tuple[Any, ...]]":
         """With a `?` for each value. What every cell runs is written out like this, since building
@@ -54,10 +66,15 @@ class Reading:
 
     def entries(self, *conditions: sa.ColumnElement[bool]) -> list[Entry]:
         query = sa.select(*_COLUMNS).where(*conditions).order_by(schema.ledger.c.seq)
-        return [Entry.model_validate(dict(r)) for r in self.connection.execute(query).mappings()]
+        rows = self.connection.execute(query)
+        return [(_remembered_entry if r.kind in _OFTEN_READ else _entry)(*r) for r in rows]
 
     def state(self, study: str) -> State:
         return State(study, self.entries(schema.ledger.c.study == study))
+
+    def paper(self, name: str) -> PaperState:
+        ledger, kinds = schema.ledger.c, (PaperListed.kind, JointOpening.kind)
+        return PaperState(name, self.entries(ledger.study == name, ledger.kind.in_(kinds)))
 
     def head(self) -> Link:
         row = self.sql("SELECT seq, hash FROM oneread_head").first()
@@ -66,12 +83,15 @@ class Reading:
         return Link(seq=row.seq, hash=row.hash)
 
     def breaks(self) -> list[str]:
-        head = self.head()
-        entries = self.entries()
+        start, head, seq = self._ledger.checked_to or chain.START, self.head(), schema.ledger.c.seq
+        entries = self.entries(*([seq > start.seq] if start.seq else []))
         # A reader takes no lock, so entries may have been added since it saw the head.
         if entries and entries[-1].seq > head.seq and (now := self.head()) != head:
-            head, entries = now, self.entries(schema.ledger.c.seq <= now.seq)
-        return list(chain.breaks(entries, head))
+            head, entries = now, self.entries(seq > start.seq, seq <= now.seq)
+        found = list(chain.breaks(entries, head, start))
+        if self._ledger.checked_to and not found:
+            self._ledger.checked_to = head
+        return found
 
     def blob(self, digest: str) -> str:
         query = sa.select(schema.blobs.c.content).where(schema.blobs.c.id == digest)
@@ -164,6 +184,11 @@ class Ledger:
         self._turn = threading.RLock()
         self.states: dict[str, State] = {}
         """Kept between write transactions, and touched only inside one."""
+        self.checked_to: Link | None = None
+
+    def check_each_entry_once(self) -> None:
+        """For one command on a paper, which would check the whole chain for each member."""
+        self.checked_to = chain.START
 
     @contextlib.contextmanager
     def reading(self) -> Iterator[Reading]:

@@ -7,10 +7,12 @@ from oneread.errors import InputError
 from oneread.platform.settings import FIRST
 from oneread.protocol import events
 from oneread.protocol.entry import Entry, in_order
-from oneread.protocol.openings import TargetHistory
+from oneread.protocol.openings import READS, PaperHistory, TargetHistory, joint_of
 from oneread.protocol.state import State
 from oneread.registry.ledger import schema
 from oneread.registry.ledger.transaction import Reading
+
+_SIGHTS = (events.Opened.kind, events.Looked.kind)
 
 
 def seals(tx: Reading) -> dict[int, tuple[Entry, events.Sealed]]:
@@ -46,17 +48,7 @@ def marks(tx: Reading, seq: int) -> frozenset[str]:
 
 def of(tx: Reading, seq: int) -> TargetHistory:
     """Two targets count as one if they share a file or a session."""
-    inventories = _inventories(tx)
-    load = cache(lambda key: _marks(tx, key))
-
-    def is_same(entry: Entry) -> bool:
-        assert isinstance(entry.event, events.Opened | events.Looked)
-        ours, theirs = inventories[seq], inventories[entry.event.seal]
-        return ours == theirs or not load(ours).isdisjoint(load(theirs))
-
-    def matching(kind: str) -> list[Entry]:
-        return list(filter(is_same, tx.entries(schema.ledger.c.kind == kind)))
-
+    sights = _about(tx, [seq], tx.entries(schema.ledger.c.kind.in_(_SIGHTS)))
     everything = seals(tx)
     entry, sealing = everything[seq]
     latest = [
@@ -65,9 +57,45 @@ def of(tx: Reading, seq: int) -> TargetHistory:
     return TargetHistory(
         sealed=entry,
         openers=(latest or [sealing])[-1].openers,
-        openings=matching(events.Opened.kind),
-        looks=matching(events.Looked.kind),
+        openings=[sight for sight in sights if sight.kind == events.Opened.kind],
+        looks=[sight for sight in sights if sight.kind == events.Looked.kind],
     )
+
+
+def _about(tx: Reading, targets: list[int], sights: list[Entry]) -> list[Entry]:
+    """The openings and looks among `sights` that met the data of any of these seals."""
+    if not sights:
+        return []
+    inventories = _inventories(tx)
+    load = cache(lambda key: _marks(tx, key))
+    own = {inventories[seq] for seq in targets}
+
+    @cache
+    def is_same(seal: int) -> bool:
+        theirs = inventories[seal]
+        return theirs in own or any(not load(ours).isdisjoint(load(theirs)) for ours in own)
+
+    return [
+        sight
+        for sight in sights
+        if isinstance(sight.event, events.Opened | events.Looked) and is_same(sight.event.seal)
+    ]
+
+
+def of_paper(tx: Reading, state: State) -> PaperHistory | None:
+    if (member := state.declaration.paper) is None:
+        return None
+    paper, ledger = tx.paper(member.paper), schema.ledger.c
+    seen = []
+    if joint := paper.joint_of(state):
+        sights = tx.entries(ledger.kind == events.Opened.kind, ledger.seq < joint)
+        sights += [
+            entry
+            for entry in tx.entries(ledger.kind == events.Looked.kind)
+            if isinstance(entry.event, events.Looked) and entry.event.how in READS
+        ]
+        seen = in_order(_about(tx, paper.joints[joint].seals, sights))
+    return PaperHistory(entries=paper.entries, joint=joint, seen=seen)
 
 
 def of_study(tx: Reading, state: State) -> TargetHistory:
@@ -94,6 +122,8 @@ def of_target(tx: Reading, state: State, target: str) -> TargetHistory:
         return own and entry.event.target != target and not compared_since
 
     openings = [entry for entry in past.openings if not is_of_a_sibling(entry)]
+    if (paper := of_paper(tx, state)) and paper.joint:
+        openings = [e for e in openings if e.study == state.study or joint_of(e) != paper.joint]
     looks = list(past.looks)
     for former, until in state.seals.items():
         if until is not None:
@@ -106,4 +136,6 @@ def of_target(tx: Reading, state: State, target: str) -> TargetHistory:
         for entry in tx.entries(schema.ledger.c.kind == events.Resumed.kind)
         if isinstance(entry.event, events.Resumed) and entry.event.opening in counted
     ]
-    return past.replace(openings=in_order(openings), looks=in_order(looks), resumptions=resumptions)
+    return past.replace(
+        openings=in_order(openings), looks=in_order(looks), resumptions=resumptions, paper=paper
+    )

@@ -24,8 +24,10 @@ from oneread.reporting.table import Table
 from oneread.reporting.views import aggregate, attachments, comparisons, planning, results, target
 
 FORMAT = 1
-NEWER_FORMAT = check_release.NEWEST_FORMAT
+NEWER_FORMAT = 2
 """Of a release that the first oneread would misjudge, as one with redacted config values."""
+PAPER_FORMAT = check_release.NEWEST_FORMAT
+"""Of a paper, one of its members, or a tuned study."""
 MANIFEST, SUMS = check_release.MANIFEST, check_release.SUMS
 SIGNATURE, PUBLIC_KEY = check_release.SIGNATURE, check_release.PUBLIC_KEY
 LOCKED_CONFIG, CHECKER = check_release.LOCKED_CONFIG, "check_release.py"
@@ -96,6 +98,8 @@ def selection_of(state: State) -> dict[str, Any]:
 def format_of(state: State, read: ReadFile) -> int:
     """The first oneread then asks for an upgrade, where it would report wrong figures."""
     declaration = state.declaration
+    if declaration.paper or state.all_trials:
+        return PAPER_FORMAT
     if declaration.final != "best" or declaration.target_name or state.requests:
         return NEWER_FORMAT
     now, then = (derived(state, read, first_release) for first_release in (False, True))

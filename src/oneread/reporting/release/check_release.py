@@ -8,7 +8,9 @@ This reads the folder and runs none of it. It checks
   2. the ledger's hash chain, and that no entry of the study or its target is withheld;
   3. the locked model's four digests, and the files of every result;
   4. the order of events: declared, trained, locked, opened, evaluated;
-  5. the openings: their numbers, and that a later read is labelled post-selection.
+  5. the openings: their numbers, and that a later read is labelled post-selection;
+  6. for a paper: all of that for each member, that no member is left out, and that each first
+     read was locked before any of the paper's targets was opened.
 The exit code is 0 if all of that holds, and 4 if not.
 
 `oneread verify` runs this same code, and then checks what LEFT_TO_VERIFY lists. A copy that comes
@@ -32,14 +34,16 @@ LEFT_TO_VERIFY = (
     "a custodian's signature, and that the results are the signed ones",
     "that the rounds, the winner and the tables follow from the results",
 )
-NEWEST_FORMAT = 2
+NEWEST_FORMAT = 3
 SUMS, SIGNATURE, PUBLIC_KEY = "SHA256SUMS", "release.sig", "release.pub"
 MANIFEST, LEDGER = "manifests/release.json", "manifests/ledger.jsonl"
 INDEX, LOCKED_CONFIG = "manifests/entries.json", "configs/locked.json"
+MEMBERS = "members"
 LEFT_BY_BROWSING = re.compile(r"(.*/)?(\.DS_Store|Thumbs\.db|desktop\.ini)")
 # The files that this check or `oneread verify` reads whole, and the most megabytes of each.
 MOST_MEGABYTES = {
     re.escape(LEDGER): 1000,
+    r"table\.json": 200,
     r"(manifests|configs|environment|tables)/.*|results/cells\.csv|release\.(sig|pub)": 200,
 }
 
@@ -62,6 +66,7 @@ class Findings:
     unchecked: list[str] = field(default_factory=list)
     redacted: list[str] = field(default_factory=list)
     entries: list[Entry] = field(default_factory=list)  # empty if the ledger cannot be used
+    members: dict[str, Findings] = field(default_factory=dict)  # of a paper
 
 
 # Digests
@@ -151,12 +156,16 @@ def check_sums(folder: Path, findings: Findings) -> Listing:
 # 2. The chain
 
 
+def next_hash(head: str, line: Json) -> str:
+    return sha256(head + (line["digest"] if "digest" in line else sha256(line["text"])))
+
+
 def read_chain(text: bytes, redacted: Listing) -> list[Entry]:
     """An entry's hash is sha256(previous hash + sha256(its text)). Other studies' entries are there
     by that inner digest alone. So are those in `redacted`, with an edited copy beside it."""
     entries, head = [], "0" * 64
     for seq, line in enumerate(map(json.loads, io.BytesIO(text)), 1):
-        head = sha256(head + (line["digest"] if "digest" in line else sha256(line["text"])))
+        head = next_hash(head, line)
         if "text" not in line:
             continue
         content = json.loads(line["text"])
@@ -170,7 +179,8 @@ def read_chain(text: bytes, redacted: Listing) -> list[Entry]:
             intact = intact and content["private"].get(name) == sha256_of_json(salted)
         if not intact:
             raise ValueError(f"{LEDGER}: the chain breaks at entry {seq}")
-        entries.append(Entry(seq, line["study"], line["kind"], head, content["body"]))
+        body = {**content.get("later", {}), **content["body"]}
+        entries.append(Entry(seq, line["study"], line["kind"], head, body))
     return entries
 
 
@@ -294,7 +304,8 @@ def check_openings(entries: list[Entry], study: str) -> Iterator[str]:
             if other.study != entry.study or other.body.get("target") == entry.body.get("target")
         ]
         counted = entry.body.get("answer", {}).get("opening", 0)  # by a custodian
-        if entry.study == study and entry.body["number"] < max(len(earlier) + 1, counted):
+        distinct = {e.body.get("joint", e.seq) for e in [*earlier, entry]}  # a paper's count once
+        if entry.study == study and entry.body["number"] < max(len(distinct), counted):
             yield f"entry {entry.seq} calls itself opening {entry.body['number']}, but is later"
     for entry in own:
         opening = openings.get(entry.body["opening"]) if entry.kind == "evaluated" else None
@@ -309,7 +320,61 @@ def is_first_read(opened: Json) -> bool:
     )
 
 
-def examine(folder: Path) -> Findings:
+# 6. A paper
+
+
+def check_paper(folder: Path, files: Listing, entries: list[Entry], findings: Findings) -> None:
+    """`entries` are the paper's own."""
+    last = entries[-1]
+    if last.kind != "paper_released":
+        raise ValueError(f"{LEDGER} does not end with the release of a paper")
+    check_nothing_withheld(entries, last.body["entries"], findings)
+    chain = read_hashes((folder / LEDGER).read_bytes())
+    for member in [entry.body["members"] for entry in entries if entry.kind == "paper"][-1]:
+        name, inner = member["study"], f"{MEMBERS}/{member['study']}/"
+        if inner + SUMS not in files:
+            findings.problems.append(f"the member {name} is left out")
+            continue
+        found = findings.members[name] = examine(folder / inner, is_member=True)
+        findings.problems += [f"{name}: {text}" for text in found.problems]
+        if found.entries and (
+            found.entries[-1].hash not in chain or found.entries[-1].study != name
+        ):
+            findings.problems.append(f"{inner} is not this paper's release of {name}")
+    shown = {entry.seq for entry in entries}
+    known = {e.seq: e for found in findings.members.values() for e in found.entries}
+    findings.problems += [
+        f"{LEDGER} withholds entry {seq}, which is the paper's"
+        for seq, entry in known.items()
+        if entry.study == last.study and seq not in shown
+    ]
+    findings.problems += check_first_reads(sorted(known.values(), key=lambda entry: entry.seq))
+
+
+def read_hashes(text: bytes) -> set[str]:
+    head, hashes = "0" * 64, set()
+    for line in map(json.loads, io.BytesIO(text)):
+        hashes.add(head := next_hash(head, line))
+    return hashes
+
+
+def check_first_reads(entries: list[Entry]) -> Iterator[str]:
+    """A first read in a paper needs a joint opening that names its lock, and no opening before."""
+    by_seq = {entry.seq: entry for entry in entries}
+    openings = [entry for entry in entries if entry.kind == "opened"]
+    locks: dict[str, str] = {}
+    for entry in entries:
+        if entry.kind == "locked":
+            locks[entry.study] = entry.hash
+        if entry.kind == "evaluated" and not entry.body["post_selection"]:
+            joint = by_seq.get(by_seq[entry.body["opening"]].body.get("joint", 0))
+            if joint is None or joint.body["locks"].get(entry.study) != locks[entry.study]:
+                yield f"entry {entry.seq} is a first read of a lock that no joint opening names"
+            elif any(e.seq < joint.seq and e.body["seal"] in joint.body["seals"] for e in openings):
+                yield f"entry {entry.seq} follows an opening, and is not labelled post-selection"
+
+
+def examine(folder: Path, is_member: bool = False) -> Findings:
     findings = Findings()
     try:
         files = check_sums(folder, findings)
@@ -318,12 +383,17 @@ def examine(folder: Path) -> Findings:
             raise ValueError(f"format {manifest['format']} is from a newer oneread; upgrade")
         edited = manifest.get("redacted_entries", {})
         entries = read_chain((folder / LEDGER).read_bytes(), edited)
+        pinned = {name: d for name, d in files.items() if name not in (LEDGER, PUBLIC_KEY)}
+        if "paper" in manifest and not is_member:
+            check_paper(folder, files, entries, findings)
+            findings.problems += differences(entries[-1].body["files"], pinned)
+            findings.entries = entries
+            return findings
         own = [entry for entry in entries if entry.study == manifest["study"]]
         # The last entry pins the manifest, which pins the edited entries, so it cannot be one.
         last = entries[-1]
         if last.kind != "released" or last is not own[-1] or str(last.seq) in edited:
             raise ValueError(f"{LEDGER} does not end with the release of a result")
-        pinned = {name: d for name, d in files.items() if name not in (LEDGER, PUBLIC_KEY)}
         findings.problems += differences(last.body["files"], pinned)
         due = json.loads((folder / INDEX).read_bytes()) if INDEX in last.body["files"] else None
         check_nothing_withheld(entries, due, findings)
@@ -356,6 +426,10 @@ def summary(findings: Findings) -> Iterator[str]:
     last = findings.entries[-1]
     yield "Checked: the files, the chain, the digests, the order of events and the openings."
     yield f"The chain ends at entry {last.seq}, with hash {last.hash}."
+    if findings.members:
+        yield from paper_summary(findings)
+    elif any(entry.kind == "paper" for entry in findings.entries):
+        yield "Not checked: the other members of the paper of which this study is one"
     for entry in findings.entries:
         if entry.kind == "opened":
             word = "a custodian's" if "answer" in entry.body else "the authors' own"
@@ -368,6 +442,21 @@ def summary(findings: Findings) -> Iterator[str]:
     yield from (f"Not checked: {name}, which was edited for release" for name in findings.redacted)
     yield from (f"Not checked: {text}" for text in findings.unchecked)
     yield from (f"Left to `oneread verify`: {text}" for text in LEFT_TO_VERIFY)
+
+
+def paper_summary(findings: Findings) -> Iterator[str]:
+    yield f"All {len(findings.members)} members are here, and were opened on the authors' own word."
+    lists = [entry.body["members"] for entry in findings.entries if entry.kind == "paper"]
+    for name in dict.fromkeys(member["study"] for members in lists for member in members):
+        if name not in findings.members:
+            yield f"{name} was a member, and was dropped."
+    for name, found in findings.members.items():
+        results = [entry.body for entry in found.entries if entry.kind == "evaluated"]
+        relabelled = any(entry.kind == "relabelled" for entry in found.entries)
+        if relabelled or any(result["post_selection"] for result in results):
+            yield f"The result of {name} is post-selection."
+        yield from (f"Not checked: {name}: {file}, edited for release" for file in found.redacted)
+        yield from (f"Not checked: {name}: {text}" for text in found.unchecked)
 
 
 def main() -> int:

@@ -18,6 +18,7 @@ from oneread.protocol.state import State
 from oneread.reporting.release import bundle, privacy, questions
 from oneread.reporting.release.bundle import Manifest
 from oneread.reporting.views import attachments, planning
+from oneread.reporting.views.study import StudyView
 from oneread.task import Planning
 
 _PATH_IN_MODEL = re.compile(r"((?:seeds/\d+/)?model/.*) holds an internal path.*", re.DOTALL)
@@ -49,6 +50,7 @@ class Assembled:
     manifest: Manifest
     form: questions.Form
     state: State
+    view: StudyView
     entries: list[Entry]
     """The ledger entries in the release, after redaction."""
     target: frozenset[str]

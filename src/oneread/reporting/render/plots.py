@@ -2,7 +2,7 @@
 script's own state is left alone."""
 
 import io
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties, findfont, fontManager, get_font
@@ -17,11 +17,10 @@ _FONT = "DejaVu Sans"
 
 def png(chart: Strips) -> bytes:
     strips = chart.strips
-    fonts, lacking = _fonts([chart.title, chart.x_label, *(strip.label for strip in strips)])
+    fonts, spelled = fonts_for([chart.title, chart.x_label, *(strip.label for strip in strips)])
 
     def lines(text: str, width: int) -> list[str]:
-        """A letter that no font here has is written as its code point, and not as a box."""
-        return wrapped("".join(f"U+{ord(c):X} " if c in lacking else c for c in text), width)
+        return wrapped(spelled(text), width)
 
     labels = [lines(strip.label, 48) for strip in strips]
     height = 1.0 + (0.09 + 0.15 * max(map(len, labels))) * len(strips)
@@ -50,8 +49,9 @@ def png(chart: Strips) -> bytes:
     return buffer.getvalue()
 
 
-def _fonts(texts: Iterable[str]) -> tuple[list[str], set[str]]:
-    """The installed fonts that these texts need, and the letters that none of them has."""
+def fonts_for(texts: Iterable[str]) -> tuple[list[str], Callable[[str], str]]:
+    """The installed fonts that these texts need, and a function that writes a letter which none of
+    them has as its code point, and not as a box."""
     lacking, needed = {c for text in texts for c in text if not c.isascii()}, [_FONT]
     upright = (f.name for f in fontManager.ttflist if f.style == "normal" and f.weight == 400)
     for name in dict.fromkeys([_FONT, *upright]):
@@ -63,4 +63,4 @@ def _fonts(texts: Iterable[str]) -> tuple[list[str], set[str]]:
         if found := {c for c in lacking if font.get_char_index(ord(c))}:
             lacking -= found
             needed.append(name)
-    return needed, lacking
+    return needed, lambda text: "".join(f"U+{ord(c):X} " if c in lacking else c for c in text)

@@ -20,6 +20,10 @@ class Progress:
 
             tqdm.write(printable(text), file=sys.stderr)
 
+    def step(self, text: str) -> None:
+        """Routine news, which a paper leaves out for its members."""
+        self.say(text)
+
     @contextlib.contextmanager
     def bar(self, title: str, total: int, unit: str) -> Iterator[Callable[[int], None]]:
         from tqdm import tqdm
@@ -33,7 +37,7 @@ class Progress:
 
         def say_line() -> None:
             elapsed = time.monotonic() - started
-            self.say(
+            self.step(
                 tqdm.format_meter(done, total, elapsed, None, title, unit=unit, bar_format=line)
             )
 
@@ -50,3 +54,19 @@ class Progress:
             yield advance
         if not live:
             say_line()
+
+
+class MemberProgress(Progress):
+    """Passes on a member's warnings and failures under its name, each text once for the paper."""
+
+    def __init__(self, paper: Progress, member: str, said: set[str]) -> None:
+        super().__init__(quiet=True)
+        self._paper, self._member, self._said = paper, member, said
+
+    def say(self, text: str) -> None:
+        if text not in self._said:
+            self._said.add(text)
+            self._paper.say(f"{self._member}: {text}")
+
+    def step(self, text: str) -> None:
+        pass

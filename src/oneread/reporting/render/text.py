@@ -153,14 +153,14 @@ def runs(view: StudyView, table: Table, every_column: bool) -> str:
     return f"{text}\nNote: the data is simulated." if view.status.simulated else text
 
 
-def ledger(table: Table, with_routine: bool) -> tuple[str, int]:
+def ledger(table: Table, with_routine: bool, with_study: bool = False) -> tuple[str, int]:
     """The text, and how many entries it leaves out."""
     rows = [
         row | {"at": row["at"][:19].replace("T", " ")}
         for row in table.rows
         if with_routine or row["kind"] not in timeline.ROUTINE
     ]
-    shown = Table(rows, ["seq", "at", "user", "kind", "summary"])
+    shown = Table(rows, ["seq", "at", "user", *["study"] * with_study, "kind", "summary"])
     return shown.text() if rows else "Nothing is on the record.", len(table.rows) - len(rows)
 
 

@@ -64,7 +64,7 @@ DOWNLOAD = "download"
 def study(view: StudyView, query: Mapping[str, str], version: str) -> str:
     """`query` may have `q`, which searches or filters the candidates; their `sort`, `order` and
     `page`; and the two, `a` and `b`, to put side by side."""
-    return _render("study.html", _study(view, query, live=True), "live.js", version)
+    return render("study.html", _study(view, query, live=True), "live.js", version)
 
 
 def file_of_study(view: StudyView, query: Mapping[str, str]) -> str | None:
@@ -74,11 +74,11 @@ def file_of_study(view: StudyView, query: Mapping[str, str]) -> str | None:
 
 def report(view: StudyView, record: str) -> str:
     """`record` is HTML that follows the page's own sections."""
-    return _render("study.html", _study(view, {}, live=False) | {"record": Markup(record)})
+    return render("study.html", _study(view, {}, live=False) | {"record": Markup(record)})
 
 
 def studies(lines: Sequence[overview.Line], running: Mapping[str, str], version: str) -> str:
-    return _render("studies.html", _studies(lines, running), "live.js", version)
+    return render("studies.html", _studies(lines, running), "live.js", version)
 
 
 def file_of_studies(lines: Sequence[overview.Line], name: str) -> str | None:
@@ -92,13 +92,13 @@ def _studies(lines: Sequence[overview.Line], running: Mapping[str, str]) -> dict
 
 
 def _file(template: str, values: dict[str, Any], name: str) -> str | None:
-    _render(template, values, "live.js")  # a page names its files as it is rendered
+    render(template, values, "live.js")  # a page names its files as it is rendered
     make = values["downloads"].files.get(name)
     return make() if make else None
 
 
 def notice(title: str, text: str) -> str:
-    return _render("notice.html", {"title": title, "text": text}, "live.js")
+    return render("notice.html", {"title": title, "text": text}, "live.js")
 
 
 def entrance(mlflows_page: str) -> str:
@@ -264,7 +264,7 @@ def _with_code(text: str) -> Markup:
     return Markup(re.sub(figure, r'<span class="figure">\g<0></span>', escaped))
 
 
-def _render(
+def render(
     template: str, values: dict[str, Any], script: str | None = None, version: str = ""
 ) -> str:
     frame = {"style": Markup(_asset("style.css")), "policy": policy(script), "version": version}

@@ -18,6 +18,7 @@ APART = ("cohort", "evaluator")
 """Columns whose values are never pooled, whether or not they were asked for."""
 LABEL = "label"
 FLAGS = {"post_selection": "post-selection", "pilot": "pilot"}
+_ADD_COLUMN = "Add that column to `--by`, or name it with `--eval-seed` or `--unit`."
 
 Rows = Sequence[dict[str, Any]]
 Key = tuple[Any, ...]
@@ -28,6 +29,7 @@ class Recipe:
     value: str
     by: Sequence[str]
     train_seed: str
+    """Empty where each cell has one model."""
     eval_seed: str | None = None
     macro: str | None = None
     unit: str | None = None
@@ -55,11 +57,16 @@ def aggregate(rows: Rows, recipe: Recipe) -> Table:
     cells: dict[Key, dict[Key, float | None]] = defaultdict(dict)
     for row in rows:
         cell = cells[tuple(row.get(name) for name in columns)]
-        if (place := tuple(row[name] for name in recipe.seeds)) in cell:
+        within = [row[name] for name in (recipe.eval_seed, recipe.unit) if name]
+        if (place := (row.get(recipe.train_seed), *within)) in cell:
             same = ", ".join(f"{name} {row.get(name)}" for name in columns + recipe.seeds)
             raise InputError(
                 f"Two results have {same}, and pooling them would hide what tells them apart.\n"
-                "Add that column to `--by`, or name it with `--eval-seed` or `--unit`."
+                + (
+                    _ADD_COLUMN
+                    if recipe.train_seed
+                    else "Name their seeds with `--train-seed COL`."
+                )
             )
         cell[place] = row.get(recipe.value)
     by_seed = {key: _per_training_seed(cell) for key, cell in cells.items()}

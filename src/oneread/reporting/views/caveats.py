@@ -152,6 +152,10 @@ def _of_target(state: State, target: str, past: TargetHistory) -> list[str]:
         found += _of_look(past, entry)
     for entry in past.openings:
         found += _of_opening(state, past, entry)
+    own = {entry.seq for entry in [*past.openings, *past.looks]}
+    if past.paper and any(entry.seq not in own for entry in past.paper.seen):
+        found.append("Another target of the paper had been seen before this study was opened.")
+    found = list(dict.fromkeys(found))  # one opening of a paper has an entry for each member
     found += _unanswered_requests(state, target)
     found += _equal_scores(state, target)
     read = state.results_on(target)
@@ -188,7 +192,7 @@ def _of_opening(state: State, past: TargetHistory, entry: Entry) -> list[str]:
         if is_unsealing(entry):
             text += f", was `unseal`, which gave {entry.user} the plain files"
         elif not opening:
-            text += ", was for another study"
+            text += ", was for " + ("a paper's members" if entry.event.joint else "another study")
         found.append(f"{text}, declared: {declaration}." if declaration else f"{text}.")
     if opening and entry.event.answer:
         found += vouching.caveats(entry.event.answer, entry.event.custodians_declaration)

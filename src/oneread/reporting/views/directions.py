@@ -4,6 +4,8 @@ import math
 import re
 from collections.abc import Collection, Iterable, Mapping
 
+from oneread.platform.settings import VALIDATION
+
 LOWER, HIGHER = -math.inf, math.inf
 
 _GOOD = (
@@ -64,6 +66,12 @@ def higher_by_name(metric: str) -> bool | None:
     if _has_word(metric, _BAD):
         return False
     return True if _has_word(metric, _GOOD) else None
+
+
+def higher_by_score(metric: str, weights: Mapping[str, float]) -> bool | None:
+    """By the metric's weight, here or on the validation data, and else by its name."""
+    weight = weights.get(metric) or weights.get(VALIDATION + metric)
+    return weight < 0 if weight else higher_by_name(metric)
 
 
 def sign_warnings(weights: Mapping[str, float]) -> list[str]:

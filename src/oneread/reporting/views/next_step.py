@@ -237,6 +237,9 @@ def _read(facts: Facts, unread: list[str]) -> NextStep:
         )
         return NextStep(ways=[way], waits_for="custodian")
     way = _opening(facts, here) if here else _request()
+    if past.paper and not past.paper.joint:
+        why = "The paper's targets are opened together, once every member is Locked."
+        return NextStep(ways=[way], why=why)
     unfinished = [name for name in state.comparisons if name not in state.concluded]
     if not unfinished or (here and all(pending_opening(state, None, key) for key in here)):
         return _with_more_evidence(state, way)

@@ -122,7 +122,12 @@ def say(entry: Entry) -> str:
         case events.EditorsNamed():
             reason = f" ({event.reason})" if event.reason else ""
             return f"{some(event.editors, 20) or 'every writer'}{reason}"
-        case events.Released():
+        case events.PaperListed():
+            reason = f", dropping others: {event.reason}" if event.reason else ""
+            return f"{count(len(event.members), 'member')}{reason}"
+        case events.JointOpening():
+            return f"{count(len(event.locks), 'Locked member')} may meet the targets"
+        case events.Released() | events.PaperReleased():
             return "anonymously" if event.anonymous else "under the authors' names"
     return "the target's sessions were fingerprinted"
 

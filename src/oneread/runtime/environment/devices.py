@@ -112,6 +112,7 @@ def _require_allotted(devices: list[str]) -> None:
         )
 
 
+@cache
 def _torch_lacks_cuda() -> bool:
     return any(d.version.endswith("+cpu") for d in metadata.distributions(name="torch"))
 

@@ -41,8 +41,8 @@ def deny_reads(paths: list[str], inodes: list[list[int]], report: str) -> None:
 class Opened:
     """The files below `near`, and not below `apart`, that Python reads and writes."""
 
-    def __init__(self, near: list[str], apart: list[str], known: list[str]) -> None:
-        self._near, self._apart, self._known = tuple(near), tuple(apart), set(known)
+    def __init__(self, near: list[str], apart: list[str]) -> None:
+        self._near, self._apart = tuple(near), tuple(apart)
         self.read: set[str] = set()
         self.written: set[str] = set()
         sys.addaudithook(self._audit)
@@ -54,5 +54,5 @@ class Opened:
         if path.startswith(self._near) and not path.startswith(self._apart):
             if arguments[2] & (os.O_WRONLY | os.O_CREAT):
                 self.written.add(path)
-            elif path not in self._known:
+            else:
                 self.read.add(path)

@@ -53,6 +53,7 @@ not here.
 
 {source_test}
 """
+_OF_A_PAPER = "\nThis is {member}, one member of the paper `{paper}`.\n"
 _REDACTED = "\nThese were edited or added for release, and are not the code that ran: {files}.\n"
 _VALUES_REDACTED = (
     "\nConfig values are replaced by `(redacted N)` throughout. `verify` names the files and "
@@ -116,6 +117,8 @@ def assemble(
     texts |= _environments(session, whole)
     texts["README.md"] = _README.format(study=session.name, source_test=results.SOURCE_TEST)
     texts["README.md"] += "".join(f"\n{text}\n" for text in of_what_ran(state))
+    if member := declaration.paper:
+        texts["README.md"] += _OF_A_PAPER.format(member=member, paper=member.paper)
     if edited:
         texts["README.md"] += _REDACTED.format(files=", ".join(edited))
     attested = form.attestations(state, anonymous, clean.install, attest)
@@ -143,6 +146,7 @@ def assemble(
         manifest=manifest,
         form=form,
         state=state,
+        view=view,
         entries=public,
         target=frozenset().union(
             *(t.inventory.marks for t in lookup.as_declared(session).values())
@@ -185,6 +189,11 @@ def _as_shown(past: TargetHistory, by_seq: dict[int, Entry]) -> TargetHistory:
         looks=[by_seq[entry.seq] for entry in past.looks],
         resumptions=[by_seq[entry.seq] for entry in past.resumptions],
         further={name: _as_shown(history, by_seq) for name, history in past.further.items()},
+        paper=past.paper
+        and past.paper.replace(
+            entries=[by_seq[entry.seq] for entry in past.paper.entries],
+            seen=[by_seq[entry.seq] for entry in past.paper.seen],
+        ),
     )
 
 

@@ -64,7 +64,7 @@ def gather(session: Session, folder: Path, options: Options) -> Gathered:
         )
     slots = machine.slots(session, 1, options.device)
     clean = CleanRun(slots, options.install, options.without, session.progress.say)
-    edited, values = _to_redact(session, options.redact)
+    edited, values = to_redact(session, options.redact)
     verifying.verify(session)
     sealing.note_file_prior_reads(session)
     assembled = assembling.assemble(
@@ -98,7 +98,7 @@ def record(session: Session, gathered: Gathered) -> None:
         session.progress.say(f"Note: {text}")
 
 
-def _to_redact(session: Session, redact: Sequence[str]) -> tuple[dict[str, bytes], Redaction]:
+def to_redact(session: Session, redact: Sequence[str]) -> tuple[dict[str, bytes], Redaction]:
     """The code files to release as they are on disk now, and the config values to take out."""
     state = session.state()
     declared = state.declaration.code

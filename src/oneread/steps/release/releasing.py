@@ -13,6 +13,7 @@ from oneread.protocol import gates
 from oneread.reporting.release import bundle, questions, signing
 from oneread.reporting.release import gates as release_gates
 from oneread.reporting.release.bundle import Manifest
+from oneread.reporting.render.progress import Progress
 from oneread.steps.release import gathering
 from oneread.steps.release.gathering import Gathered, Options
 from oneread.steps.workspace.session import Session
@@ -40,7 +41,7 @@ def release(
     device: str | None = None,
 ) -> Manifest:
     options = Options(anonymous, attest, redact, install, without, device)
-    with publishing(session, out, key) as folder:
+    with publishing(session, out, key, session.progress) as folder:
         gathered = gathering.gather(session, folder, options)
         if gathered.failed:
             raise Refused(f"Nothing was released.\n{refusal(session, gathered)}")
@@ -49,7 +50,7 @@ def release(
 
 
 @contextlib.contextmanager
-def publishing(session: Session, out: Path, key: Path | None) -> Iterator[Path]:
+def publishing(session: Session, out: Path, key: Path | None, progress: Progress) -> Iterator[Path]:
     """Give a hidden folder to fill. If that succeeds, sign it and rename it to `out`."""
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise InputError(f"{out} is not empty, and a release is never written over. Name another.")
@@ -66,9 +67,7 @@ def publishing(session: Session, out: Path, key: Path | None) -> Iterator[Path]:
         folder.replace(out)
     finally:
         shutil.rmtree(folder, ignore_errors=True)
-    session.progress.say(
-        f"Signed with {key}." if key else f"Not signed: that needs {signing.INSTALL}."
-    )
+    progress.say(f"Signed with {key}." if key else f"Not signed: that needs {signing.INSTALL}.")
 
 
 def finish(folder: Path, key: Path | None) -> None:

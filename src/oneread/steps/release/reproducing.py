@@ -19,7 +19,7 @@ from oneread.platform.values import Value
 from oneread.platform.words import count, some
 from oneread.protocol.declaration import Declaration
 from oneread.protocol.outcome import Slot
-from oneread.reporting.release import bundle
+from oneread.reporting.release import bundle, paper_bundle
 from oneread.runtime.environment import devices, fresh_environment, interpreter
 from oneread.runtime.jobs import Train
 from oneread.runtime.pool import Pool
@@ -82,6 +82,8 @@ def reproduce(
 ) -> Reproduction:
     if not bundle.is_release(release):
         raise InputError(f"{release} is no release. Name the folder that has {bundle.SUMS}.")
+    if paper_bundle.is_paper(release):
+        raise InputError(f"{release} is a paper's release. Name a folder in its `members/`.")
     findings = bundle.examine(release)
     verifying.report(findings.problems)
     assert findings.state and findings.state.lock

@@ -6,9 +6,12 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from oneread.errors import InputError
 from oneread.platform.words import folded
 from oneread.reporting.table import Table as Summary
+from oneread.reporting.views import directions, paper_table
 from oneread.reporting.views.aggregate import APART, FLAGS, LABEL, Recipe, Rows, aggregate
+from oneread.reporting.views.paper_table import PaperTable, TableCell
 from oneread.training.tabular.header import Wanted
 from oneread.training.tabular.origin import Origin
 from oneread.training.tabular.table import MISSING, Table, read_table
@@ -21,20 +24,61 @@ _SUMMARIES = ("all", "average", "avg", "mean", "median", "overall", "sd", "std",
 def tabulate(
     path: Path, recipe: Recipe, encoding: str | None, say: Callable[[str], None]
 ) -> Summary:
-    rows = read(path, recipe, encoding)
+    return _aggregated(read(path, recipe, encoding), recipe, say)
+
+
+def _aggregated(rows: Rows, recipe: Recipe, say: Callable[[str], None]) -> Summary:
     if empty := sum(row[recipe.value] is None for row in rows):
         say(f"Left out, having no `{recipe.value}`: {empty:,} of {len(rows):,} rows.")
     return aggregate(rows, recipe)
 
 
-def read(path: Path, recipe: Recipe, encoding: str | None = None) -> Rows:
+def against(
+    path: Path, recipe: Recipe, better: str | None, encoding: str | None, say: Callable[[str], None]
+) -> PaperTable:
+    """`recipe.by` are the columns of the data sets and of the methods."""
+    datasets, methods = recipe.by
+    if len({datasets, methods, recipe.value}) < 3:
+        raise InputError("`--rows`, `--columns` and `--value` must be three different columns.")
+    rows = read(path, recipe, encoding, datasets)
+    higher = better == "higher" if better else directions.higher_by_name(recipe.value)
+    if higher is None:
+        raise InputError(
+            f"The name `{recipe.value}` does not say which way is better, and the ranks depend on "
+            "that.\nAdd `--better higher` or `--better lower`."
+        )
+    cells: dict[tuple[str, str], TableCell] = {}
+    for row in _aggregated(rows, recipe, say).rows:
+        place, label = (row[datasets], row[methods]), row.get(LABEL) or ""
+        if place in cells or FLAGS["pilot"] in label:
+            raise InputError(
+                f"`{place[1]}` on `{place[0]}` has pilot results, or results of several cohorts, "
+                "evaluators or labels.\nKeep only the rows that the table is to compare."
+            )
+        cells[place] = TableCell(
+            **{key: row[key] for key in ("mean", "sd", "n")},
+            dataset=place[0],
+            method=place[1],
+            post_selection=bool(label),
+            metric=recipe.value,
+            higher_is_better=higher,
+        )
+    if not any(cell.n for cell in cells.values()):
+        raise InputError(f"{path} has no number under `{recipe.value}`. Check `--value`.")
+    return paper_table.of(list(cells.values()))
+
+
+def read(
+    path: Path, recipe: Recipe, encoding: str | None = None, datasets: str | None = None
+) -> Rows:
+    """`datasets` is the column over which methods are to be ranked."""
     wanted = Wanted([recipe.value, *recipe.keys, *recipe.seeds], is_log=False, encoding=encoding)
     table = read_table(Origin(path, str(path)), wanted)
     present = [name for name in APART if table.has(name)]
     columns: dict[str, Sequence[Any]] = {recipe.value: table.numbers(recipe.value)}
     for name in [*recipe.keys, *recipe.seeds, *present]:
         cells = _names(table, name, may_be_empty=name in present)
-        if name in (*recipe.seeds, recipe.macro):
+        if name in (*recipe.seeds, recipe.macro, datasets):
             _refuse_summaries(table, name, seeds=name in recipe.seeds)
         columns[name] = [c.removesuffix(".0") for c in cells] if name in recipe.seeds else cells
     columns.setdefault(LABEL, _labels(table))

@@ -25,6 +25,7 @@ from oneread.registry.api.leases import Lease
 from oneread.registry.api.registry import Registry
 from oneread.registry.api.target_results import HeldResult
 from oneread.registry.target.vault import Sink, write_out
+from oneread.reporting.render.progress import Progress
 from oneread.runtime.evaluation import Evaluate, RequireStartable
 from oneread.runtime.hooks import Fingerprint
 from oneread.runtime.pool import Pool
@@ -39,6 +40,8 @@ _AFTER_A_FAILED_READ = (
     "has a result, that code can be changed: run `oneread amend --keep-results --reason TEXT`, "
     "`oneread run` and `oneread evaluate --declare TEXT`; the result is then post-selection."
 )
+Rehearsals = dict[str, Outcome]
+"""By `Version.key_on`, what the rehearsals have given so far in this command."""
 
 
 @dataclass(frozen=True)
@@ -59,43 +62,50 @@ class Evaluator:
     lease: Lease
     pool: Pool
     git: Revision
-    say: Callable[[str], None]
+    progress: Progress
     seen_in_selection: list[FileSet]
+    rehearsed: Rehearsals
+
+    def rehearse(self, reads: list[Read]) -> dict[str, Path]:
+        """Try all that can fail before an opening. Returns each version's folder."""
+        versions = {version.key: version for read in reads for version in read.versions}
+        models = {key: fetch(self.registry, v, self.pool.folder) for key, v in versions.items()}
+        for read in reads:
+            self._rehearse(read, models)
+        return models
 
     def read_targets(
         self, reads: list[Read], before_opening: Callable[[], None], on_opened: Callable[[], None]
     ) -> None:
         """A read that fails leaves the targets after it unopened."""
-        versions = {version.key: version for read in reads for version in read.versions}
-        models = {key: fetch(self.registry, v, self.pool.folder) for key, v in versions.items()}
-        rehearsed = [self._rehearse(read, models) for read in reads]
-        for read, rehearsals in zip(reads, rehearsed, strict=True):
+        models = self.rehearse(reads)
+        for read in reads:
             before_opening()
             opening = self.registry.openings.open(self.lease, read.request)
             on_opened()
-            self.say(f"The opening is on the record. Reading the target {read.name}".strip() + ".")
-            self._read(read, opening, models, rehearsals)
+            self.progress.step(
+                f"The opening is on the record. Reading the target {read.name}".strip() + "."
+            )
+            self._read(read, opening, models)
 
     def _inventory(self, read: Read) -> Inventory:
         return self.registry.declarations.inventory(read.seal.target.inventory)
 
-    def _rehearse(self, read: Read, models: dict[str, Path]) -> list[Outcome]:
+    def _rehearse(self, read: Read, models: dict[str, Path]) -> None:
         """Under each target's name, since the task may take another path for each."""
-        rehearsals, purpose = [], f", for {read.name}" if read.name else ""
-        which = some((version.cell for version in read.versions), 3)
-        self.say(f"Checking {which}, with a rehearsal on the source{purpose}.")
-        for version in read.versions:
+        due = [v for v in read.versions if v.key_on(read.request.target) not in self.rehearsed]
+        which, purpose = some((v.cell for v in due), 3), f", for {read.name}" if read.name else ""
+        self.progress.step(f"Checking {which}, with a rehearsal on the source{purpose}.")
+        for version in due:
+            key = version.key_on(read.request.target)
             job = Evaluate(models[version.key], self.pool.folder / "out", target_name=read.name)
-            rehearsals.append(self.pool.run(job))
-            for note in rehearsals[-1].notes:
-                self.say(f"Warning, from the rehearsal: {note}")
+            self.rehearsed[key] = self.pool.run(job)
+            for note in self.rehearsed[key].notes:
+                self.progress.say(f"Warning, from the rehearsal: {note}")
         folders = [models[version.key] for version in read.versions]
         require_readable(self.pool, self._inventory(read), folders, read.name)
-        return rehearsals
 
-    def _read(
-        self, read: Read, opening: int, models: dict[str, Path], rehearsals: list[Outcome]
-    ) -> None:
+    def _read(self, read: Read, opening: int, models: dict[str, Path]) -> None:
         registry, lease, pool = self.registry, self.lease, self.pool
         inventory, out = self._inventory(read), pool.folder / "out"
         plain = _PlainTarget(
@@ -108,8 +118,9 @@ class Evaluator:
             rows = overlap.data_files(plain.as_sealed(), inventory)
             shared = overlap.of_opened_target(rows, self.seen_in_selection)
         failures: list[OnereadError] = []
-        for version, rehearsal in zip(read.versions, rehearsals, strict=True):
+        for version in read.versions:
             key = version.key_on(read.request.target)
+            rehearsal = self.rehearsed[key]
             slot = registry.openings.begin(lease, opening, key)
             model = models[version.key]
             if folder_digests(model) != version.files:  # its read of another target changed it
@@ -126,7 +137,7 @@ class Evaluator:
             registry.openings.hold(lease, opening, key, held)
             for name in outcome.files:
                 if problem := _store(registry, lease, slot, out, name):
-                    self.say(f"Warning: {name} could not be stored. {problem}")
+                    self.progress.say(f"Warning: {name} could not be stored. {problem}")
             registry.openings.record(lease, opening, key, outcome, rehearsal, self.git, shared)
         if failures:
             kind = InputError if isinstance(failures[0], InputError) else TaskError

@@ -13,6 +13,8 @@ from oneread.protocol.entry import Entry, Link
 from oneread.protocol.state import State
 
 SUFFIX = ".lock.json"
+OF_PAPER = ".locks"
+"""How the name ends of the folder that has the receipts of a paper's members."""
 
 
 class OpeningLink(Link):
@@ -74,16 +76,17 @@ def write(folder: Path, state: State, head: Link, unsealings: list[Entry]) -> No
         post_selection=result.post_selection if result else None,
         ledger_head=head,
     )
+    durable.make_folder(folder)
     durable.write(path(folder, state.study), f"{new.model_dump_json(indent=2)}\n".encode())
 
 
 def openings_of(folder: Path, study: str, targets: set[str]) -> list[tuple[Path, OpeningLink]]:
     """What receipts in `folder` know of this study's openings, or its targets' by any name."""
     found = []
-    for file in sorted(folder.glob(f"*{SUFFIX}")):
+    for file in sorted([*folder.glob(f"*{SUFFIX}"), *folder.glob(f"*{OF_PAPER}/*{SUFFIX}")]):
         name = file.name.removesuffix(SUFFIX)
         try:
-            receipt = read(folder, name)
+            receipt = read(file.parent, name)
         except InputError:
             if name == study:
                 raise

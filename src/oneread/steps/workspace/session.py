@@ -4,13 +4,14 @@ import contextlib
 import logging
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 
 from oneread.errors import InputError
 from oneread.platform import durable
 from oneread.platform.fileset import expand_home
+from oneread.platform.member import Member
 from oneread.platform.study_file import StudyFile
 from oneread.protocol.events import Looked
 from oneread.protocol.openings import TargetHistory, entries_about, is_unsealing
@@ -21,6 +22,8 @@ from oneread.registry.api.registry import Registry
 from oneread.registry.storage import DATABASE, Storage
 from oneread.registry.target.vault import Vault
 from oneread.reporting.render.progress import Progress
+from oneread.runtime.pool import Pool
+from oneread.runtime.runner import Setup
 from oneread.steps.workspace import receipt
 
 _log = logging.getLogger(__name__)
@@ -45,17 +48,23 @@ def exists(place: Place) -> bool:
     return isinstance(place, str) or (place / DATABASE).exists()
 
 
-def connect(place: Place, progress: Progress) -> Registry:
+def connect(place: Place, progress: Progress, for_paper: bool = False) -> Registry:
     _log.debug("Opening the workspace %s", place)
     if isinstance(place, str):
         from oneread.tracking_server import client
 
         return client.connect(place, progress.say)
     plugins.require_installed()
-    return Registry.embedded(Storage(place, say=progress.say))
+    storage = Storage(place, say=progress.say)
+    if for_paper:
+        storage.ledger.check_each_entry_once()
+    return Registry.embedded(storage)
 
 
 class Session:
+    member: Member | None = None
+    """What the study is in its paper, if it has one."""
+
     def __init__(self, name: str, file: StudyFile | None, place: Place, progress: Progress):
         self.name, self._file, self.place, self.progress = name, file, place, progress
         self._record = State(name)
@@ -88,6 +97,22 @@ class Session:
             (home / ".gitignore").write_text("*\n")
         return home / "local"
 
+    @property
+    def receipts(self) -> Path:
+        """The folder that has the study's receipt."""
+        return self.file.folder
+
+    def pool(self, setup: Setup, slots: Sequence[str] = ("cpu",)) -> Pool:
+        return Pool(setup, slots)
+
+    def other_targets(self) -> list[str]:
+        """The files that the task may not read, besides those of the study's own targets."""
+        return []
+
+    def other_data(self) -> set[Path]:
+        """The files that are no part of the code, besides the study's own data."""
+        return set()
+
     def state(self) -> State:
         if exists(self.place):
             self._record.extend(self.registry.ledger.entries(self.name, self._record.seq))
@@ -109,7 +134,7 @@ class Session:
     def write_receipt(self) -> None:
         if self.folder is None:
             return
-        old, state = receipt.read(self.folder, self.name), self.state()
+        old, state = receipt.read(self.receipts, self.name), self.state()
         if old and not self.registry.ledger.holds(old.ledger_head):
             # The old receipt is the only sign of this, so it goes on the record before it is lost.
             head = old.ledger_head
@@ -119,7 +144,7 @@ class Session:
             )
         about = entries_about(state, self.registry.targets.study_history(self.name))
         unsealings = list(filter(is_unsealing, about))
-        receipt.write(self.folder, state, self.registry.ledger.head(), unsealings)
+        receipt.write(self.receipts, state, self.registry.ledger.head(), unsealings)
 
     def catch_up_receipt(self) -> None:
         """A lock through MLflow's alias writes no receipt. One that is broken, or names another
@@ -127,7 +152,7 @@ class Session:
         if self.folder is None or (state := self.state()).lock is None or state.openings:
             return
         with contextlib.suppress(InputError, OSError):
-            old = receipt.read(self.folder, self.name)
+            old = receipt.read(self.receipts, self.name)
             if old is None or (
                 old.version != state.lock.version.number
                 and self.registry.ledger.holds(old.ledger_head)

@@ -1,0 +1,243 @@
+"""A paper's table and the paragraph for its methods section, from its members' records alone."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+from oneread.errors import InputError, Refused
+from oneread.platform.member import Member
+from oneread.platform.settings import FIRST
+from oneread.platform.words import count, listing, nearest, some
+from oneread.protocol import final
+from oneread.protocol.papers import PaperState
+from oneread.protocol.state import State
+from oneread.reporting.views import directions, no_effect, paper, paper_table, tuning
+from oneread.reporting.views.paper import PaperView
+from oneread.reporting.views.paper_table import PaperTable, TableCell, span
+
+Members = Mapping[Member, State]
+
+
+def table(view: PaperView, value: str | None = None, higher: bool | None = None) -> PaperTable:
+    """`value` is a metric to show in place of each data set's own."""
+    members = {m: own.state for m, own in view.members.items() if m in view.record.members}
+    cells = cells_of(view.record, members, value, higher)
+    is_simulated = any(state.declared and state.declaration.simulated for state in members.values())
+    notes = [budgets(members), *paper.own_caveats(view), *_doubts(members)]
+    notes += _changed_headlines(view.record, cells)
+    where = " on the test sets" + ", some of them simulated" * is_simulated
+    return paper_table.of(cells, where, notes)
+
+
+def cells_of(
+    record: PaperState, members: Members, value: str | None = None, higher: bool | None = None
+) -> list[TableCell]:
+    read = {m: found for m, s in members.items() if (found := final.headline(s.results_on(FIRST)))}
+    if not read:
+        raise Refused(
+            "The table has the results on the targets, and there is none yet.\n"
+            "`oneread status` says what is missing."
+        )
+    cells = []
+    for dataset in dict.fromkeys(member.dataset for member in members):
+        row = [member for member in members if member.dataset == dataset]
+        reported = [read[member].metrics for member in row if member in read]
+        metric, is_higher = _headline(record, dataset, reported, value, higher)
+        listed = [member for member in record.members if member.dataset == dataset]
+        for member in row:
+            result = read.get(member)
+            cells.append(
+                TableCell(
+                    method=member.method,
+                    dataset=dataset,
+                    mean=result.metrics.get(metric) if result else None,
+                    sd=(result.sd or {}).get(metric) if result else None,
+                    n=len(members[member].results_on(FIRST)),
+                    post_selection=bool(result and result.post_selection),
+                    added_later=all(one.study in record.added_later for one in listed),
+                    metric=metric,
+                    higher_is_better=is_higher,
+                )
+            )
+    return cells
+
+
+def _headline(
+    record: PaperState,
+    dataset: str,
+    reported: Sequence[Mapping[str, float]],
+    value: str | None,
+    higher: bool | None,
+) -> tuple[str, bool]:
+    declared = record.headlines[dataset]
+    names = list(dict.fromkeys(name for metrics in reported for name in metrics))
+    metric = value or declared.metric
+    if not reported:
+        return metric or "no result yet", bool(declared.higher if higher is None else higher)
+    if value is None and metric not in names and len(names) == 1:
+        metric = names[0]  # there is nothing to choose
+    if metric not in names:
+        lacking = f"have no `{metric}`" if metric else "have several metrics"
+        raise InputError(
+            f"The results on `{dataset}` {lacking}. {nearest(metric or '', names)}\nName the "
+            "table's metric in the paper's file, as in `headline: accuracy`, and run `oneread "
+            "amend --reason TEXT`. `oneread table --value NAME` shows any other."
+        )
+    if higher is None:
+        higher = declared.higher if metric == declared.metric else None
+    if higher is None and (higher := directions.higher_by_name(metric)) is None:
+        raise InputError(
+            f"Nothing says which way `{metric}` is better.\nWrite `headline: {{{metric}: higher}}` "
+            "or `lower` in the paper's file and run `oneread amend --reason TEXT`, or give "
+            "`oneread table` the option `--better`."
+        )
+    return metric, higher
+
+
+def _changed_headlines(record: PaperState, cells: Sequence[TableCell]) -> list[str]:
+    def was(cell: TableCell) -> str | None:
+        first = record.first_headlines.get(cell.dataset)
+        return first.metric if first else cell.metric
+
+    changed = {was(cell) for cell in cells if cell.n and was(cell) != cell.metric}
+    if not changed:
+        return []
+    named = some(f"`{name}`" for name in sorted(filter(None, changed))) or "none"
+    return [f"The metric that was named for this table before the opening is another: {named}."]
+
+
+def _by_method(members: Members) -> dict[str, list[State]]:
+    found: dict[str, list[State]] = {}
+    for member, state in members.items():
+        if state.declared:
+            found.setdefault(member.method, []).append(state)
+    return found
+
+
+def _settings_tried(state: State) -> int:
+    """Every trial and candidate that gave a result counts, also before an amendment."""
+    listed = {(r.cell.candidate, r.cell.inputs) for r in state.results.values()}
+    untuned = sum(name not in state.all_trials for name, _ in listed if name not in _gate(state))
+    ended = sum(trial.ending != "waiting" for trial in state.trials)
+    return untuned + ended + tuning.earlier_trials(state)
+
+
+def _gate(state: State) -> list[str]:
+    return [arm.name for arm in state.declaration.gate.arms] if state.declaration.gate else []
+
+
+def _budget(states: Sequence[State]) -> str:
+    tried = [_settings_tried(state) for state in states]
+    samplers = {state.declaration.tuning.sampler for state in states if state.declaration.tuning}
+    kind = "listed setting"
+    if samplers:
+        kind = {"tpe": "TPE trial", "random": "random trial"}[min(samplers)]
+        kind = kind if len(samplers) == 1 else "trial"
+    text = f"{span(tried)} {kind}{'s' * (max(tried) != 1)}"
+    if explored := max(state.declaration.explored or 0 for state in states):
+        text += f" after {count(explored, 'trial')} off the record"
+    crashed = sum(trial.ending == "crashed" for state in states for trial in state.trials)
+    return text + (f" ({crashed:,} crashed in all)" if crashed else "")
+
+
+def budgets(members: Members) -> str:
+    by_method = _by_method(members)
+    each = "; ".join(f"{method}, {_budget(states)}" for method, states in by_method.items())
+    sizes = {
+        _settings_tried(state) + (state.declaration.explored or 0)
+        for states in by_method.values()
+        for state in states
+    }
+    return f"Tuning budget on each data set{', which is unequal' * (len(sizes) > 1)}: {each}."
+
+
+def _doubts(members: Members) -> list[str]:
+    """The members' caveats that bear on a figure in the table, in brief."""
+
+    def overlaps(state: State) -> bool:
+        counted = state.overlap(FIRST)
+        return bool(counted and counted.shared)
+
+    kinds: dict[str, Callable[[State], object]] = {
+        "Locked by override, against a gate": lambda s: s.lock and s.lock.override,
+        "Amended after validation results were in": lambda s: s.amendments,
+        "Some test rows are also training or validation rows": overlaps,
+        "The seed had no effect, so the SD says nothing": lambda s: (
+            no_effect.SEED in no_effect.of(s)
+        ),
+    }
+    found = []
+    for text, holds in kinds.items():
+        if these := [member for member, s in members.items() if s.declared and holds(s)]:
+            found.append(f"{text}: {paper.named(these, list(members))}.")
+    return found
+
+
+def methods_text(view: PaperView, made: PaperTable) -> str:
+    """Each sentence follows from the ledger, so one may be missing that a paper needs."""
+    members = {m: own.state for m, own in view.members.items() if m in view.record.members}
+    read = {member: state for member, state in members.items() if state.result}
+    methods, datasets = made.methods, list(made.rows)
+    sentences = [
+        f"We compared {count(len(methods), 'method')} ({listing(methods, 30)}) on "
+        f"{count(len(datasets), 'data set')} ({listing(datasets, 30)}) with oneread, which kept "
+        "every trial and run on a hash-chained ledger.",
+        budgets(members),
+        *_of_selection(list(read.values())),
+        _of_reads(read),
+    ]
+    if unread := [member for member in members if member not in read]:
+        sentences.append(f"There is no test result yet for {paper.named(unread, list(members))}.")
+    sentences.append(f"We report {made.caption}")
+    if made.mean_rank:
+        ranks = listing([f"{rank:.2f} for {name}" for name, rank in made.mean_rank.items()], 30)
+        sentences.append(f"The mean ranks are {ranks}.")
+    marks = (paper_table.POST_SELECTION, paper_table.ADDED_LATER)
+    sentences += [note for note in made.notes if note not in sentences and note[0] not in marks]
+    if later := [
+        dataset for dataset, row in made.rows.items() if next(iter(row.values())).added_later
+    ]:
+        sentences.append(f"We added {listing(later, 30)} after the other test sets were opened.")
+    return " ".join(sentences)
+
+
+def _of_selection(states: Sequence[State]) -> list[str]:
+    found = []
+    if tuned := [state for state in states if state.declaration.tuning]:
+        best = span([len(state.declaration.candidates) for state in tuned])
+        found.append(
+            f"Where a method was tuned, each trial had one seed, and the best {best} became its "
+            "candidates, which were trained again on other seeds."
+        )
+    metrics = list(dict.fromkeys(m for state in states for m in state.declaration.score.metrics))
+    seeds = span([state.rounds[-1].standings[0].valid_seeds for state in states])
+    found.append(
+        f"One candidate was selected for each pair by {listing(metrics, 10)}, on {seeds} "
+        f"training seed{'s' * (seeds != '1')}."
+    )
+    contested = [state for state in states if len(state.declaration.candidates) > 1]
+    if close := sum(not (sure and sure.separated) for sure in (s.certainty() for s in contested)):
+        found.append(
+            f"In {close} of the {count(len(contested), 'pair')} with several candidates, the "
+            "selected one was not shown to be better than all the others."
+        )
+    finals = {state.declaration.final for state in states}
+    for name, words in (("best", "only its best seed"), ("refit", "a refit of it")):
+        if name in finals:
+            found.append(f"For {'each pair' if len(finals) == 1 else 'some'}, {words} was tested.")
+    return found
+
+
+def _of_reads(read: Members) -> str:
+    late = [
+        m for m, state in read.items() if any(r.post_selection for r in state.results_on(FIRST))
+    ]
+    first = (
+        "locked by SHA-256 before the ledger shows any read of a test set, and gave one result each"
+    )
+    if not late:
+        return f"All selected models were {first}."
+    if len(late) == len(read):
+        return "A test set had been seen before these results, so all of them are post-selection."
+    return (
+        f"The results of {paper.named(late, list(read))} are post-selection, as a test set had "
+        f"been seen before. The other selected models were {first}."
+    )

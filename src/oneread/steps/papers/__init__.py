@@ -1,0 +1,1 @@
+"""The steps that a paper adds to those of its members."""
