@@ -259,3 +259,10 @@ def test_the_scoring_script_gets_the_settings_that_it_shares(tmp_path):
     assert (
         task["evaluate"] == "python eval.py --data-dir {root} --size {config.size} --ckpt {model}"
     )
+
+
+def test_no_arguments_are_invented_for_a_scoring_script(tmp_path):
+    (tmp_path / "score.py").write_text("model, data = sys.argv[1:]")
+    task, _, _ = draft(tmp_path, "print('val loss', a)")
+    assert task["evaluate"] == "python score.py CHANGE_ME {root}"
+    assert "{validation.CHANGE_ME: CHANGE_ME}" in (tmp_path / "study.yaml").read_text()

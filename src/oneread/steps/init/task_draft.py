@@ -67,6 +67,12 @@ class TaskDraft:
         )
 
     def ask_for_scoring_script(self, model: str) -> None:
+        if (self.folder / "score.py").exists():  # and its arguments could not be read
+            ways = [model, "{files}", "{metrics}", "{units}"]
+            others = self.blank("evaluate", "the other arguments of score.py, in its order", ways)
+            self.evaluate = ["python", "score.py", others, "{root}"]
+            self.ask_to_check_scoring_script("score.py")
+            return
         self.evaluate = ["python", "score.py", "--data", "{root}", "--model", model]
         self.evaluate += ["--json", "{metrics}", "--units", "{units}"]
         self.checks.append(
