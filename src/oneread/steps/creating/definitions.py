@@ -58,7 +58,7 @@ def of_function(function: Any, name: str) -> Definition:
     plain = inspect.unwrap(function)
     code = plain.__code__
     try:
-        text = "".join(inspect.findsource(code)[0])
+        text = "".join(inspect.findsource(plain)[0])
         nodes = [node for node in ast.walk(ast.parse(text)) if _is_of(node, code)]
     except (OSError, SyntaxError):
         raise _without_source(name) from None
@@ -129,9 +129,9 @@ def statements(text: str) -> Iterator[ast.AST]:
 
 
 def _places(methods: list[FunctionType]) -> Iterator[tuple[str, int]]:
-    for code in (inspect.unwrap(method).__code__ for method in methods):
+    for method in map(inspect.unwrap, methods):
         with contextlib.suppress(OSError):  # such as the methods that a dataclass generates
-            yield "".join(inspect.findsource(code)[0]), code.co_firstlineno
+            yield "".join(inspect.findsource(method)[0]), method.__code__.co_firstlineno
 
 
 def _is_of(node: ast.AST, code: CodeType) -> bool:
@@ -234,6 +234,6 @@ def _codes(code: CodeType) -> Iterator[CodeType]:
 def _without_source(name: str) -> InputError:
     return InputError(
         f"Python has no source text for `{name}`, and a study stores its code as source.\n"
-        "Define it with `def` or `class` in a file, a notebook, IPython, or the prompt of Python "
-        "3.13 or later. Or write the task's file yourself, and name it with `task=`."
+        "Define it with `def` or `class` in a file, a notebook or IPython. From Python 3.13, the "
+        "plain prompt will do too, except for a class without methods."
     )
