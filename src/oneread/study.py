@@ -83,6 +83,7 @@ class Study:
 
         `keys` are those of the study file. `source`, `validation` and `target` may be DataFrames,
         and `train`, `evaluate` and the hooks are functions. The same call again is no edit.
+        With `methods` or `datasets`, this gives a `Paper`.
         """
         from oneread.steps.creating import study_folder
 

@@ -121,6 +121,33 @@ def test_predict_is_added_freely_and_another_edit_is_named(here, capsys):
         study.search()
 
 
+def test_a_paper_has_frames_for_each_data_set_and_functions_for_each_method(here, capsys):
+    def own_train(trial):
+        return {"loss": 0}
+
+    other = ROWS.assign(x=-ROWS["x"])
+    datasets = {"a": {}, "b (2/2)": {"source": other[:30], "target": other[30:]}}
+    methods = {"tuned": {"space": {"size": {"int": [1, 9]}}, "tune": {"trials": 1, "finalists": 1}}}
+    methods["own"] = {"train": own_train}
+    keys = {"grid": None, "headline": {"bytes": "lower"}, "datasets": datasets}
+    paper = create(methods=methods, **keys)
+    assert paper.run(evaluate=True).post_selection is False
+    losses = paper.runs().set_index(["method", "dataset"])["loss"]
+    assert losses["own"].tolist() == [0, 0] and (losses["tuned"] >= 1).all()
+    assert len({cell.mean for cell in paper.table().cells}) == 2
+    assert "b (2/2)" in paper.table()._repr_html_()
+
+    entries = len(paper.ledger())
+    capsys.readouterr()
+    assert (
+        len(create(methods=methods | {"later": {"base": {"size": 1}}}, **keys).ledger()) == entries
+    )
+    assert capsys.readouterr().err == ""
+    with pytest.raises(Refused, match="can no longer change"):
+        create(methods=methods, **keys | {"source": SOURCE[1:]})
+    paper.verify()
+
+
 def test_paths_start_at_the_working_folder_and_shared_rows_are_named_at_once(here, capsys):
     for name in ("val.csv", "weights.bin", "options.toml"):
         (here / name).write_text(name)
@@ -143,8 +170,7 @@ def test_a_file_that_the_user_wrote_or_edited_is_never_replaced(here):
     assert task.read_text() == edited
 
 
-def peeking():
-    labels = TARGET["n"].tolist()
+def peeking(labels):
     return lambda evaluation: {"right": len(labels)}
 
 
@@ -157,7 +183,15 @@ BAD = {
     "`grid.size` holds a type": {"grid": {"size": [int]}},
     "`base.weights` has the key 0": {"base": {"weights": {0: 1.0}}},
     "Give either `task=` or functions": {"task": "task.py"},
-    "`labels`, which is a list that holds a column of the target": {"evaluate": peeking()},
+    "`labels`, which is a list that holds a column of the target": {
+        "evaluate": peeking(list(TARGET.n))
+    },
+    "is a list that holds a column": {"evaluate": peeking(TARGET.to_dict("records"))},
+    "is a dict with a list that holds": {"evaluate": peeking(TARGET.to_dict("split"))},
+    "Study.create: `grid` under `datasets.a` belongs under `methods:`": {
+        "datasets": {"a": {"grid": {}}}
+    },
+    "`evaluate=` for methods.a": {"evaluate": None, "methods": {"a": {}}},
     "A study's name takes": {"name": "../up"},
 }
 

@@ -164,6 +164,8 @@ def test_the_users_own_modules_come_along_and_their_data_does_not(notebook, tmp_
     assert sorted(imports.own_modules(text)) == ["my_features.py", "my_sizes.py"]
     with pytest.raises(InputError, match="`rows`, which is a Rows"):
         notebook("def train(n): return rows")
+    with pytest.raises(InputError, match=r"`my_sizes\.test`, which is a DataFrame"):
+        notebook(FRAME, "import my_sizes\nmy_sizes.test = test\ndef train(n): my_sizes.test.y")
 
 
 def test_a_file_that_was_edited_after_its_import_is_refused(tmp_path, monkeypatch):

@@ -47,12 +47,12 @@ def _named(value: Any) -> Any:
     named = named_configs(value)
     spelled: dict[str, str] = {}
     for name in named:
-        if (first := spelled.setdefault(folded(_slug(name)), name)) != name:
+        if (first := spelled.setdefault(folded(slug(name)), name)) != name:
             raise ValueError(f"has both `{first}` and `{name}`. Name them further apart.")
     return named
 
 
-def _slug(name: str) -> str:
+def slug(name: str) -> str:
     """The part of a member's name that stands for a method or a data set."""
     return re.sub(r"[^\w-]", "_", unicodedata.normalize("NFC", name)).rstrip("-") or "_"
 
@@ -97,7 +97,7 @@ class PaperFile:
         for method, dataset in itertools.product(
             self.keys.methods or [""], self.keys.datasets or [""]
         ):
-            study = ".".join([self.name, *(_slug(part) for part in (dataset, method) if part)])
+            study = ".".join([self.name, *(slug(part) for part in (dataset, method) if part)])
             member = Member(
                 paper=self.name,
                 method=method or self.name,

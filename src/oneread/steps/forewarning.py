@@ -89,7 +89,7 @@ def _of_serving(session: Session, model: Path) -> list[str]:
         return [serving.without_predict(declaration.entry)]
     try:
         return serving.rehearse(
-            drafting.declared_setup(session), model, machine.slots(session, 1, None)
+            session, drafting.declared_setup(session), model, machine.slots(session, 1, None)
         )
     except OnereadError as error:  # a lock needs neither the data nor the study's devices
         return [f"`predict` was not tried: {cause_of(error)}"]

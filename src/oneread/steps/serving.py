@@ -12,7 +12,6 @@ from oneread.platform.snapshot import COMMANDS, Code
 from oneread.runtime import predictions
 from oneread.runtime.crash import cause_of
 from oneread.runtime.hooks import HOOKS, Predict
-from oneread.runtime.pool import Pool
 from oneread.runtime.runner import Setup
 from oneread.steps.workspace.session import Session
 
@@ -38,7 +37,7 @@ def without_predict(entry: str) -> str:
     )
 
 
-def rehearse(setup: Setup, model: Path, slots: list[str]) -> list[str]:
+def rehearse(session: Session, setup: Setup, model: Path, slots: list[str]) -> list[str]:
     """Call `predict` as a served model will: with no source, inputs or study folder. It gets a few
     rows of the source, and if that fails its smallest file. A Python hook may be meant for any
     other object, so it is tried only where the source is a table."""
@@ -54,7 +53,7 @@ def rehearse(setup: Setup, model: Path, slots: list[str]) -> list[str]:
         setup, folder=Path(os.devnull), code_folder=None, source=None, inputs=[], foreground=False
     )
     causes = []
-    with Pool(served, slots) as pool:
+    with session.pool(served, slots) as pool:
         for inputs in [file] if rows is None else [rows, file]:
             try:
                 pool.run(Predict(model, inputs, None, ending or predictions.CSV, _SECONDS))

@@ -83,7 +83,7 @@ def try_cell(
                 session.progress.say("Rehearsing it again as a release will, in a clean process.")
                 warnings += _clean_rehearsal(session, setup, slots, folder / "files")
                 if "predict" in pool.run(ListHooks()):
-                    warnings += serving.rehearse(setup, folder / "files", slots)
+                    warnings += serving.rehearse(session, setup, folder / "files", slots)
     return Tried(
         candidate=name,
         seed=seed,

@@ -13,7 +13,7 @@ import pandas as pd
 from oneread.errors import InputError
 from oneread.platform import digests, fileset, identity, yaml_text
 from oneread.platform.inputs import HUB
-from oneread.platform.settings import plain_name
+from oneread.platform.paper_file import slug
 from oneread.platform.study_file import CUSTODIAN, FILE_NAMES, SEALED
 from oneread.platform.values import listed
 from oneread.platform.words import count
@@ -32,8 +32,8 @@ class Contents:
         """`keeps_targets` says that the study is declared, so its targets keep their seals."""
         self._written, self._keeps_targets = written, keeps_targets
         self.files: dict[str, bytes] = {}
-        self.to_seal: dict[str, Frame] = {}
-        """By the name that the study file has for each."""
+        self.to_seal: dict[str, tuple[Frame, list[str]]] = {}
+        """With its openers, by the name that the study file has for each."""
         self.notes: list[str] = []
         self._targets: list[Frame] = []
         self.document = _plain(self._with_tasks(self._with_datasets(keys)), "")
@@ -45,7 +45,9 @@ class Contents:
     def _with_datasets(self, keys: _Keys) -> _Keys:
         if "datasets" in keys:
             members = _members(keys, "datasets")
-            own = {name: self._with_data(one, f"datasets/{name}/", keys) for name, one in members}
+            own = {
+                name: self._with_data(one, f"datasets/{slug(name)}/", keys) for name, one in members
+            }
             keys = keys | {"datasets": own}
         return self._with_data(keys, "", {})
 
@@ -62,16 +64,16 @@ class Contents:
                 changed[side] = self._store(frames[side], f"{below}{side}/{side}.parquet")
             else:
                 changed[side] = self._paths(keys[side], place + side)
+        openers = listed((shared | keys).get("openers", []))
         if isinstance(target := keys.get("target"), Mapping):
             changed["target"] = {
-                name: self._target(one, f"{place}target.{name}", frames)
+                name: self._target(one, f"{place}target.{name}", frames, openers)
                 for name, one in target.items()
             }
         elif "target" in keys:
-            changed["target"] = self._target(target, f"{place}target", frames)
-        for key in ("rehearse", "inputs"):
-            if key in keys:
-                changed[key] = self._paths(keys[key], place + key)
+            changed["target"] = self._target(target, f"{place}target", frames, openers)
+        for key in filter(keys.__contains__, ("rehearse", "inputs")):
+            changed[key] = self._paths(keys[key], place + key)
         return changed
 
     def _store(self, frame: Frame, name: str) -> str:
@@ -79,7 +81,7 @@ class Contents:
         self.files[name] = earlier if earlier and frame.is_stored_as(earlier) else frame.parquet
         return name
 
-    def _target(self, given: Any, key: str, others: dict[str, Frame]) -> Any:
+    def _target(self, given: Any, key: str, others: dict[str, Frame], openers: list[str]) -> Any:
         if not isinstance(given, pd.DataFrame):
             return self._paths(given, key)
         self._targets.append(frame := Frame.of(given, key))
@@ -100,7 +102,7 @@ class Contents:
                 "order that they had then."
             )
             return SEALED + earlier[0]
-        self.to_seal[name] = frame
+        self.to_seal[name] = frame, openers
         return SEALED + name
 
     def _paths(self, given: Any, key: str) -> Any:
@@ -134,7 +136,7 @@ class Contents:
         if shared and "code" in keys:
             shared["code"] = keys["code"]
         methods = {
-            name: self._with_task(own if "task" in own else shared | own, f"methods/{name}/")
+            name: self._with_task(own if "task" in own else shared | own, f"methods/{slug(name)}/")
             for name, own in _members(keys, "methods")
         }
         rest = {key: value for key, value in keys.items() if key not in shared}
@@ -145,6 +147,8 @@ class Contents:
         rest = {key: value for key, value in keys.items() if key not in functions}
         if isinstance(python := rest.get("python"), str | os.PathLike) and Path(python).exists():
             rest["python"] = self._path(os.fspath(python))
+        if below and "inputs" in rest:
+            rest["inputs"] = self._paths(rest["inputs"], "inputs")
         if isinstance(rest.get("candidates"), str | os.PathLike):
             rest["candidates"] = self._paths(rest["candidates"], "candidates")
         if functions and "task" in rest:
@@ -178,17 +182,11 @@ class Contents:
 
 def _members(keys: _Keys, key: str) -> Iterator[tuple[str, _Keys]]:
     given = keys[key]
-    if not isinstance(given, Mapping) or not all(isinstance(v, Mapping) for v in given.values()):
-        raise InputError(f"`{key}` takes a dict with a dict of keys for each name.")
-    for name, own in given.items():
-        yield checked_name(name, f"A name under `{key}`"), dict(own)
-
-
-def checked_name(name: object, what: str) -> str:
-    try:
-        return plain_name(str(name))
-    except ValueError as error:
-        raise InputError(f"{what} {error}") from None
+    if not isinstance(given, Mapping) or not all(
+        isinstance(name, str) and isinstance(own, Mapping | None) for name, own in given.items()
+    ):
+        raise InputError(f"`{key}` takes names, each with a dict of its own keys.")
+    return ((name, dict(own or {})) for name, own in given.items())
 
 
 def _functions(keys: _Keys) -> _Keys:

@@ -27,17 +27,16 @@ def of_module(module: ModuleType, name: str) -> str:
     return f"import {module.__name__}" + ("" if name == module.__name__ else f" as {name}")
 
 
-def of_submodules(node: ast.AST, scope: Namespace) -> Iterator[str]:
-    """`sklearn.metrics.f1_score` needs `import sklearn.metrics`, which binds only `sklearn`."""
+def module_attributes(node: ast.AST, scope: Namespace) -> Iterator[tuple[str, object]]:
+    """Each dotted name in `node` that is an attribute of a module, with its value."""
     for inner in ast.walk(node):
         if isinstance(inner, ast.Attribute):
             top, *rest = (dotted := ast.unparse(inner)).split(".")
             found = scope.get(top)
-            if isinstance(found, ModuleType) and found.__name__ == top:
-                for part in rest:
-                    found = getattr(found, part, None)
-                if isinstance(found, ModuleType) and found.__name__ == dotted:
-                    yield f"import {dotted}"
+            for part in rest:
+                found = getattr(found, part, None) if isinstance(found, ModuleType) else None
+            if found is not None:
+                yield dotted, found
 
 
 def origin_of(value: object, namespace: Namespace) -> Origin | None:

@@ -146,7 +146,13 @@ class _Writer:
             raise InputError(f"`{name}` has a relative import. Write the module's whole name.")
         if definition.has_lazy_annotations:
             self._imports.add(definitions.LAZY_ANNOTATIONS)
-        self._imports.update(imports.of_submodules(definition.node, definition.scope))
+        for dotted, value in imports.module_attributes(definition.node, definition.scope):
+            if isinstance(value, _DATA):
+                what = f"`{name}` uses `{dotted}`, which is {_kind(value)}"
+                raise InputError(f"{what}.\n{_NOT_A_CONSTANT}")
+            # `import sklearn` alone would not give `sklearn.metrics`.
+            if isinstance(value, ModuleType) and value.__name__ == dotted:
+                self._imports.add(f"import {dotted}")
         now, later = definition.outer_names()
         self._use(now, definition, name)
         return later

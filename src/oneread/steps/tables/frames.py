@@ -86,12 +86,13 @@ class Frame:
         return int(found.sum())
 
     def has_column(self, values: list[Any]) -> bool:
-        """Whether `values` are the cells of a column, in the rows' order. A list of ids is not
-        what a model predicts, but nothing can tell the two apart."""
+        """Whether `values` are the cells of a column, or rows that have those, in their order."""
         if len(values) != len(self.rows) or len(values) < _FEWEST_TO_RECOGNISE:
             return False
-        given = _hashes(pd.Series(values), np.float64)
-        return any((given == _hashes(cells, np.float64)).all() for cells in self._columns.values())
+        are_rows = {type(value) for value in values} in ({list}, {tuple}, {dict})
+        given = pd.DataFrame(values) if are_rows else pd.Series(values).to_frame()
+        ours = {_hashes(cells, np.float64).tobytes() for cells in self._columns.values()}
+        return any(_hashes(cells, np.float64).tobytes() in ours for _, cells in given.items())
 
     @cached_property
     def _columns(self) -> dict[str, "pd.Series[Any]"]:
