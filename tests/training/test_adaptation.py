@@ -51,6 +51,14 @@ def test_commands_still_move_a_sensor_that_has_another_gain_and_offset(model, ba
     assert errors.coverage_90 > 0.7
 
 
+@pytest.mark.parametrize("offset", [-7, -700])
+def test_a_slow_sensor_is_followed_to_any_level_and_hardly_moves_the_rest(model, batch, offset):
+    shift = np.float32([0, 0, offset])
+    moved = forecast(model, replace(batch, values=batch.values + shift))[0] - shift
+    here, there = Errors.of(batch.truth, forecast(model, batch)[0]), Errors.of(batch.truth, moved)
+    assert all(there.at(channel=c).rmse < 1.15 * here.at(channel=c).rmse for c in range(3))
+
+
 def test_intervals_widen_when_the_context_is_unfamiliar(model, batch):
     usual = on_current(model, batch)[1]
     unrelated = replace(batch, past_actions=batch.past_actions[::-1].copy())
@@ -76,20 +84,15 @@ def test_a_flat_or_empty_context_gets_an_interval_of_some_width(model, batch, re
     assert np.exp(log_var[..., 0] / 2).min() > 0.05
 
 
-def test_the_response_is_fitted_on_the_readings_that_exist_and_continues_under_a_plan(source):
+def test_the_response_is_fitted_on_the_readings_that_exist(source):
     normalizer, windows = logs.windows(source)
     clean = windows.take(windows.spread(50))
     windows.sensors[::2, 0] = np.nan
     linear = LinearModels(normalizer, SPEC)
     linear.fit(windows)
-    past = torch.from_numpy(clean.past_actions)
-    expected = linear.expected(past)
+    expected = linear.expected(linear.terms(torch.from_numpy(clean.past_actions))).mT
     assert (expected.numpy() - clean.values)[..., 0].std() < 0.2  # the noise alone is 0.17
     assert not expected[..., 2].any()  # the temperature is slow
-
-    plan = torch.tensor([[1.0], [-1.0], [0.5]]).expand(50, -1, -1)  # for steps 1, 2, and 3 to 4
-    whole = linear.expected(torch.cat([past, plan[:, [0, 1, 2, 2]]], 1))
-    torch.testing.assert_close(linear.expected_ahead(past, plan), whole[:, [8, 9, 11]])
 
 
 def test_a_shift_reaches_the_context_and_the_truth_alike(batch):
@@ -123,7 +126,7 @@ def test_every_candidate_adapts_under_cpu_and_none_under_paper():
 
 def test_a_checkpoint_whose_config_has_no_word_of_adapting_still_loads(source, tmp_path):
     logs.train(source, tmp_path / "out", logs.QUICK | {"adapt": False})
-    assert restore(tmp_path / "out", Config(**logs.QUICK), SPEC, "cpu")[0].inputs.linear is None
+    assert restore(tmp_path / "out", Config(**logs.QUICK), SPEC, "cpu")[0].inputs.anchor is None
     with pytest.raises(InputError, match="does not fit its config"):
         restore(tmp_path / "out", Config(**logs.QUICK, adapt=True), SPEC, "cpu")
 

@@ -136,7 +136,7 @@ def test_an_identity_is_whole_and_names_only_metrics_that_exist(fitted, trained,
 
 
 def test_an_identity_follows_the_settings():
-    assert "level and gain" in training.identity({}, logs.DATA)["architecture"]
+    assert "anchor" in training.identity({}, logs.DATA)["architecture"]
     config = {"head": "scratch", "revin": True, "lr": 0.5}
     identity = training.identity(config, {**logs.DATA, "simulated": True})
     assert identity["loss_weights"] == {"mse": 1, "nll": 0.1}

@@ -125,7 +125,7 @@ def test_a_failed_load_audit_is_invalid(source, tmp_path, monkeypatch):
 def test_a_saved_model_that_does_not_replay_is_invalid(source, tmp_path, monkeypatch):
     def restore(*arguments, restore=cell.restore):
         model, normalizer = restore(*arguments)
-        model.head.carry.data += 1e-4
+        model.head.out.bias.data += 1e-4
         return model, normalizer
 
     monkeypatch.setattr(cell, "restore", restore)

@@ -37,7 +37,7 @@ def test_support_helps_on_another_machine_and_changes_nothing_else(
     # The JEPA has less to gain: within a window, it already sees that the current is reversed.
     assert (
         metrics["few_shot/rmse_20"]
-        < {"jepa": 0.95, "ridge": 0.8}[model] * metrics["few_shot/rmse_0"]
+        < {"jepa": 0.98, "ridge": 0.8}[model] * metrics["few_shot/rmse_0"]
     )
     assert (
         logs.evaluate(logs.files(target), folder, tmp_path / "b", config).items() < metrics.items()

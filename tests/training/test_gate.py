@@ -10,11 +10,12 @@ BASE = {"pretrain_steps": 4, "finetune_steps": 20, "batch": 32}
 BEATS = "beats persistence and linear drift"
 
 
-def run_arms(source, folder):
+def run_arms(source, folder, **settings):
     """One seed of each arm."""
+    base = BASE | settings
     return {
-        arm: [{"metrics": logs.train(source, folder / arm, BASE | overrides), "invalid": None}]
-        for arm, overrides in training.gate_arms(BASE, source["data"]).items()
+        arm: [{"metrics": logs.train(source, folder / arm, base | overrides), "invalid": None}]
+        for arm, overrides in training.gate_arms(base, source["data"]).items()
     }
 
 
@@ -28,10 +29,47 @@ def results(source, tmp_path_factory):
     return run_arms(source, tmp_path_factory.mktemp("gate"))
 
 
+def details(results):
+    return {name: (passed, detail) for name, passed, detail in training.gate_verdicts(results)}
+
+
 def test_data_with_something_to_forecast_passes(results):
     assert failures(results) == {}
     probe = results["B-fresh-head"][0]["metrics"]
+    assert probe["clean_rmse"] == pytest.approx(probe["reference/anchor"], rel=0.05)
+    passed, detail = details(results)["mean spread"]
+    assert passed is None and f"the anchor's {probe['reference/anchor']:.3f}" in detail
+
+
+def test_a_head_without_an_anchor_must_learn_something(source, tmp_path):
+    results = run_arms(source, tmp_path, adapt=False)
+    probe = results["B-fresh-head"][0]["metrics"]
     assert probe["pretrain/mean_spread"] < 0.1 < probe["finetune/mean_spread"]
+    assert details(results)["mean spread"][0] is True
+    probe["finetune/mean_spread"] = 0.01
+    assert "next to nothing" in failures(results)["mean spread"]
+
+
+def test_the_gates_ridge_is_the_ridge_baseline(source, results, tmp_path):
+    ridge = logs.train(source, tmp_path / "ridge", {"model": "ridge"})["clean_rmse"]
+    assert results["B-fresh-head"][0]["metrics"]["reference/ridge"] == pytest.approx(ridge)
+
+
+@pytest.mark.parametrize(
+    ("ridge", "finding"),
+    [
+        ({"reference/ridge": 0.45}, "ridge is better than the model on the source, by 10.0%"),
+        ({"reference/ridge": 0.55}, "at least as good as ridge on the source: val RMSE 0.500"),
+        ({}, "not measured"),
+    ],
+)
+def test_the_gate_says_whether_ridge_is_better_and_never_refuses_for_it(results, ridge, finding):
+    changed = copy.deepcopy(results)
+    for [run] in changed.values():
+        del run["metrics"]["reference/ridge"]
+        run["metrics"] |= {"clean_rmse": 0.5, **ridge}
+    passed, detail = details(changed)["against ridge"]
+    assert passed is None and finding in detail
 
 
 @pytest.mark.parametrize("kind", ["random walks", "white noise", "noise about a level"])
@@ -41,7 +79,7 @@ def test_data_with_nothing_to_forecast_is_refused(tmp_path, kind):
         noise = rng.normal(size=(200, 3))
         level = rng.normal(0, 2, 3) * (kind == "noise about a level")
         table[logs.DATA["sensors"]] = noise.cumsum(0) if kind == "random walks" else noise + level
-    source = logs.files(logs.write(tmp_path / "data", tables))
+    source = {**logs.files(logs.write(tmp_path / "data", tables)), "cache": tmp_path / "cache"}
     assert "No arm beats" in failures(run_arms(source, tmp_path))[BEATS]
 
 
@@ -50,7 +88,6 @@ def test_data_with_nothing_to_forecast_is_refused(tmp_path, kind):
     [
         ("pretrain/tensors_changed", 0, "checkpoint audit"),
         ("pretrain/tensors_loaded", 1, "checkpoint audit"),
-        ("finetune/mean_spread", 0.01, "mean spread"),
         ("collapse_flag", 1, "latent health"),
     ],
 )

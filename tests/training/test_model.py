@@ -8,7 +8,7 @@ from oneread.training.config import Config
 from oneread.training.data.normalizer import Normalizer
 from oneread.training.data.spec import parse_spec
 from oneread.training.data.windows import Windows
-from oneread.training.forecaster import forecast, restore
+from oneread.training.forecaster import forecast
 from oneread.training.model import checkpoint
 from oneread.training.model.health import latent_health
 from oneread.training.model.jepa import Jepa
@@ -177,8 +177,8 @@ def test_an_absent_reading_is_not_a_reading_of_the_mean(data):
     assert not np.allclose(hidden[..., :2], forecast(model, zeroed)[0][..., :2])
 
 
-def test_shifting_a_slow_sensor_shifts_its_forecast_and_nothing_else(data, trained):
-    model, normalizer = restore(trained[0], Config(**trained[1]), SPEC, "cpu")
+def test_without_an_anchor_shifting_a_slow_sensor_shifts_its_forecast_and_nothing_else(data):
+    model, normalizer = build(data, Config(adapt=False)).eval(), data[0]
     assert [sensor.slow for sensor in normalizer.sensors] == [False, False, True]
     batch, shift = data[1].take(np.arange(60)), np.float32([0, 0, -7])
     mean, log_var = forecast(model, batch)

@@ -21,18 +21,18 @@ from .data.windows import Windows
 from .forecaster import build, forecast, restore
 from .metrics import Errors
 from .model import checkpoint
+from .model.anchor import Anchor
 from .model.jepa import Jepa
-from .model.linear import LinearModels
 from .model.loop import optimise
 from .model.network import Network, PointForecaster
 from .model.runtime import reproducible
 from .phases import finetuning, pretraining
+from .shared_work import SharedWork
 from .validation import (
     Latents,
     forecast_metrics,
     mean_spread,
     probe_latents,
-    reference_metrics,
     replays,
 )
 
@@ -50,20 +50,17 @@ class Cell:
     normalizer: Normalizer
     train: Windows
     val: Windows
+    shared: SharedWork
 
     def streams(self) -> list[np.random.Generator]:
         """One per phase, so that how long pretraining ran does not change fine-tuning's batches."""
         return np.random.default_rng(self.trial.seed).spawn(3)
 
-    def linear_models(self) -> LinearModels | None:
-        if not self.config.adapts:
-            return None
-        linear = LinearModels(self.normalizer, self.spec)
-        linear.fit(self.train)
-        return linear
+    def anchor(self) -> Anchor | None:
+        return self.shared.anchor() if self.config.adapts else None
 
     def validate(self, model: Network) -> Metrics:
-        return forecast_metrics(model, self.val, self.spec, self.trial.units)
+        return forecast_metrics(model, self.val, self.spec, self.trial.units, self.shared.masks)
 
     def finetune(self, model: Network) -> Metrics:
         stream = self.streams()[1]
@@ -78,14 +75,17 @@ def train(trial: Trial) -> Metrics:
     splits = split_sessions(log.sessions, spec.split)
     normalizer = Normalizer.fit(splits.train, spec, config.normalizer)
     windows, val = Windows(splits.train, normalizer, spec), Windows(splits.val, normalizer, spec)
-    cell = Cell(trial, config, spec, normalizer, windows, val)
+    shared = SharedWork(spec, normalizer, windows, val, trial.cache)
+    cell = Cell(trial, config, spec, normalizer, windows, val, shared)
     normalizer.save(trial.out)
 
     with reproducible(trial.seed, trial.device):
         model, metrics = {"jepa": _jepa, "official": _official}.get(config.model, _baseline)(cell)
         metrics["windows"] = len(val)
         if config.diagnostics:
-            metrics |= reference_metrics(val)
+            metrics |= shared.references()
+            if config.adapts:
+                metrics["reference/anchor"] = shared.anchor_rmse()
         if broken := [name for name, value in metrics.items() if not math.isfinite(value)]:
             raise InvalidRun(f"not finite: {', '.join(broken)}")
 
@@ -99,9 +99,9 @@ def train(trial: Trial) -> Metrics:
 
 def _jepa(cell: Cell) -> tuple[Network, Metrics]:
     config, spec, val, trial = cell.config, cell.spec, cell.val, cell.trial
-    linear = cell.linear_models()
+    anchor = cell.anchor()
     pretrained, model = (
-        Jepa(config, spec, cell.normalizer, linear).to(trial.device) for _ in range(2)
+        Jepa(config, spec, cell.normalizer, anchor).to(trial.device) for _ in range(2)
     )
     metrics: Metrics = {}
     if config.head == "scratch":
@@ -140,7 +140,7 @@ def _jepa(cell: Cell) -> tuple[Network, Metrics]:
 
 def _baseline(cell: Cell) -> tuple[Network, Metrics]:
     config, spec, trial, train = cell.config, cell.spec, cell.trial, cell.train
-    model = build(config, spec, cell.normalizer, trial.out, cell.linear_models())
+    model = build(config, spec, cell.normalizer, trial.out, cell.anchor())
     model = model.to(trial.device).eval()
     metrics: Metrics = {}
     if isinstance(model, Jepa):

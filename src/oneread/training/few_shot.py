@@ -10,6 +10,7 @@ from .config import Config
 from .data.windows import Windows
 from .forecaster import forecast
 from .metrics import Errors
+from .model.jepa import Jepa
 from .model.loop import Phase, optimise
 from .model.network import Network
 from .phases import supervised_losses
@@ -64,6 +65,8 @@ def _adapted(model: Network, config: Config, windows: Windows, support: Ints, se
     if isinstance(adapted, Ridge):
         adapted.fit(windows, support)
         return adapted
+    if isinstance(adapted, Jepa) and adapted.inputs.anchor:
+        adapted.inputs.anchor.judge.requires_grad_(True)
     # One validation, of a constant score, keeps the last step: nothing is chosen on the target.
     budget = {"lr": RATE_SHARE * config.lr, "epochs": STEPS, "validate_every": STEPS}
     phase = Phase(

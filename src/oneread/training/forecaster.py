@@ -16,8 +16,8 @@ from .data.normalizer import Normalizer
 from .data.spec import DataSpec
 from .data.windows import Batch
 from .model import checkpoint
+from .model.anchor import Anchor
 from .model.jepa import Encoded, Jepa
-from .model.linear import LinearModels
 from .model.network import Network
 
 Forecast = tuple[Floats, Floats]
@@ -49,7 +49,7 @@ def build(
     spec: DataSpec,
     normalizer: Normalizer,
     folder: Path,
-    linear: LinearModels | None = None,
+    anchor: Anchor | None = None,
 ) -> Network:
     """The untrained model that `config` names, which is or will be saved in `folder`."""
     if config.model in ("persistence", "drift"):
@@ -60,7 +60,7 @@ def build(
         return Official(config, spec, folder)
     if config.model in NEURAL:
         return Supervised(config, spec, normalizer)
-    return Jepa(config, spec, normalizer, linear)
+    return Jepa(config, spec, normalizer, anchor)
 
 
 def restore(
@@ -75,8 +75,13 @@ def restore(
             "were, in that order."
         )
     stored = checkpoint.read(folder)
+    if "inputs.linear.response" in stored:
+        raise InputError(
+            f"{checkpoint.FILE} was trained by an earlier release of the forecaster. Use it "
+            "through its study, which keeps that release's code: `oneread predict STUDY FILE`."
+        )
     if "adapt" not in config.model_fields_set:  # the first release's configs lack the key
-        config = config.model_copy(update={"adapt": "inputs.linear.response" in stored})
+        config = config.model_copy(update={"adapt": "inputs.anchor.error" in stored})
     with torch.random.fork_rng(devices=[]):
         model = build(config, spec, normalizer, folder)
     for parameter in model.parameters():

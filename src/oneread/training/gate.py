@@ -17,7 +17,8 @@ REFERENCES = {
 
 Runs = Mapping[str, Mapping[int, Mapping[str, float]]]
 """The metrics of the valid runs, by arm and seed."""
-Finding = tuple[bool, str]
+Finding = tuple[bool | None, str]
+"""None in place of an outcome makes it a statement, which refuses nothing."""
 
 
 def arms() -> dict[str, dict[str, Any]]:
@@ -37,7 +38,7 @@ def verdicts(
                 runs[arm][seed] = result["metrics"]
             else:
                 faults.setdefault(_blamed(reason), f"{arm} is invalid on seed {seed}: {reason}")
-    found = []
+    found: list[tuple[str, bool | None, str]] = []
     for name, check in _CHECKS.items():
         if name in faults:
             found.append((name, False, faults[name]))
@@ -45,7 +46,7 @@ def verdicts(
             found.append((name, False, "not judged, since an arm has no valid run"))
         else:
             found.append((name, *check(runs)))
-    return [*found, ("pretraining gain", None, _gain(runs))]
+    return [*found, ("against ridge", None, _ridge(runs)), ("pretraining gain", None, _gain(runs))]
 
 
 def _blamed(reason: str) -> str:
@@ -60,6 +61,12 @@ def _values(runs: Runs, metric: str, *arms: str) -> list[float]:
     return [metrics[metric] for arm in arms for metrics in runs[arm].values()]
 
 
+def _reference(runs: Runs, name: str) -> float | None:
+    """The val RMSE of a forecast that is the same in every run, if the runs have it."""
+    found = (metrics.get(f"reference/{name}") for arm in runs.values() for metrics in arm.values())
+    return next(found, None)
+
+
 def _audit(runs: Runs) -> Finding:
     body, whole = (min(_values(runs, "pretrain/tensors_loaded", arm)) for arm in (FRESH, LOADED))
     changed = min(_values(runs, "pretrain/tensors_changed", FRESH, LOADED))
@@ -71,6 +78,13 @@ def _audit(runs: Runs) -> Finding:
 
 def _spread(runs: Runs) -> Finding:
     least = min(_values(runs, "finetune/mean_spread", *runs))
+    if anchor := _reference(runs, "anchor"):
+        # A head that adds nothing leaves the anchor's forecast, which the next checks judge.
+        rmse = fmean(_values(runs, "clean_rmse", FRESH))
+        return None, (
+            f"the network moves the anchor's forecasts by at least {least:.0%} of their errors' "
+            f"spread, for a val RMSE of {rmse:.3f} against the anchor's {anchor:.3f}"
+        )
     before = fmean(_values(runs, "pretrain/mean_spread", FRESH, LOADED))
     detail = (
         f"forecasts have at least {least:.0%} of the truth's spread ({MIN_SPREAD:.0%} is needed; "
@@ -110,6 +124,24 @@ def _beats(runs: Runs) -> Finding:
         "that the sensors follow from their past and the actions"
     )
     return passed, detail + ("" if passed else advice)
+
+
+def _ridge(runs: Runs) -> str:
+    if not runs[FRESH]:
+        return "not measured: B has no valid run"
+    if (ridge := _reference(runs, "ridge")) is None:
+        return "not measured: ridge cannot take this many channels and steps"
+    rmses = _values(runs, "clean_rmse", FRESH)
+    model, wins = fmean(rmses), sum(rmse < ridge for rmse in rmses)
+    figures = (
+        f"val RMSE {model:.3f} against {ridge:.3f} for ridge, lower on {wins} of {len(rmses)} seeds"
+    )
+    if model <= ridge:
+        return f"the model is at least as good as ridge on the source: {figures}"
+    return (
+        f"ridge is better than the model on the source, by {1 - ridge / model:.1%}: {figures}. "
+        "To see which is better on the target, add `model: ridge` to a comparison before the lock"
+    )
 
 
 def _gain(runs: Runs) -> str:

@@ -108,7 +108,10 @@ def _trained(config: Config) -> dict[str, Any]:
             _ALL_SENSORS,
         )
         if config.adapts:
-            architecture += ", with each sensor's level and gain worked out from the window"
+            architecture += (
+                ", added to an anchor: a cross-validated ridge across channels, weighed against "
+                "each sensor's own past by what the window shows"
+            )
             objective += f", with {config.finetune_shifted:.0%} of windows shifted"
         if config.model == "jepa":
             sharing += "; the target encoder is a moving average of the encoder"

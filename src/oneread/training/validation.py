@@ -3,22 +3,23 @@
 import copy
 import math
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import numpy as np
 import torch
 
+from .arrays import Flags
 from .by_session import GroupErrors, shares, write
 from .data.spec import DataSpec
-from .data.windows import BATCH, Windows
+from .data.windows import BATCH, Batch, Windows
 from .forecaster import encode, forecast, forecasts, tensor
 from .metrics import Errors
 from .model.health import Health, latent_health
 from .model.jepa import Jepa
 from .model.network import Network
 from .phases import study_masks
-from .references import TRIVIAL
 from .shifts import VALIDATION, Shift, shift_sensors
 
 WEAK_ACTION_RATIO = 1.02
@@ -73,7 +74,11 @@ def probe_latents(model: Jepa, val: Windows) -> Latents:
 
 @torch.no_grad()
 def forecast_metrics(
-    model: Network, val: Windows, spec: DataSpec, units: Path | None = None
+    model: Network,
+    val: Windows,
+    spec: DataSpec,
+    units: Path | None,
+    masks: Callable[[Batch], Flags],
 ) -> dict[str, float]:
     """`units` gets, by session, those metrics that are smooth in each session's errors."""
     unshared = np.array([name not in spec.shared for name in spec.sensors])
@@ -86,7 +91,7 @@ def forecast_metrics(
             "clean": clean,
             "shuffled": shuffled,
             "schema_drop": forecast(model, batch.hiding(unshared)) if unshared.any() else clean,
-            "masked": forecast(model, batch.hiding(study_masks(batch, spec))),
+            "masked": forecast(model, batch.hiding(masks(batch))),
         }
         for view, (mean, log_var) in views.items():
             grouped[view].add(batch, mean, log_var if view == "clean" else None)
@@ -139,14 +144,6 @@ def mean_spread(model: Jepa, val: Windows) -> float:
     mean = np.ma.masked_array(np.concatenate(means), truth.mask)
     variance = float(truth.var(0).sum())
     return math.sqrt(float(mean.var(0).sum()) / variance) if variance else 0.0
-
-
-def reference_metrics(val: Windows) -> dict[str, float]:
-    errors: defaultdict[str, Errors] = defaultdict(Errors.none)
-    for batch in val.batches():
-        for name, reference in TRIVIAL.items():
-            errors[name] += Errors.of(batch.truth, reference(batch, val.horizons))
-    return {f"reference/{name}": own.rmse for name, own in errors.items()}
 
 
 def replays(model: Network, restored: Network, val: Windows, spec: DataSpec) -> bool:

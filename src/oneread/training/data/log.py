@@ -2,20 +2,17 @@
 
 import hashlib
 import json
-import uuid
-import zipfile
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
-from functools import cache
 from pathlib import Path
 
 import numpy as np
-from filelock import FileLock
 
 from oneread.task import InputError
 
+from ..cache import Arrays, cached
 from ..tabular.origin import Origin, Tally, in_words
 from .markers import likely_markers
 from .rows import read_rows
@@ -41,16 +38,8 @@ def read_log(files: Sequence[Path], root: Path, reading: Reading, folder: Path |
     ignored = len(files) - len(origins)
     if folder is None:
         return _parse(origins, ignored, reading)
-    folder.mkdir(parents=True, exist_ok=True)
-    path = folder / f"log-{_key(origins, ignored, reading)}.npz"
-    if log := _load(path):
-        return log
-    # Workers start together; all but one wait here and then find the result.
-    with FileLock(path.with_suffix(".lock")):
-        if not (log := _load(path)):
-            log = _parse(origins, ignored, reading)
-            _save(log, path)
-    return log
+    inputs = [reading.model_dump_json(), str(ignored), *_digests(origins)]
+    return _unpack(cached(folder, "log", inputs, lambda: _pack(_parse(origins, ignored, reading))))
 
 
 def list_origins(files: Sequence[Path], root: Path, reading: Reading) -> list[Origin]:
@@ -107,51 +96,29 @@ def _why_nothing(origins: list[Origin], counts: dict[str, int], reading: Reading
     )
 
 
-@cache
-def _reader_digest() -> str:
-    """Studies share a cache, and each may run its own version of the reader."""
-    here = Path(__file__).parent
-    sources = sorted([*here.glob("*.py"), *here.with_name("tabular").glob("*.py")])
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
-
-
-def _key(origins: list[Origin], ignored: int, reading: Reading) -> str:
-    parts = [_reader_digest(), reading.model_dump_json(), str(ignored)]
+def _digests(origins: list[Origin]) -> list[str]:
+    parts = []
     for origin in origins:
         try:
             with origin.path.open("rb") as file:
                 parts += [origin.name, hashlib.file_digest(file, "sha256").hexdigest()]
         except OSError as error:
             raise origin.error(f"the file cannot be read: {error.strerror}.") from None
-    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
+    return parts
 
 
-def _save(log: Log, path: Path) -> None:
+def _pack(log: Log) -> Arrays:
     index = [[s.name, s.group, s.stem, s.digests, len(s)] for s in log.sessions]
-    draft = path.with_suffix(f".{uuid.uuid4().hex}.tmp")
-    try:
-        with draft.open("wb") as file:
-            np.savez(
-                file,
-                index=np.frombuffer(
-                    json.dumps([index, log.counts, log.markers]).encode(), np.uint8
-                ),
-                sensors=np.concatenate([session.sensors for session in log.sessions]),
-                actions=np.concatenate([session.actions for session in log.sessions]),
-            )
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    return {
+        "index": np.frombuffer(json.dumps([index, log.counts, log.markers]).encode(), np.uint8),
+        "sensors": np.concatenate([session.sensors for session in log.sessions]),
+        "actions": np.concatenate([session.actions for session in log.sessions]),
+    }
 
 
-def _load(path: Path) -> Log | None:
-    """None for an entry that is absent or fails the archive's checksums."""
-    try:
-        with path.open("rb") as file, np.load(file, allow_pickle=False) as stored:
-            index, counts, markers = json.loads(stored["index"].tobytes())
-            sensors, actions = stored["sensors"], stored["actions"]
-    except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
-        return None
+def _unpack(stored: Arrays) -> Log:
+    index, counts, markers = json.loads(stored["index"].tobytes())
+    sensors, actions = stored["sensors"], stored["actions"]
     sessions, start = [], 0
     for name, group, stem, digests, length in index:
         rows = slice(start, start + length)

@@ -5,101 +5,143 @@ of their means is an offset, the slope between them is a gain, and a poor fit me
 learned about the commands does not hold here.
 """
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from .linear import LinearModels
+from .relations import LEVELS, OTHERS
+from .window import Window
 
-SIGNS = 15
-"""The width of `Evidence.signs`: seven of the sensor, their means over sensors, and its gaps."""
-
-
-@dataclass(frozen=True)
-class Levels:
-    """The part of the evidence that the encoder needs. Pretraining needs no more."""
-
-    linear: LinearModels
-    past_actions: Tensor
-    present: Tensor
-    """(N, K, C) 1 for a reading, and 0 for a gap."""
-    count: Tensor
-    """(N, 1, C) of readings."""
-    expected: Tensor
-    """(N, K, C) the response."""
-    mean: Tensor
-    expected_mean: Tensor
-    """Each (N, 1, C), over the steps with a reading; 0 without any."""
-
-    @classmethod
-    def of(cls, values: Tensor, past_actions: Tensor, linear: LinearModels) -> "Levels":
-        present = (~values.isnan()).to(values.dtype)
-        count = present.sum(1, keepdim=True)
-        with torch.autocast(values.device.type, enabled=False):
-            expected = linear.expected(past_actions)
-        mean = values.nan_to_num().sum(1, keepdim=True) / count.clamp(min=1)
-        expected_mean = (expected * present).sum(1, keepdim=True) / count.clamp(min=1)
-        return cls(linear, past_actions, present, count, expected, mean, expected_mean)
-
-    @property
-    def offset(self) -> Tensor:
-        """If the gain is the source's."""
-        return self.mean - self.expected_mean
+SIGNS = 35
+"""Of a sensor: 11 of how unfamiliar it is and their means over sensors, 4 of the whole window, and
+9 of the shape of its readings."""
+RECENT_STEPS = 8
 
 
-@dataclass(frozen=True)
+class Sizes(NamedTuple):
+    """Mean squares within a window, each (N, C). A `Usual` holds their means on the source."""
+
+    variance: Tensor
+    noise: Tensor
+    """Of the movement that the response leaves unexplained."""
+    roughness: Tensor
+    """Of the changes from step to step."""
+    offset: Tensor
+    others: Tensor
+    levels: Tensor
+    """Of these two parts of the source's relations."""
+
+
+class Usual(nn.Module):
+    """What the source's windows are like."""
+
+    sizes: Tensor
+    """(6, C) the fields of `Sizes`."""
+    commands: Tensor
+    """(A,) each command's variance within a window."""
+
+    def __init__(self, sensors: int, actions: int) -> None:
+        super().__init__()
+        self.register_buffer("sizes", torch.ones(len(Sizes._fields), sensors))
+        self.register_buffer("commands", torch.ones(actions))
+
+
 class Evidence:
-    movement: Tensor
-    """(N, K, C) the readings less their mean, held across gaps."""
-    expected_movement: Tensor
-    """(N, K, C) the same of the response, and 0 in a gap."""
-    slope: Tensor
-    """(N, 1, C) of the readings on the response; near 1 where the commands hardly changed."""
-    fallback: Tensor
-    """(N, H, C)"""
-    log_variance: Tensor
-    """(N, 1, C) of the readings. It has a floor, since a flat context can end at any time."""
-    signs: Tensor
-    """(N, C, SIGNS) of how unfamiliar each sensor is. They are bounded, and free of units."""
+    """Each tensor is (N, C), unless it says otherwise."""
 
-    @classmethod
-    def of(cls, held: Tensor, levels: Levels) -> "Evidence":
-        """`held` (N, K, C) has the readings, held across gaps, and NaN before the first."""
-        linear = levels.linear
-        movement = (held - levels.mean).nan_to_num()
-        expected = (levels.expected - levels.expected_mean) * levels.present
-        count = levels.count.clamp(min=1)
-        variance = (movement.square() * levels.present).sum(1, keepdim=True) / count
-        commanded = expected.square().sum(1, keepdim=True) / count
-        shared = (movement * expected).sum(1, keepdim=True) / count
-
-        usual, noise = linear.variance, linear.noise
-        prior = noise / 4 + 0.02  # as if this much commanded variance had been met at a gain of 1
-        slope = (shared + prior) / (commanded + prior)
-        size = ((variance + usual) / (commanded + noise + usual)).sqrt()
-        misfit = (variance - 2 * shared + commanded).relu()
-        unexplained = (variance - shared.relu().square() / (commanded + 1e-6)).relu()
-        # Ratios of variances. The small terms keep a flat window from giving a ratio of 0.
-        ratios = [
-            size.square(),  # how much more the sensor moved than the source's would have
-            misfit / noise + 0.1,  # how badly the response fits at a gain of 1
-            (unexplained + noise / 10) / (variance + noise / 10),  # and at the best gain
-            commanded / usual + 0.1,  # how much the commands changed, and so can tell
-            variance / usual + 0.03,
-            1 + linear.fast * levels.offset.square() / (linear.level_noise + 0.01),
-        ]
-        agreement = (slope / size).clamp(-1, 2) - 1
-        own = 3 * torch.tanh(torch.cat([torch.cat(ratios, 1).log() / 2, agreement], 1) / 3)
-        # Sensors that look foreign are a warning for the others, too.
-        counted = levels.count.clamp(max=1) * linear.varies
-        overall = (own * counted).sum(2, keepdim=True) / counted.sum(2, keepdim=True).clamp(min=1)
-        gaps = 1 - levels.count / held.shape[1]
-        return cls(
-            movement=movement,
-            expected_movement=expected,
-            slope=slope,
-            fallback=levels.mean + linear.extrapolate(movement),
-            log_variance=(variance + usual / 10).log(),
-            signs=torch.cat([own, overall.expand_as(own), gaps], 1).mT,
+    def __init__(self, window: Window, parts: Tensor, usual: Usual) -> None:
+        """`parts` (4, H, N, C) are those of the source's relations."""
+        self.window, self.usual, self.usual_commands = window, Sizes(*usual.sizes), usual.commands
+        movement, actions = window.movement, window.past_actions.shape[2]
+        expected = window.expected - window.expected.mean(2, keepdim=True)
+        self.changes = movement.diff(dim=2, prepend=movement[..., :1])
+        self.commanded, self.shared = _mean(expected, expected), _mean(movement, expected)
+        variance = _mean(movement, movement)
+        self.sizes = Sizes(
+            variance=variance,
+            noise=(variance - 2 * self.shared + self.commanded).relu(),
+            roughness=_mean(self.changes, self.changes),
+            offset=window.offset.square(),
+            others=parts[OTHERS].square().mean(0),
+            levels=parts[LEVELS].square().mean(0),
         )
+        commands = (window.terms - window.command_level)[:, :actions]
+        self.command_variance = _mean(commands, commands)
+        """(N, A)"""
+        prior = self.usual.noise / 4 + 0.02  # as if this much variance had been met at a gain of 1
+        self.slope = (self.shared + prior) / (self.commanded + prior)
+        """Of the readings on the response; near 1 where the commands hardly changed."""
+        self.sd = (variance + self.usual.variance / 1000).sqrt()
+        self.typical = _typical(movement, self.sd)
+        """Where most of the movement lies: unlike the mean, it ignores spikes."""
+
+    def signs(self) -> Tensor:
+        """(SIGNS, N, C) what the judge sees. The signs are bounded, and free of units."""
+        window, own = self.window, _bounded(self._unfamiliarity())
+        # Sensors that look foreign are a warning for the others, too.
+        counted = (window.gaps < 1) * window.linear.varies
+        overall = (own * counted).sum(2) / counted.sum(1).clamp(min=1)
+        common = torch.cat([overall, _bounded(self._of_the_window())])
+        return torch.cat([own, common[..., None].expand(-1, *counted.shape), self._shape()])
+
+    def _unfamiliarity(self) -> Tensor:
+        sizes, usual, commanded = self.sizes, self.usual, self.commanded
+        # Ratios of variances. The small terms keep a flat window from giving a ratio of 0.
+        gain = (sizes.variance + usual.variance) / (commanded + usual.noise + usual.variance)
+        unexplained = (sizes.variance - self.shared.relu().square() / (commanded + 1e-6)).relu()
+        ratios = [
+            gain,  # how much more the sensor moved than the source's would have
+            sizes.noise / usual.noise + 0.1,  # how badly the response fits at a gain of 1
+            (unexplained + usual.noise / 10) / (sizes.variance + usual.noise / 10),  # at any gain
+            commanded / usual.variance + 0.1,  # how much the commands changed, and so can tell
+            sizes.variance / usual.variance + 0.03,
+            sizes.roughness / usual.roughness + 0.03,
+            sizes.offset / (usual.offset + 0.01) + 1,
+            self.window.level.square() + 1,
+            sizes.levels / usual.levels + 1,
+            sizes.others / usual.others + 0.3,
+        ]
+        agreement = (self.slope * gain.rsqrt()).clamp(-1, 2) - 1
+        return torch.cat([torch.stack(ratios).log() / 2, agreement[None]])
+
+    def _of_the_window(self) -> Tensor:
+        """(4, N) how unusual the commands are, and how much is absent."""
+        window, actions = self.window, len(self.usual_commands)
+        commanded = window.linear.commanded[:, 0]
+        level = window.command_level[:, :actions, 0].square() + 1
+        variance = self.command_variance / (self.usual_commands + 1e-3) + 0.3
+        unusual = (torch.stack([level, variance]).log() * commanded).mean(2) / 2
+        absent = [window.past_actions[:, -1].isnan().float().mean(1), window.gaps.mean(1)]
+        return torch.cat([unusual, torch.stack(absent)])
+
+    def _shape(self) -> Tensor:
+        """Whether the readings wander, jump or spike, which decides what their past is worth."""
+        window, recent = self.window, self.changes[..., -RECENT_STEPS:]
+        last, roughness = window.movement[..., -1], self.sizes.roughness
+        floored = roughness + self.usual.variance / 1000
+        spread = (window.movement - self.typical[..., None]).abs().mean(2)
+        distances = torch.stack([last, last - self.typical, recent[..., -1], spread]).abs()
+        ratios = [roughness / self.sd.square() + 0.05, _mean(recent, recent) / floored + 0.1]
+        evenness = self.changes.abs().mean(2) * floored.rsqrt()
+        rest = torch.stack([evenness, window.gaps, window.surplus[..., -1].isnan().float()])
+        return _bounded(torch.cat([distances / self.sd, torch.stack(ratios).log() / 2, rest]))
+
+
+def _mean(first: Tensor, second: Tensor) -> Tensor:
+    """The mean product over the steps."""
+    return (first * second).mean(2)
+
+
+def _bounded(signs: Tensor) -> Tensor:
+    return 3 * torch.tanh(signs / 3)
+
+
+def _typical(movement: Tensor, sd: Tensor) -> Tensor:
+    """A mean that weighs readings by their closeness to it. A median would take much longer."""
+    center, width = torch.zeros_like(sd), sd.square()[..., None] / 8
+    for _ in range(2):
+        distance = movement - center[..., None]
+        weight = torch.addcmul(width, distance, distance).reciprocal()
+        center = _mean(weight, movement) / weight.mean(2)
+    return center

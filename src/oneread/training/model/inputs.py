@@ -19,8 +19,9 @@ from torch import Tensor, nn
 
 from ..config import Config
 from ..data.normalizer import Channel, Normalizer
-from .evidence import Evidence, Levels
-from .linear import LinearModels
+from .anchor import Anchor, Outlook
+from .linear import hold
+from .window import Window
 
 MIN_CHANGE = 1e-3
 """In z units: keeps a sensor that never moved in training from being scaled up without bound."""
@@ -40,13 +41,14 @@ class Context:
     """(N, 1, C) what RevIN divides by, and a forecast is multiplied by; 1 without RevIN."""
     seen: Tensor
     """(N, 1, C) whether the context has any reading of the sensor."""
-    levels: Levels | None
-    """Only a model that adapts has these, and evidence."""
+    anchor: Anchor | None
+    window: Window | None
+    """Only a model that adapts has these two, and an outlook."""
 
     @cached_property
-    def evidence(self) -> Evidence:
-        assert self.levels is not None
-        return Evidence.of(self.held, self.levels)
+    def outlook(self) -> Outlook:
+        assert self.anchor is not None and self.window is not None
+        return self.anchor.outlook(self.window)
 
 
 class Inputs(nn.Module):
@@ -61,10 +63,10 @@ class Inputs(nn.Module):
     action_map: Tensor
 
     def __init__(
-        self, normalizer: Normalizer, config: Config, linear: LinearModels | None = None
+        self, normalizer: Normalizer, config: Config, anchor: Anchor | None = None
     ) -> None:
         super().__init__()
-        self.linear = linear
+        self.anchor = anchor
         self.floor = config.revin_floor if config.revin else None
         slow = torch.tensor([sensor.slow for sensor in normalizer.sensors])
         varies = torch.tensor([not sensor.constant for sensor in normalizer.sensors])
@@ -85,11 +87,11 @@ class Inputs(nn.Module):
 
     def context(self, values: Tensor, actions: Tensor) -> Context:
         """values (N, K, C) and actions (N, K, A) in z units, NaN where absent."""
-        held = _hold(values)
+        held = hold(values.mT).mT
         last = held[:, -1:]
-        levels = Levels.of(values, actions, self.linear) if self.linear else None
-        if levels:
-            center, scale = levels.offset, torch.ones_like(last)
+        window = Window.of(values, actions, self.anchor.linear) if self.anchor else None
+        if window:
+            center, scale = window.offset[:, None], torch.ones_like(last)
         elif self.floor is None:
             mean = held.nanmean(1, keepdim=True)
             beyond = (mean - mean.clamp(self.limits[0], self.limits[1])).abs().clamp(max=1)
@@ -101,25 +103,13 @@ class Inputs(nn.Module):
             scale = (sd / self.spread[-1]).clamp(min=self.floor).nan_to_num(1.0)
         level = torch.where(self.slow, last, center).nan_to_num()
         features = torch.cat([self.sensors(values, level, scale), self.actions(actions)], -1)
-        return Context(features, held, level, scale, ~last.isnan(), levels)
+        return Context(features, held, level, scale, ~last.isnan(), self.anchor, window)
 
     def sensors(self, values: Tensor, level: Tensor, scale: Tensor) -> Tensor:
         return _flagged(((values - level) / scale).clamp(-self.reach, self.reach), self.sensor_map)
 
     def actions(self, actions: Tensor) -> Tensor:
         return _flagged(actions, self.action_map)
-
-
-def _hold(values: Tensor) -> Tensor:
-    """Each NaN replaced by the latest reading before it. Whole windows skip the slow scan."""
-    gappy = values.sum((1, 2)).isnan().nonzero()[:, 0]
-    if not len(gappy):
-        return values
-    part = values[gappy]
-    steps = torch.arange(values.shape[1], device=values.device)[:, None]
-    held = values.clone()
-    held[gappy] = part.gather(1, (~part.isnan() * steps).cummax(1).values)
-    return held
 
 
 def _from_z(channels: Sequence[Channel]) -> Tensor:

@@ -13,11 +13,11 @@ from torch.nn import functional as F
 from ..config import Config
 from ..data.normalizer import Normalizer
 from ..data.spec import DataSpec
-from .heads import AdaptiveHead, ForecastHead
+from .anchor import Anchor
+from .heads import ForecastHead, ResidualHead
 from .inputs import Context, Inputs
 from .layers import Attention, Block, mlp
-from .linear import LinearModels
-from .network import Network
+from .network import Network, between
 
 
 def block_of(config: Config, *, post_norm: bool = False) -> Block:
@@ -115,19 +115,22 @@ class Jepa(Network):
         config: Config,
         spec: DataSpec,
         normalizer: Normalizer,
-        linear: LinearModels | None = None,
+        anchor: Anchor | None = None,
     ) -> None:
-        """A model that adapts needs `linear`, unless its weights are to be loaded."""
+        """A model that adapts needs a fitted `anchor`, unless its weights are to be loaded."""
         super().__init__(spec)
         sensors, actions, horizons = len(spec.sensors), len(spec.actions), len(spec.horizons)
         if config.adapts:
-            linear = linear or LinearModels(normalizer, spec)
-        self.inputs = Inputs(normalizer, config, linear)
+            anchor = anchor or Anchor(normalizer, spec)
+        self.inputs = Inputs(normalizer, config, anchor)
         self.encoder = Encoder(config, spec.context, 2 * (sensors + actions))
         self.target_encoder = copy.deepcopy(self.encoder).requires_grad_(False).eval()
         self.predictor = Predictor(config, horizons, 4 * actions)
-        head = AdaptiveHead if config.adapts else ForecastHead
-        self.head = head(config.dim, spec.context, horizons, sensors)
+        self.head = (
+            ResidualHead(config.dim, sensors)
+            if config.adapts
+            else ForecastHead(config.dim, spec.context, horizons, sensors)
+        )
         self.action_head = None
         if config.action_weight and config.model == "jepa":
             self.action_head = mlp(2 * config.dim, config.dim, actions)
@@ -158,26 +161,17 @@ class Jepa(Network):
 
         Actions for only the first horizons give the latents of those.
         """
-        features = self.inputs.actions(torch.stack([actions, self._between(actions)], 2)).flatten(2)
+        both = torch.stack([actions, between(actions, self.horizons)], 2)
+        features = self.inputs.actions(both).flatten(2)
         latents: Tensor = self.predictor(encoded.tokens, features)
         return latents
 
     def forecast(self, encoded: Encoded, latents: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
         """The mean and the log-variance, each (N, H, C), from the latents under these actions."""
-        context, linear = encoded.context, self.inputs.linear
+        given = between(actions, self.horizons) if self.inputs.anchor else self.inputs.spread
         with torch.autocast(latents.device.type, enabled=False):
-            given = [latents.float(), context, self.inputs.spread]
-            if linear and context.levels:
-                past_actions = context.levels.past_actions
-                given.append(linear.expected_ahead(past_actions, self._between(actions)))
-            mean, log_var = self.head(*given)
+            mean, log_var = self.head(latents.float(), encoded.context, given)
         return mean, log_var
-
-    def _between(self, actions: Tensor) -> Tensor:
-        """The mean action from each horizon to the next, which says more about where it ends up."""
-        horizons = self.horizons[: actions.shape[-2]]
-        totals = F.pad(actions * horizons, (0, 0, 1, 0))
-        return totals.diff(dim=-2) / F.pad(horizons, (0, 0, 1, 0)).diff(dim=0)
 
     @torch.no_grad()
     def targets(self, outcomes: Tensor, context: Context) -> Tensor:

@@ -5,12 +5,21 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from ..data.spec import DataSpec
 from ..data.windows import Batch, Windows
 from ..metrics import Errors
 
 MIN_VARIANCE = 1e-8
+
+
+def between(actions: Tensor, horizons: Tensor) -> Tensor:
+    """The mean action from each horizon to the next, from actions (..., H, A) that are each the
+    mean up to one of the horizons (H, 1). It says more about where a command ends up."""
+    horizons = horizons[: actions.shape[-2]]
+    totals = F.pad(actions * horizons, (0, 0, 1, 0))
+    return totals.diff(dim=-2) / F.pad(horizons, (0, 0, 1, 0)).diff(dim=0)
 
 
 class Network(nn.Module):
