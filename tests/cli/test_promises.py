@@ -89,7 +89,7 @@ def test_a_stored_workspace_opens_verifies_and_evaluates(fixture, tmp_path):
 def test_reading_the_record_imports_nothing_heavy(evaluated):
     for command, heavy in [
         ("--help", "pydantic sqlalchemy"),
-        ("status", "mlflow torch pandas scipy optuna alembic"),
+        ("status", "mlflow torch numpy pandas scipy optuna alembic"),
         ("log", "mlflow"),
     ]:
         line = [sys.executable, "-X", "importtime", "-m", "oneread", command]

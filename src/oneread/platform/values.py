@@ -2,12 +2,15 @@
 
 import json
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 WIRE = ConfigDict(ser_json_inf_nan="constants", ser_json_bytes="base64", val_json_bytes="base64")
-
+_encode = json.JSONEncoder(ensure_ascii=False).encode
+_written = lru_cache(maxsize=4096, typed=True)(_encode)
+"""Thousands of candidates share a few values. Zero stays out, since 0.0 and -0.0 are one key."""
 
 Texts = Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
 
@@ -38,8 +41,10 @@ def flatten(config: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     """Nested keys joined by dots."""
     flat: dict[str, Any] = {}
     for key, value in config.items():
-        nested = isinstance(value, dict) and value
-        flat |= flatten(value, f"{prefix}{key}.") if nested else {prefix + key: value}
+        if isinstance(value, dict) and value:
+            flat |= flatten(value, f"{prefix}{key}.")
+        else:
+            flat[prefix + key] = value
     return flat
 
 
@@ -51,4 +56,7 @@ def changed_settings(base: dict[str, Any], settings: dict[str, Any]) -> dict[str
 
 def written_settings(config: dict[str, Any]) -> dict[str, str]:
     """As JSON, which tells 1 from true and from "1"."""
-    return {key: json.dumps(value, ensure_ascii=False) for key, value in flatten(config).items()}
+    return {
+        key: _written(value) if value and type(value) in (str, int, float) else _encode(value)
+        for key, value in flatten(config).items()
+    }

@@ -95,6 +95,8 @@ class State:
         self.editors: list[str] = []
         self._accepted: dict[str, list[Accepted]] = {}
         """By group, until the next entry. One view asks for these a dozen times."""
+        self._valid: dict[str, list[Accepted]] = {}
+        self._rows: dict[str, dict[tuple[str, int], Row]] = {}
         self._start_over()
         self.extend(entries)
 
@@ -102,6 +104,8 @@ class State:
         """What a declaration leaves behind; it is derived again from the results that it keeps."""
         self.gated: events.Gated | None = None
         self.rounds: list[Round] = []
+        self._certainties: dict[int, Certainty | None] = {}
+        """By the number of rounds. Later results change no round that is recorded."""
         self.refit: Candidate | None = None
         self.finalists: list[Version] | None = None
         self.other_seeds: list[Version] = []
@@ -113,6 +117,8 @@ class State:
     def extend(self, entries: Iterable[Entry]) -> None:
         for entry in entries:
             self._accepted.clear()
+            self._valid.clear()
+            self._rows.clear()
             self._apply(entry)
             self.entries.append(entry)
 
@@ -317,11 +323,16 @@ class State:
         return [*(trial.result for trial in self.trials if trial.result), *self.all_accepted()]
 
     def valid(self, group: str = SEARCH) -> list[Accepted]:
-        score = self.declaration.score_of(group)
-        return [r for r in self.accepted(group) if why_left_out(r.row, score) is None]
+        if group not in self._valid:
+            score, accepted = self.declaration.score_of(group), self.accepted(group)
+            self._valid[group] = [r for r in accepted if why_left_out(r.row, score) is None]
+        return list(self._valid[group])
 
     def rows(self, group: str = SEARCH) -> dict[tuple[str, int], Row]:
-        return {(r.cell.candidate, r.cell.seed): r.row for r in self.accepted(group)}
+        if group not in self._rows:
+            accepted = self.accepted(group)
+            self._rows[group] = {(r.cell.candidate, r.cell.seed): r.row for r in accepted}
+        return dict(self._rows[group])
 
     @property
     def rule(self) -> Rule:
@@ -356,7 +367,10 @@ class State:
 
     def certainty(self, number: int | None = None) -> Certainty | None:
         """How sure the leader was after round `number`, by default the latest."""
-        sure = self.rule.certainty(self.rounds[:number], self.rows()) if self.rounds else None
+        rounds = self.rounds[:number]
+        if rounds and len(rounds) not in self._certainties:
+            self._certainties[len(rounds)] = self.rule.certainty(rounds, self.rows())
+        sure = self._certainties.get(len(rounds))
         if isinstance(sure, CorrectedCertainty):
             return sure.replace(reuse=[*sure.reuse, *self._reuse()])
         return sure

@@ -21,7 +21,7 @@ from oneread.protocol.outcome import Isolation
 from oneread.protocol.state import State
 from oneread.reporting.release import check_release, extract
 from oneread.reporting.table import Table
-from oneread.reporting.views import aggregate, attachments, comparisons, planning, results, target
+from oneread.reporting.views import aggregate, attachments, planning, results, target
 
 FORMAT = 1
 NEWER_FORMAT = 2
@@ -138,6 +138,8 @@ def score_files(state: State) -> list[tuple[events.Accepted, str]]:
 
 def derived(state: State, read: ReadFile, first_release: bool = False) -> dict[str, Table]:
     """Every table of a release, from the ledger and the per-unit results alone."""
+    from oneread.reporting.views import comparisons  # NumPy would slow `status` down
+
     found = {"results/cells.csv": aggregate.from_state(state)}
     found |= {
         f"tables/round-{r.number}.csv": results.ranking(state, r)

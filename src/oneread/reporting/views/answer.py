@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from oneread.platform.values import changed_settings
 from oneread.platform.words import count, lead, listing, some
+from oneread.protocol.declaration import REFIT, SEARCH
 from oneread.protocol.score import why_left_out
 from oneread.protocol.state import State
 from oneread.reporting.table import show, show_setting, spread
@@ -56,12 +57,12 @@ def of(view: StudyView) -> Answer:
         return Answer("Nothing has been declared yet.", [], list(view.notices))
     places, stretch = standings.of(state), progress.stretch(view)
     ranked = [place for place in places if place.standing]
-    target = Part(
-        "target", "The target", _target(view) + _openings(view), caveats.of_target(state, past)
-    )
+    of_study, of_target = [*caveats.of_data(state), *view.notices], caveats.of_target(state, past)
+    of_selection = [text for text in view.status.caveats if text not in of_study + of_target]
+    target = Part("target", "The target", _target(view) + _openings(view), of_target)
     selection = [
         Part("leader", "The lead", _leader(state, ranked), details=_how_selected(view, ranked)),
-        Part("certainty", "How sure", _certainty(view, ranked), caveats.of_selection(state)),
+        Part("certainty", "How sure", _certainty(view, ranked), of_selection),
     ]
     parts = [
         Part("failures", "Failed", _failures(view) + _left_out(state)),
@@ -71,7 +72,7 @@ def of(view: StudyView) -> Answer:
     return Answer(
         headline=_headline(view, ranked),
         parts=[part for part in parts if part.sentences or part.caveats],
-        caveats=[*caveats.of_data(state), *view.notices],
+        caveats=of_study,
         places=places,
         stretch=stretch,
     )
@@ -124,7 +125,9 @@ def _failures(view: StudyView) -> list[str]:
 def _left_out(state: State) -> list[str]:
     """The runs that ended and cannot be ranked, with the first few reasons."""
     runs: dict[str, list[str]] = {}
-    for result in state.all_accepted():
+    groups = [SEARCH, REFIT, *(comparison.group for comparison in state.all_comparisons)]
+    with_invalid = (g for g in groups if len(state.valid(g)) < len(state.accepted(g)))
+    for result in (result for group in with_invalid for result in state.accepted(group)):
         if reason := why_left_out(result.row, state.declaration.score_of(result.cell.group)):
             runs.setdefault(cut(show(reason), 200), []).append(str(result.cell))
     if not runs:

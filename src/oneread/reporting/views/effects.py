@@ -99,13 +99,14 @@ def of(state: State, places: Sequence[Place]) -> Effects | None:
 
 def _varied(configs: list[Any], prefix: str = "") -> Iterator[tuple[str, list[Any]]]:
     """By dotted key, each setting that differs among the configs, with its value in each."""
-    keys: dict[str, Any] = {}
+    first, differing = configs[0], dict[str, None]()
     for config in configs:
-        keys |= config
-    for key in keys:
+        # Comparing whole mappings is many times faster than comparing each key.
+        if config | differing != first | differing:
+            keys = (k for k in first | config if first.get(k, _UNSET) != config.get(k, _UNSET))
+            differing |= dict.fromkeys(keys)
+    for key in differing:
         column = [config.get(key, _UNSET) for config in configs]
-        if column.count(column[0]) == len(column):
-            continue
         if all(value is _UNSET or isinstance(value, dict) for value in column):
             yield from _varied([{} if v is _UNSET else v for v in column], f"{prefix}{key}.")
         else:

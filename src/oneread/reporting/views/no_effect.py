@@ -8,6 +8,7 @@ from itertools import pairwise
 from weakref import WeakKeyDictionary
 
 from oneread.platform import digests
+from oneread.platform.settings import Config
 from oneread.platform.values import written_settings
 from oneread.platform.words import listing
 from oneread.protocol import measures
@@ -83,8 +84,13 @@ Pair = tuple[_Run, _Run]
 
 @dataclass
 class _Arm:
-    settings: dict[str, str]
+    declared: Config
     runs: dict[int, _Run]
+
+    @cached_property
+    def settings(self) -> dict[str, str]:
+        """Written out only where needed, since most arms are like no other."""
+        return written_settings(self.declared)
 
     def pairs_with(self, other: "_Arm") -> list[Pair]:
         return [(run, other.runs[seed]) for seed, run in self.runs.items() if seed in other.runs]
@@ -141,7 +147,7 @@ def _arms(state: State, group: str) -> list[_Arm]:
     for result in state.valid(group):
         cell = result.cell
         if cell.candidate not in arms:
-            arms[cell.candidate] = _Arm(written_settings(state.arms[arm_of(cell)].settings), {})
+            arms[cell.candidate] = _Arm(state.arms[arm_of(cell)].settings, {})
         arms[cell.candidate].runs[cell.seed] = _Run(result, scored, rehearsals.get(result.run_id))
     return list(arms.values())
 
