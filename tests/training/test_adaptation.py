@@ -14,7 +14,7 @@ from oneread.training.forecaster import forecast, restore
 from oneread.training.metrics import Errors
 from oneread.training.model.linear import LinearModels
 from oneread.training.shifts import partly_shifted
-from oneread.training.validation import shifted_errors
+from oneread.training.views import shifted_batches
 from tests.training import logs
 
 SPEC = parse_spec(logs.DATA)
@@ -112,9 +112,11 @@ def test_shift_rmse_tells_a_model_that_adapts_from_one_that_does_not(source, tra
     assert adapting["shift_coverage_90"] > 0.8 > plain["shift_coverage_90"]
 
 
-def test_the_validation_shifts_follow_the_study_and_nothing_else(model, data):
+def test_the_validation_shifts_follow_the_study_and_nothing_else(data):
     reseeded = parse_spec({**logs.DATA, "val_masks": {"seed": 1}})
-    first, again, other = (shifted_errors(model, data[1], s).rmse for s in (SPEC, SPEC, reseeded))
+    first, again, other = (
+        next(shifted_batches(data[1], s)).truth.sum() for s in (SPEC, SPEC, reseeded)
+    )
     assert first == again != other
 
 

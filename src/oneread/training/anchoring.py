@@ -52,6 +52,12 @@ def anchor_forecast(anchor: Anchor, batch: Batch, horizons: Ints) -> Floats:
     return anchor.under(window, anchor.outlook(window), commands)[0].numpy()
 
 
+def anchor_outlook(anchor: Anchor, batch: Batch) -> Floats:
+    """(5, N, H, C) the fields of the anchor's outlook."""
+    values, past_actions = torch.from_numpy(batch.values), torch.from_numpy(batch.past_actions)
+    return torch.stack(anchor.outlook(Window.of(values, past_actions, anchor.linear))).numpy()
+
+
 def _read(anchor: Anchor, batch: Batch, horizons: Ints) -> tuple[Window, Tensor, Tensor]:
     """The window, its planned commands, and (N, H, C) what the fallback leaves of the truth."""
     values, past, actions, truth = map(

@@ -22,13 +22,16 @@ class GroupErrors:
         self.groups = {session.group: Errors.none() for session in windows.sessions}
 
     def add(self, batch: Batch, mean: Floats, log_var: Floats | None = None) -> None:
-        self.total += Errors.of(batch.truth, mean, log_var)
+        whole = Errors.of(batch.truth, mean, log_var)
+        self.total += whole
         owners = self._windows.owners[batch.indices]
         for at in set(owners.tolist()):
-            own = owners == at
-            self.groups[self._windows.sessions[at].group] += Errors.of(
-                batch.truth[own], mean[own], None if log_var is None else log_var[own]
-            )
+            own, errors = owners == at, whole
+            if not own.all():
+                errors = Errors.of(
+                    batch.truth[own], mean[own], None if log_var is None else log_var[own]
+                )
+            self.groups[self._windows.sessions[at].group] += errors
 
 
 def shares(groups: Mapping[str, Errors], metric: str) -> dict[str, float]:

@@ -57,10 +57,11 @@ class Cell:
         return np.random.default_rng(self.trial.seed).spawn(3)
 
     def anchor(self) -> Anchor | None:
-        return self.shared.anchor() if self.config.adapts else None
+        return self.shared.anchor if self.config.adapts else None
 
     def validate(self, model: Network) -> Metrics:
-        return forecast_metrics(model, self.val, self.spec, self.trial.units, self.shared.masks)
+        views = self.shared.views(self.config.adapts)
+        return forecast_metrics(model, self.val, self.spec, views, self.trial.units)
 
     def finetune(self, model: Network) -> Metrics:
         stream = self.streams()[1]

@@ -29,6 +29,9 @@ FIXED, NEURAL, MASKED = get_args(Fixed), get_args(Neural), get_args(Masked)
 NLL_WEIGHT = 0.1
 RIDGE_ALPHA = 100.0
 
+ANCHORED = {"pretrain_steps": 20, "finetune_steps": 30}
+"""Under `cpu`, a model that starts from the anchor's forecast has less to learn."""
+
 PAPER = {
     "adapt": False,
     "width": 256,
@@ -214,5 +217,7 @@ class Config(Settings):
 
 
 def parse_config(raw: Mapping[str, Any]) -> Config:
-    profile = PAPER if raw.get("profile") == "paper" else {}
-    return parse(Config, {**profile, **raw}, "config")
+    if raw.get("profile") == "paper":
+        return parse(Config, {**PAPER, **raw}, "config")
+    config = parse(Config, raw, "config")
+    return parse(Config, {**ANCHORED, **raw}, "config") if config.adapts else config

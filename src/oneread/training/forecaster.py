@@ -16,7 +16,7 @@ from .data.normalizer import Normalizer
 from .data.spec import DataSpec
 from .data.windows import Batch
 from .model import checkpoint
-from .model.anchor import Anchor
+from .model.anchor import Anchor, Outlook
 from .model.jepa import Encoded, Jepa
 from .model.network import Network
 
@@ -37,10 +37,19 @@ def forecast(model: Network, batch: Batch) -> Forecast:
 
 
 @torch.inference_mode()
-def forecasts(model: Network, batch: Batch, *plans: Floats) -> list[Forecast]:
-    """From the batch's contexts, under each of several future actions."""
+def forecasts(
+    model: Network, batch: Batch, *plans: Floats, outlook: Floats | None = None
+) -> list[Forecast]:
+    """From the batch's contexts, under each of several future actions.
+
+    `outlook` (5, N, H, C) spares a model that adapts the work of its anchor.
+    """
     values, past_actions = tensor(batch.values, model), tensor(batch.past_actions, model)
-    results = model.under(values, past_actions, [tensor(plan, model) for plan in plans])
+    actions = [tensor(plan, model) for plan in plans]
+    if outlook is not None and isinstance(model, Jepa):
+        results = model.under(values, past_actions, actions, Outlook(*tensor(outlook, model)))
+    else:
+        results = model.under(values, past_actions, actions)
     return [(mean.cpu().numpy(), log_var.cpu().numpy()) for mean, log_var in results]
 
 

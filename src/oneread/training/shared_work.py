@@ -1,7 +1,7 @@
 """What is the same for every cell of a study. The first cell that needs a part works it out."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from oneread.task import InputError
 
-from .anchoring import anchor_forecast, fit_anchor
+from .anchoring import anchor_forecast, anchor_outlook, fit_anchor
 from .arrays import Flags, Floats
 from .baselines.fixed import Ridge
 from .cache import Arrays, cached
@@ -24,6 +24,10 @@ from .metrics import Errors
 from .model.anchor import Anchor
 from .phases import study_masks
 from .references import TRIVIAL
+from .views import views
+
+MAX_OUTLOOK_VALUES = 4_000_000
+"""Val windows times horizons times sensors. The outlooks of this many take about 250 MB."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,7 @@ class SharedWork:
     val: Windows
     cache: Path | None
 
+    @cached_property
     def anchor(self) -> Anchor:
         def fit() -> Arrays:
             fitted = fit_anchor(self.normalizer, self.spec, self.train)
@@ -52,15 +57,26 @@ class SharedWork:
         """On val, without any network."""
 
         def score() -> Arrays:
-            anchor = self.anchor()
+            anchor = self.anchor
             return {
                 "rmse": _rmse(self.val, lambda b: anchor_forecast(anchor, b, self.val.horizons))
             }
 
         return float(self._once("anchor-rmse", score)["rmse"])
 
-    def masks(self, batch: Batch) -> Flags:
-        """The study's masks of a batch of val."""
+    def views(self, adapting: bool) -> Iterator[tuple[str, Batch, Floats | None]]:
+        """Each batch of each view of val, with the anchor's outlook where that is kept."""
+
+        def look() -> Arrays:
+            batches = (batch for _, batch in views(self.val, self.spec, self._masks_of))
+            return {str(at): anchor_outlook(self.anchor, one) for at, one in enumerate(batches)}
+
+        size = len(self.val) * len(self.spec.horizons) * len(self.spec.sensors)
+        outlooks = self._once("outlooks", look) if adapting and size <= MAX_OUTLOOK_VALUES else {}
+        for at, (name, batch) in enumerate(views(self.val, self.spec, self._masks_of)):
+            yield name, batch, outlooks.get(str(at))
+
+    def _masks_of(self, batch: Batch) -> Flags:
         bits = np.unpackbits(self._masks[batch.indices], 1, count=batch.values[0].size)
         return bits.view(bool).reshape(batch.values.shape)
 

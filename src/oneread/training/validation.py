@@ -3,29 +3,26 @@
 import copy
 import math
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import numpy as np
 import torch
 
-from .arrays import Flags
+from .arrays import Floats
 from .by_session import GroupErrors, shares, write
 from .data.spec import DataSpec
 from .data.windows import BATCH, Batch, Windows
 from .forecaster import encode, forecast, forecasts, tensor
-from .metrics import Errors
 from .model.health import Health, latent_health
 from .model.jepa import Jepa
 from .model.network import Network
 from .phases import study_masks
-from .shifts import VALIDATION, Shift, shift_sensors
 
 WEAK_ACTION_RATIO = 1.02
 PROBE_WINDOWS = 768
 """Latents are judged on this many evenly spaced windows."""
-SHIFT_WINDOWS = 1024
 _BY_SESSION = {
     "clean_rmse": ("clean", "rmse"),
     "schema_drop_rmse": ("schema_drop", "rmse"),
@@ -77,25 +74,24 @@ def forecast_metrics(
     model: Network,
     val: Windows,
     spec: DataSpec,
-    units: Path | None,
-    masks: Callable[[Batch], Flags],
+    views: Iterable[tuple[str, Batch, Floats | None]],
+    units: Path | None = None,
 ) -> dict[str, float]:
-    """`units` gets, by session, those metrics that are smooth in each session's errors."""
-    unshared = np.array([name not in spec.shared for name in spec.sensors])
+    """`views` has each batch of a view of val, with its anchor's outlook if that is known.
+
+    `units` gets, by session, those metrics that are smooth in each session's errors.
+    """
     donors = np.random.default_rng(spec.val_masks.seed).permutation(len(val))
     grouped: defaultdict[str, GroupErrors] = defaultdict(lambda: GroupErrors(val))
-    for batch in val.batches():
-        borrowed = val.future_actions(donors[batch.indices])
-        clean, shuffled = forecasts(model, batch, batch.actions, borrowed)
-        views = {
-            "clean": clean,
-            "shuffled": shuffled,
-            "schema_drop": forecast(model, batch.hiding(unshared)) if unshared.any() else clean,
-            "masked": forecast(model, batch.hiding(masks(batch))),
-        }
-        for view, (mean, log_var) in views.items():
-            grouped[view].add(batch, mean, log_var if view == "clean" else None)
-    shifted_errors(model, val, spec, grouped["shift"])
+    for view, batch, outlook in views:
+        borrowed = [val.future_actions(donors[batch.indices])] if view == "clean" else []
+        (mean, log_var), *others = forecasts(
+            model, batch, batch.actions, *borrowed, outlook=outlook
+        )
+        grouped[view].add(batch, mean, log_var if view in ("clean", "shift") else None)
+        for shuffled, _ in others:
+            grouped["shuffled"].add(batch, shuffled)
+    grouped.setdefault("schema_drop", grouped["clean"])  # if all sensors are shared
     errors = {view: one.total for view, one in grouped.items()}
     table = {name: shares(grouped[view].groups, kind) for name, (view, kind) in _BY_SESSION.items()}
     write(table, units)
@@ -113,17 +109,6 @@ def forecast_metrics(
         "coverage_90": errors["clean"].coverage_90,
         "nll": errors["clean"].nll,
     }
-
-
-def shifted_errors(
-    model: Network, val: Windows, spec: DataSpec, into: GroupErrors | None = None
-) -> Errors:
-    """Each window has its own gains and offsets, the same for every candidate and seed."""
-    generator, errors = np.random.default_rng([spec.val_masks.seed, 0, 1]), into or GroupErrors(val)
-    for batch in val.batches(val.spread(SHIFT_WINDOWS)):
-        shifted = shift_sensors(batch, Shift.draw(batch.values, VALIDATION, generator))
-        errors.add(shifted, *forecast(model, shifted))
-    return errors.total
 
 
 @torch.no_grad()

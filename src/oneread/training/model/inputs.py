@@ -44,11 +44,12 @@ class Context:
     anchor: Anchor | None
     window: Window | None
     """Only a model that adapts has these two, and an outlook."""
+    known_outlook: Outlook | None = None
 
     @cached_property
     def outlook(self) -> Outlook:
         assert self.anchor is not None and self.window is not None
-        return self.anchor.outlook(self.window)
+        return self.known_outlook or self.anchor.outlook(self.window)
 
 
 class Inputs(nn.Module):

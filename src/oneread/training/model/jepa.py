@@ -3,7 +3,7 @@
 import copy
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import torch
@@ -13,7 +13,7 @@ from torch.nn import functional as F
 from ..config import Config
 from ..data.normalizer import Normalizer
 from ..data.spec import DataSpec
-from .anchor import Anchor
+from .anchor import Anchor, Outlook
 from .heads import ForecastHead, ResidualHead
 from .inputs import Context, Inputs
 from .layers import Attention, Block, mlp
@@ -146,9 +146,15 @@ class Jepa(Network):
         return self.under(values, past_actions, [actions])[0]
 
     def under(
-        self, values: Tensor, past_actions: Tensor, plans: Sequence[Tensor]
+        self,
+        values: Tensor,
+        past_actions: Tensor,
+        plans: Sequence[Tensor],
+        outlook: Outlook | None = None,
     ) -> list[tuple[Tensor, Tensor]]:
-        encoded = self.encode(values, past_actions)
+        """`outlook` is the anchor's for these windows, if it has been worked out before."""
+        context = replace(self.inputs.context(values, past_actions), known_outlook=outlook)
+        encoded = Encoded(context, self.encoder(context.features))
         return [self.forecast(encoded, self.predict(encoded, plan), plan) for plan in plans]
 
     def encode(self, values: Tensor, past_actions: Tensor) -> Encoded:
