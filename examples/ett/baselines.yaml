@@ -1,4 +1,4 @@
-# What the forecaster is set against in docs/forecast.md. The first arm is the control.
+# What the forecaster is set against in docs/forecast/README.md. The first arm is the control.
 name: baselines
 from: base
 seeds: 3

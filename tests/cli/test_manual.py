@@ -22,7 +22,7 @@ from oneread.runtime.environment import fresh_environment
 from oneread.runtime.environment.fresh_environment import Built
 from tests.support.lab import ROOT, bare_python, cli
 
-PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*/README.md")]
+PAGES = [ROOT / "README.md", *ROOT.glob("docs/**/*.md"), *ROOT.glob("examples/*/README.md")]
 
 
 def blocks(page, language):

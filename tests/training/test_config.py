@@ -81,7 +81,7 @@ def test_a_bad_setting_is_named(config, data, message):
 
 
 def test_the_manual_describes_every_setting():
-    manual = (REPOSITORY / "docs/forecast.md").read_text()
+    manual = (REPOSITORY / "docs/forecast/README.md").read_text()
     assert [key for key in Config.model_fields if f"`{key}`" not in manual] == []
 
 

@@ -1,4 +1,4 @@
-"""A model that is an outside checkout's command. docs/baselines.md gives the files it exchanges."""
+"""A model that is an outside checkout's command. docs/forecast/baselines.md gives its files."""
 
 import json
 import shutil

@@ -61,7 +61,7 @@ class FileName(Settings):
 
 
 class Layout(Settings):
-    """How one side's files are laid out. docs/data.md describes each key."""
+    """How one side's files are laid out. docs/forecast/data.md describes each key."""
 
     session: str | EveryRows | None = None
     group: str | FileName | None = None
