@@ -134,6 +134,11 @@ def test_predictions_without_a_header_are_refused_and_lose_no_row(tmp_path, cont
         read(tmp_path, content, rows)
 
 
+def test_a_table_arrives_in_the_format_of_most_source_files():
+    assert predictions.table_format(["README.md", "rows.PARQUET"]) == ".parquet"
+    assert predictions.table_format(["a.png", "b.png", "labels.csv"]) is None
+
+
 def test_text_from_a_caller_is_never_taken_for_a_path(tmp_path):
     with pytest.raises(InputError, match="not a str"):
         predictions.as_files(__file__, tmp_path / "input", ".csv")

@@ -2,6 +2,7 @@
 
 import io
 import os
+from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -28,10 +29,15 @@ _WRITERS: dict[str, Callable[["pd.DataFrame", Path], object]] = {
 _HEADER = "Have it write a CSV whose first line names the columns, as in `label,probability`."
 
 
+def usual_ending(names: list[str]) -> str:
+    """That of most files, so that a list of labels does not make a folder of images a table."""
+    endings = Counter(Path(name).suffix.lower() for name in sorted(names))
+    return max(endings, key=lambda ending: (endings[ending], ending in _WRITERS))
+
+
 def table_format(names: list[str]) -> str | None:
-    """The ending of the first file that is a kind of table which a DataFrame can be saved as."""
-    endings = (Path(name).suffix.lower() for name in sorted(names))
-    return next((ending for ending in endings if ending in _WRITERS), None)
+    """The files' usual ending, if a DataFrame can be saved under it."""
+    return ending if (ending := usual_ending(names)) in _WRITERS else None
 
 
 def first_rows(file: Path, number: int) -> "pd.DataFrame | None":

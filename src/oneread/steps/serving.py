@@ -46,7 +46,8 @@ def rehearse(session: Session, setup: Setup, model: Path, slots: list[str]) -> l
     ending = predictions.table_format(source.names)
     if setup.code.builtin or not (ending or setup.code.is_commands):
         return []
-    alike = [path for path in source.paths if path.name.lower().endswith(ending or "")]
+    usual = predictions.usual_ending(source.names)
+    alike = [path for path in source.paths if path.suffix.lower() == usual]
     file = min(alike, key=lambda path: fileset.require_file(path).st_size)
     rows = predictions.first_rows(file, _ROWS) if ending else None
     served = replace(
