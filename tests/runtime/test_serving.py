@@ -99,7 +99,8 @@ def test_a_hook_is_added_after_the_lock(locked):
     with (locked.folder / "task.py").open("a") as file:
         file.write("\ndef predict(prediction):\n    return 'new'\n")
     assert "run `oneread run` before the read" in locked.cli("lock").stderr
-    assert locked.study.run().stage == "Locked"
+    assert locked.study.status().next == "run"
+    assert locked.study.run().next == "evaluate"
     assert (locked.study.predict([]), locked.calls("train")) == ("new", trained)
 
 

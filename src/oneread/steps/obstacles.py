@@ -2,7 +2,7 @@
 
 from oneread.errors import OnereadError
 from oneread.reporting.views.next_step import Folder
-from oneread.steps import admission, declaring, drafting, outside_code, serving
+from oneread.steps import admission, declaring, drafting, outside_code, serving, snapshots
 from oneread.steps.workspace.session import Session
 
 
@@ -19,6 +19,16 @@ class StudyFolder(Folder):
             return [] if serving.is_only_edit(self._session, draft.setup.code, changed) else changed
         except (OnereadError, OSError):
             return []
+
+    def has_new_predict(self) -> bool:
+        try:
+            code = snapshots.present(self._session)
+            if code.listing == self._session.state().declaration.code:
+                return False
+            changed = declaring.edits(self._session, drafting.draft(self._session))
+            return serving.is_only_edit(self._session, code, changed)
+        except (OnereadError, OSError):
+            return False
 
     def has_lost_opening(self) -> bool:
         try:

@@ -78,6 +78,10 @@ class Folder:
         """Those since the declaration."""
         return []
 
+    def has_new_predict(self) -> bool:
+        """Whether the code differs from the declared code in `predict` alone."""
+        return False
+
     def has_lost_opening(self) -> bool:
         """Whether a receipt names an opening that the ledger lacks."""
         return False
@@ -218,6 +222,9 @@ def _after_lock(facts: Facts) -> NextStep:
     unread = [key for key in past.by_target if not is_answered(state, Request(target=key))]
     if not unread:
         return _after_read(facts)
+    if facts.folder.has_new_predict():
+        why = "The locked model lacks the new `predict`, and cannot gain it after the read."
+        return _only(["run"], "take it in, keeping every result", why=why)
     if changed := facts.folder.changed_outside_code():
         edit = f"Restore the outside code that has changed ({some(changed)})"
         step = _read(facts, unread)
