@@ -54,7 +54,9 @@ def case(sent, tmp_path):
 
 def test_a_python_task_reaches_a_release_that_verifies_with_the_card(case, tmp_path):
     lab, card = case.lab, case.custodian.card
-    assert lab.study.status().next_arguments == ["--answer", "answer.json"]
+    waiting = lab.study.status()
+    assert waiting.next_arguments == ["--answer", "answer.json"]
+    assert waiting.next_step.waits_for == "custodian"
     with pytest.raises(Refused, match="only the custodian of `plant`"):
         lab.study.evaluate()
     with pytest.raises(Refused, match="only the custodian of `plant`"):

@@ -1,6 +1,9 @@
 """What a search teaches, and the figures that show it."""
 
+import re
+import shutil
 import warnings
+from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import pytest
@@ -9,12 +12,15 @@ from hypothesis import strategies as st
 
 from oneread.platform.settings import Score, Seeds
 from oneread.protocol.score import Row
-from oneread.reporting.render import figures, plots, web
+from oneread.protocol.state import State
+from oneread.reporting.render import figures, plots, text, web
 from oneread.reporting.render.charts import Plot, Series, Strip, Strips, wrapped
-from oneread.reporting.views import candidate_list, effects, side_by_side, standings
+from oneread.reporting.table import show
+from oneread.reporting.views import candidate_list, effects, side_by_side, standings, tuning
 from oneread.reporting.views.study import StudyView
 from tests.reporting.test_answer import view_of
 from tests.support.ledger import LOSS, Ledger, candidates
+from tests.support.tuning import tuned
 
 ONE_SEED = Seeds(discovery=1, confirm=1, max=1)
 FINITE = st.floats(allow_nan=False, allow_infinity=False)
@@ -53,6 +59,29 @@ def test_a_setting_with_many_numbers_is_cut_into_ranges_and_drawn_on_a_log_scale
     assert "lr, on a log scale" in figures.setting(state, found, effect).svg()
 
 
+def test_a_tuning_can_be_shown_after_every_entry_of_its_ledger(tmp_path, empty_workspace):
+    workspace = shutil.copytree(empty_workspace, tmp_path / "workspace")
+    tune = {"trials": 9, "finalists": 2}
+    study = tuned(tmp_path / "study", workspace, tune=tune, base={"crash_above": 0.45}).study
+    study.search(workers=1)
+    with study.view() as last:
+        state, headlines = State(last.state.study), []
+    for entry in last.state.entries:
+        state.extend([entry])
+        view = view_of(SimpleNamespace(state=state, history=last.past))
+        page = web.study(view, {}, "")
+        headlines.append(text.summary(view).splitlines()[1])
+    best = show(view.status.tuning.best)
+    assert f"Tuning: 9 of 9 trials ended. The best gain so far is {best}." in headlines
+    scores, line = tuning.progress(state)
+    assert len(scores) == view.status.tuning.complete < 9
+    assert [score for _, score in line] == sorted(score for _, score in line)
+    assert line[-1] == (8, view.status.tuning.best)
+    assert {"tuning.svg", "trials.csv", "setting-lr.svg"} <= set(
+        re.findall(r'download="(.*?)"', page)
+    )
+
+
 def test_candidates_are_found_by_words_or_conditions_and_sorted_as_a_person_would():
     configs = {"M10": {"lr": 0.1, "opt": "sgd"}, "M2": {"lr": 1e-3}, "M1": {"lr": 1, "opt": "Adam"}}
     state = searched(configs, lambda c: c["lr"]).state
@@ -61,8 +90,8 @@ def test_candidates_are_found_by_words_or_conditions_and_sorted_as_a_person_woul
     def names(found):
         return " ".join(place.candidate for place in found)
 
-    for text, wanted in [("adam", "M1"), ("m1", "M10 M1"), ("lr < 0.5 and loss > 0.01", "M10")]:
-        assert names(candidate_list.matching(state, places, text)) == wanted
+    for typed, wanted in [("adam", "M1"), ("m1", "M10 M1"), ("lr < 0.5 and loss > 0.01", "M10")]:
+        assert names(candidate_list.matching(state, places, typed)) == wanted
     assert names(candidate_list.in_order(state, places, "candidate", False)) == "M1 M2 M10"
     assert names(candidate_list.in_order(state, places, "config.opt", True)) == "M10 M1 M2"
 
@@ -88,11 +117,11 @@ def test_thinning_keeps_a_spike_and_a_dip():
 
 
 @given(st.text(), st.lists(FINITE, min_size=1, max_size=4))
-def test_any_text_and_numbers_give_well_formed_svg(text, values):
+def test_any_text_and_numbers_give_well_formed_svg(name, values):
     points = list(zip(values, reversed(values), strict=True))
     for chart in (
-        Strips(text, text, [Strip(text, values, values[0])]),
-        Plot(text, text, [Series("a", text, [points], points)]),
+        Strips(name, name, [Strip(name, values, values[0])]),
+        Plot(name, name, [Series("a", name, [points], points)]),
     ):
         marks = ElementTree.fromstring(chart.svg())
         places = [v for mark in marks for k, v in mark.attrib.items() if k in ("x", "cx", "points")]

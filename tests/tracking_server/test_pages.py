@@ -307,8 +307,12 @@ def test_a_locked_study_and_any_two_of_its_candidates(site, page, large):
     (leader,) = [run for run in large.mlflow_runs("candidate") if run.info.run_name == "M00"]
     assert "/studies/large%20study" in leader.data.tags[note]
     assert "`oneread lock`" in client.get_registered_model(large.name).description
-    described = [client.get_model_version(large.name, n).description for n in "12"]
-    assert [text.splitlines()[0] for text in described] == ["★ LEADER.", "Finalist, rank 2."]
+    versions = [client.get_model_version(large.name, n) for n in "12"]
+    assert versions[0].creation_timestamp > versions[1].creation_timestamp  # MLflow's order
+    assert [version.description.splitlines()[0] for version in versions] == [
+        "★ LEADER.",
+        "Finalist, rank 2.",
+    ]
     client.set_tag(leader.info.run_id, note, "mine")
     client.update_model_version(large.name, "1", "mine")
     client.set_registered_model_alias(large.name, "locked", "1")

@@ -40,8 +40,8 @@ def describe_models(tx: Writing, state: State) -> None:
 
 
 def _describe_finalists(tx: Writing, state: State) -> None:
-    """MLflow lists versions newest first, and so the leader last. Each description therefore
-    starts with the version's rank. An amendment changes that, unless a user has edited it."""
+    """Each description starts with the version's rank, since MLflow's list shows the first line.
+    An amendment changes that, unless a user has edited the description."""
     first = 0 if state.refit else 1  # a refit's version stands before the finalists
     ranks = {v.number: f"Finalist, rank {n}." for n, v in enumerate(state.finalists or [], first)}
     ranks |= {v.number: "★ LEADER." for v in (state.finalists or [])[:1]}

@@ -151,10 +151,12 @@ def _start_in_rank_order(tx: Writing, state: State, parents: dict[str, Parent]) 
 def _sync_versions(tx: Writing, state: State) -> None:
     taken = any(map(names.resembles_selected, _aliases(tx, state.study)))
     with_selected = gave_selected(tx, state.study) or not taken
+    moment = runs.now()
     for version in state.versions.values():
         place = {"name": version.model, "version": version.number}
         if _version_row(tx, version) is None:
-            times = dict.fromkeys(["creation_time", "last_updated_time"], runs.now())
+            moment -= 1  # MLflow lists the newest first, and that should be the leader
+            times = dict.fromkeys(["creation_time", "last_updated_time"], moment)
             tx.connection.execute(tables.versions.insert(), place | _columns(version) | times)
         actual, expected = version_tags(tx, version), _tags(state, version, with_selected)
         if actual != expected:

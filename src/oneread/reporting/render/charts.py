@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from rich.cells import cell_len, chop_cells
 
 from oneread.protocol.score import mean_sd
-from oneread.reporting.render.axes import Axis
+from oneread.reporting.render.axes import Axis, LogAxis
 from oneread.reporting.table import show
 
 Point = tuple[float, float]
@@ -88,7 +88,7 @@ class Plot:
         points = [p for one in self.series for part in (*one.lines, one.dots) for p in part]
         xs, ys = [x for x, _ in points], [y for _, y in points]
         across, up = Axis.over(xs) if self.whole_x else Axis.fitting(xs), Axis.fitting(ys)
-        drawing = _Drawing(up.titled(self.title))
+        drawing = _Drawing(f"{self.title} (log y)" if isinstance(up, LogAxis) else self.title)
         left = max((len(label) for _, label in up.ticks()), default=0) * _LETTER + 14
         top, drawing.y = drawing.y + 6, drawing.y + _PLOT_HEIGHT + 12
 

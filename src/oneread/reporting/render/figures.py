@@ -43,7 +43,7 @@ def setting(state: State, found: Effects, effect: Effect) -> Strips | Plot:
     score, simulated = _score(state, found.metric), state.declaration.simulated
     if effect.points:
         dots = Series("a", dots=_thinned(sorted(effect.points), _MOST_DOTS))
-        return Plot(marked(score, simulated), effect.setting, [dots])
+        return Plot(marked(f"{score} against {effect.setting}", simulated), effect.setting, [dots])
     most = _MOST_DOTS // len(effect.levels)
     strips = [
         Strip(level.label, _thinned(level.scores, most), level.median, level is effect.best)

@@ -38,10 +38,11 @@ class Page:
             markup = "".join(f"<li>{html_text(text)}</li>" for text in texts)
             self._add(f"<ul>{markup}</ul>", "\n".join(f"- {markdown_text(text)}" for text in texts))
 
-    def table(self, table: Table, most: int = 200) -> None:
+    def table(self, table: Table, most: int = 200, data: Table | None = None) -> None:
+        """`data` is for the CSV, where `table` has its numbers rounded."""
         if table.rows:
             shown = table.head(most)
-            links = f'<p class="downloads">{self._downloads.table(self._topic, shown)}</p>'
+            links = f'<p class="downloads">{self._downloads.table(self._topic, shown, data)}</p>'
             self._add(f'<div class="wide">{shown.html()}</div>{links}', shown.markdown())
         if len(table.rows) > most:
             self.text(f"The first {most} of {len(table.rows):,} rows.", "note")

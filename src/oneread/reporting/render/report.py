@@ -137,7 +137,8 @@ def _rounds(page: Page, state: State) -> None:
         page.heading(f"Round {round_.number}: {round_.seeds_each}", 3)
         if round_.standings:
             page.chart(figures.of_round(state, round_))
-        page.table(results.readable_ranking(state, round_), most=30)
+        data = results.ranking(state, round_).head(30)
+        page.table(results.readable_ranking(state, round_), most=30, data=data)
     if state.rounds and resampling.applies(state.rounds[-1]):
         page.text(resampling.sentence(state, state.rounds[-1]))
     page.heading("Invalid runs")
@@ -161,11 +162,13 @@ def _comparison(page: Page, state: State, comparison: Comparison, read: ReadFile
         )
     if missing := state.missing(comparison):
         page.text(f"Unfinished: {count(len(missing), 'cell')} missing.")
-    for on, table in comparisons.headline(
-        state, comparisons.table(state, comparison, read)
-    ).items():
+    full = comparisons.table(state, comparison, read)
+    for on, table in comparisons.headline(state, full, least=2).items():
         page.heading(f"On {on}", 3)
-        page.table(table)
+        rows = [r for r in full.rows if marked(r["on"], post_selection=r["post_selection"]) == on]
+        page.table(
+            table, data=Table(rows, [name for name in full.columns if name != "differences"])
+        )
     page.text(comparisons.NOTE, "note")
 
 

@@ -139,7 +139,7 @@ def ranking(view: StudyView, number: int | None, with_verdict: bool = True) -> s
 def comparison(view: StudyView, name: str, every_metric: bool = False) -> str:
     from oneread.reporting.views import comparisons
 
-    parts = comparisons.headline(view.state, view.comparison(name), every_metric)
+    parts = comparisons.headline(view.state, view.comparison(name), None if every_metric else 1)
     return "\n".join(
         marked(f"{name}, on {on}", view.status.simulated) + f"\n{table.text()}\n"
         for on, table in parts.items()

@@ -81,9 +81,9 @@ def of(view: StudyView) -> Answer:
 def _headline(view: StudyView, ranked: list[Place]) -> str:
     state, status = view.state, view.status
     if status.tuning and state.is_tuning:
-        best = status.tuning.best
+        best, budget = status.tuning.best, count(status.tuning.budget, "trial")
         so_far = "" if best is None else f" The best {status.tuning.metric} so far is {show(best)}."
-        return f"Tuning: {status.tuning.words} of {status.tuning.budget:,}.{so_far}"
+        return f"Tuning: {status.tuning.trials:,} of {budget} ended.{so_far}"
     if not ranked:
         return "No candidate could be ranked." if state.rounds else "No candidate has a result yet."
     leaders = standings.leaders(ranked)
@@ -93,6 +93,8 @@ def _headline(view: StudyView, ranked: list[Place]) -> str:
     if state.result:
         better = baselines.better_than_locked(state)
         read = f"{winner} is locked, and was read on the target."
+        if status.tied or (status.covers and not status.separated and len(ranked) > 1):
+            read += " On validation it was too close to call."
         return f"{read} The baseline {better} did better there." if better else read
     if len(leaders) > 1:
         return f"Too close to call: {lead(leaders)}." + f" {winner} is locked." * bool(state.lock)

@@ -34,7 +34,6 @@ NOTE = (
     f"rows or runs needs `evaluate` to give scores by example, call `bootstrap` or write {UNITS}."
 )
 
-_HEADLINES = 2
 _TEST = ("low", "high", "wins", "p_one_sided", "p_two_sided", "smallest_p")
 
 
@@ -155,9 +154,9 @@ def contrast(
     return rows
 
 
-def headline(state: State, full: Table, every_metric: bool = False) -> dict[str, Table]:
-    """The same for a reader, by setting: by default only the scored metrics, or where a setting
-    has none of those, the first two that tell the arms apart."""
+def headline(state: State, full: Table, least: int | None = 1) -> dict[str, Table]:
+    """The same for a reader, by setting: the scored metrics, and then others that tell the arms
+    apart until there are `least`. None takes all of those."""
     groups: dict[str, list[dict[str, Any]]] = defaultdict(list)
     for row in full.rows:
         groups[marked(row["on"], post_selection=row["post_selection"])].append(row)
@@ -169,7 +168,7 @@ def headline(state: State, full: Table, every_metric: bool = False) -> dict[str,
         weights, every = state.declaration.score.weights, [row["metric"] for row in rows]
         scored = list(directions.scored(dict.fromkeys(every), weights))
         ordered = directions.scored_first([*scored, *metrics], weights)
-        shown = ordered if every_metric else scored or ordered[:_HEADLINES]
+        shown = ordered[: least and max(least, len(scored))]
         made = Table.of([_readable_row(r) for name in shown for r in rows if r["metric"] == name])
         found[on] = Table(made.rows, sorted(made.columns, key=lambda name: name == "note"))
     return found

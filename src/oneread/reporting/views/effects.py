@@ -6,6 +6,7 @@ few runs that diverged do not decide the order.
 
 import json
 import statistics
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -15,7 +16,7 @@ from oneread.reporting.table import Table, show, show_setting
 from oneread.reporting.views import standings
 from oneread.reporting.views.standings import Place
 
-_LEAST_SCORES = 3
+_LEAST_SCORES = 4
 _MOST_NUMBERS = 8
 """A numeric setting with more values than this is cut into ranges."""
 _MOST_RANGES, _LEAST_IN_A_RANGE = 4, 4
@@ -118,7 +119,7 @@ def _effect(setting: str, values: list[Any], scores: list[float], sign: int) -> 
     pairs, points = list(zip(values, scores, strict=True)), []
     numeric = [pair for pair in pairs if type(pair[0]) in (int, float) and abs(pair[0]) < 1e300]
     numeric.sort(key=lambda pair: pair[0])
-    if len(numeric) == len(pairs) and len(set(values)) > _MOST_NUMBERS:
+    if len(numeric) == len(pairs) and _is_scattered(values):
         levels, points = _ranges(numeric), numeric
     else:
         levels = _levels(numeric if len(numeric) == len(pairs) else pairs)
@@ -126,6 +127,14 @@ def _effect(setting: str, values: list[Any], scores: list[float], sign: int) -> 
         return None
     ordered = sorted(levels, key=lambda level: sign * level.median)
     return Effect(setting, levels, ordered[0], ordered[-1], points)
+
+
+def _is_scattered(numbers: list[float]) -> bool:
+    """Whether there are too many values, or so few scores for some that a median means little.
+    A grid has the same number of scores for each value, and is shown as it was declared."""
+    counts = Counter(numbers).values()
+    is_thin = len(counts) > _MOST_RANGES and min(counts) < min(max(counts), _LEAST_IN_A_RANGE)
+    return len(counts) > _MOST_NUMBERS or (is_thin and len(numbers) >= 4 * _LEAST_IN_A_RANGE)
 
 
 def _levels(pairs: list[tuple[Any, float]]) -> list[Level]:
