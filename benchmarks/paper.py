@@ -38,7 +38,7 @@ def main(folder):
     print(
         f"run: {run:.1f} s, against {cells:.1f} s for one study with as many cells, which is "
         f"{(run - cells) / MEMBERS:.2f} s a member\n"
-        f"evaluate: {read / MEMBERS:.2f} s a member, with its {SEEDS} rehearsals and {SEEDS} reads\n"
+        f"evaluate: {read / MEMBERS:.2f} s a member, with {SEEDS} rehearsals and {SEEDS} reads\n"
         f"status: {status:.1f} s",
         flush=True,
     )

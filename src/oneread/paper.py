@@ -20,6 +20,7 @@ from oneread.reporting.views import paper as views
 from oneread.reporting.views import paper_results
 from oneread.reporting.views.paper import PaperStatus, PaperView
 from oneread.reporting.views.paper_table import PaperTable
+from oneread.reporting.views.status import Status
 from oneread.steps import machine
 from oneread.steps import reading as study_reading
 from oneread.steps.papers import declaring, members, opening, reading
@@ -269,6 +270,10 @@ class _MemberStudy(Study):
         self._paper, self._member, self._within = paper, member, within
         self.path, self.name, self.workspace = paper.path, member.study, paper.workspace
         self._progress = within.of(member).progress if within else paper._progress
+
+    def _status_after(self, session: Session) -> Status:
+        """Within a paper's command nobody reads it, and it takes time."""
+        return Status(study=self.name) if self._within else super()._status_after(session)
 
     @contextlib.contextmanager
     def session(self) -> Iterator[Session]:

@@ -150,7 +150,7 @@ class Study:
                     tuning.tune(session, lease, executor)
                     searching.run_rounds(session, lease, executor)
             searching.require_settled(session.state())
-            return reading.view(session).status
+            return self._status_after(session)
 
     def lock(self, override: str | None = None) -> Status:
         """Lock the leader, if the gates allow. `override` gives a reason to waive the evidence."""
@@ -168,7 +168,7 @@ class Study:
                 if changed := outside_code.problem(session.state()):
                     declaring.warn(session, [f"The read will be refused. {changed}"])
             self._retain(session)
-            return reading.view(session).status
+            return self._status_after(session)
 
     def evaluate(
         self,
@@ -205,7 +205,7 @@ class Study:
                 admission.evaluate(session, asked, device)
             with contextlib.suppress(Refused):  # an opener need not be an editor
                 self._retain(session)
-            return reading.view(session).status
+            return self._status_after(session)
 
     def run(
         self,
@@ -218,6 +218,9 @@ class Study:
         self.search(workers, device, scheduler)
         status = self.lock()
         return self.evaluate(device=device) if evaluate else status
+
+    def _status_after(self, session: Session) -> Status:
+        return reading.view(session).status
 
     def _retain(self, session: Session) -> None:
         if session.file.settings.retain == "finalists" and (

@@ -16,7 +16,6 @@ from oneread.protocol.openings import (
     require_text,
 )
 from oneread.registry.api.route import Routes, route
-from oneread.registry.ledger import schema
 from oneread.registry.ledger.transaction import Reading, actor
 from oneread.registry.target import history
 from oneread.registry.target.vault import Sink, Vault
@@ -161,12 +160,12 @@ def _opening(past: TargetHistory, question: Question) -> tuple[Entry, events.Ope
 
 
 def _further_attempts(tx: Reading, opening: int) -> list[str]:
-    found = (entry.event for entry in tx.entries(schema.ledger.c.kind == events.Resumed.kind))
+    found = (entry.event for entry in tx.entries(events.Resumed.kind))
     return [e.attempt for e in found if isinstance(e, events.Resumed) and e.opening == opening]
 
 
 def _answer(tx: Reading, opening: int, opened: events.Opened) -> Answer | None:
-    for entry in tx.entries(schema.ledger.c.kind == events.Answered.kind):
+    for entry in tx.entries(events.Answered.kind):
         if isinstance(entry.event, events.Answered) and entry.event.opening == opening:
             return entry.event.answer.replace(declaration=opened.declaration)
     return None

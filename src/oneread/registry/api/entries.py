@@ -25,10 +25,8 @@ class Entries(Routes):
     @route("journal/entries", "read")
     def entries(self, study: str | None, after: int) -> list[Entry]:
         """One study's entries, or with None the whole workspace's."""
-        ledger = schema.ledger.c
-        of_study = sa.true() if study is None else ledger.study == study
         with self.storage.ledger.reading() as tx:
-            return tx.entries(of_study, ledger.seq > after)
+            return tx.entries(study=study, after=after)
 
     @route("journal/head", "read")
     def head(self) -> Link:
@@ -42,9 +40,9 @@ class Entries(Routes):
 
     @route("journal/holds", "read")
     def holds(self, link: Link) -> bool:
-        ledger = schema.ledger.c
         with self.storage.ledger.reading() as tx:
-            return bool(tx.entries(ledger.seq == link.seq, ledger.hash == link.hash))
+            found = tx.entries(after=link.seq - 1, before=link.seq + 1)
+        return link in [entry.link for entry in found]
 
     @route("journal/text", "read")
     def text(self, digest: str) -> str:

@@ -19,7 +19,6 @@ from oneread.protocol.openings import (
 )
 from oneread.protocol.state import State
 from oneread.registry.api.route import Routes, route
-from oneread.registry.ledger import schema
 from oneread.registry.ledger.transaction import Reading, Writing, actor
 from oneread.registry.target import history
 from oneread.registry.target.vault import Sink, Splitter, Vault
@@ -84,7 +83,6 @@ class Targets(Routes):
     @route("targets/study_history", "read")
     def study_history(self, study: str) -> TargetHistory:
         with self.storage.ledger.reading() as tx:
-            ledger = schema.ledger.c
             # These are enough, and its results can be many.
             needed = (
                 events.Declared,
@@ -95,7 +93,7 @@ class Targets(Routes):
                 events.Opened,
             )
             kinds = [event.kind for event in needed]
-            declared = State(study, tx.entries(ledger.study == study, ledger.kind.in_(kinds)))
+            declared = State(study, tx.entries(*kinds, study=study))
             return history.of_study(tx, declared)
 
     @route("targets/read_back", "write")
@@ -169,7 +167,7 @@ def _relabel(tx: Writing, state: State, openings: set[int]) -> None:
 
 def _relabel_papers(tx: Writing) -> None:
     """A prior read of one of a paper's targets could have shaped every member."""
-    joints = tx.entries(schema.ledger.c.kind == events.JointOpening.kind)
+    joints = tx.entries(events.JointOpening.kind)
     for joint in (entry.event for entry in joints):
         assert isinstance(joint, events.JointOpening)
         for state in map(tx.state, joint.locks):

@@ -28,8 +28,6 @@ _log = logging.getLogger(__name__)
 ACTOR: ContextVar[Actor] = ContextVar("actor")
 """Set by a server for each request. Embedded, the actor is whoever runs the process."""
 
-_COLUMNS = [schema.ledger.c[name] for name in Entry.model_fields]
-
 
 def actor() -> Actor:
     return ACTOR.get(None) or Actor(user=identity.user(), host=identity.host())
@@ -64,17 +62,24 @@ class Reading:
         is_sqlite = self.connection.dialect.name == "sqlite"
         return statement if is_sqlite else statement.replace("?", "%s")
 
-    def entries(self, *conditions: sa.ColumnElement[bool]) -> list[Entry]:
-        query = sa.select(*_COLUMNS).where(*conditions).order_by(schema.ledger.c.seq)
-        rows = self.connection.execute(query)
-        return [(_remembered_entry if r.kind in _OFTEN_READ else _entry)(*r) for r in rows]
+    def entries(
+        self, *kinds: str, study: str | None = None, after: int = 0, before: int | None = None
+    ) -> list[Entry]:
+        """Of these kinds, or of every kind, in the ledger's order."""
+        tests: dict[str, list[object]] = {"seq > ?": [after]} if after else {}
+        tests |= {} if before is None else {"seq < ?": [before]}
+        tests |= {} if study is None else {"study = ?": [study]}
+        tests |= {f"kind IN ({', '.join('?' * len(kinds))})": list(kinds)} if kinds else {}
+        where = f" WHERE {' AND '.join(tests)}" if tests else ""
+        query = f"SELECT {', '.join(Entry.model_fields)} FROM oneread_ledger{where} ORDER BY seq"
+        rows = self.sql(query, *(value for values in tests.values() for value in values))
+        return [(_remembered_entry if r[2] in _OFTEN_READ else _entry)(*r) for r in rows]
 
     def state(self, study: str) -> State:
-        return State(study, self.entries(schema.ledger.c.study == study))
+        return State(study, self.entries(study=study))
 
     def paper(self, name: str) -> PaperState:
-        ledger, kinds = schema.ledger.c, (PaperListed.kind, JointOpening.kind)
-        return PaperState(name, self.entries(ledger.study == name, ledger.kind.in_(kinds)))
+        return PaperState(name, self.entries(PaperListed.kind, JointOpening.kind, study=name))
 
     def head(self) -> Link:
         row = self.sql("SELECT seq, hash FROM oneread_head").first()
@@ -83,19 +88,19 @@ class Reading:
         return Link(seq=row.seq, hash=row.hash)
 
     def breaks(self) -> list[str]:
-        start, head, seq = self._ledger.checked_to or chain.START, self.head(), schema.ledger.c.seq
-        entries = self.entries(*([seq > start.seq] if start.seq else []))
+        start, head = self._ledger.checked_to or chain.START, self.head()
+        entries = self.entries(after=start.seq)
         # A reader takes no lock, so entries may have been added since it saw the head.
         if entries and entries[-1].seq > head.seq and (now := self.head()) != head:
-            head, entries = now, self.entries(seq > start.seq, seq <= now.seq)
+            head, entries = now, self.entries(after=start.seq, before=now.seq + 1)
         found = list(chain.breaks(entries, head, start))
         if self._ledger.checked_to and not found:
             self._ledger.checked_to = head
         return found
 
     def blob(self, digest: str) -> str:
-        query = sa.select(schema.blobs.c.content).where(schema.blobs.c.id == digest)
-        content: str | None = self.connection.scalar(query)
+        query = "SELECT content FROM oneread_blobs WHERE id = ?"
+        content: str | None = self.sql(query, digest).scalar()
         if content is None or digests.of_bytes(content) != digest:
             raise VerificationError(
                 f"The stored list of files or packages {digest[:12]} is missing or was edited. "
@@ -125,8 +130,7 @@ class Writing(Reading):
         if state and state.entries:
             if self.head().hash == state.entries[-1].hash:
                 return state
-            column = schema.ledger.c
-            tail = self.entries(column.study == study, column.seq >= state.seq)
+            tail = self.entries(study=study, after=state.seq - 1)
             if tail and tail[0].hash == state.entries[-1].hash:
                 state.extend(tail[1:])
                 return state

@@ -9,14 +9,14 @@ from oneread.protocol import events
 from oneread.protocol.entry import Entry, in_order
 from oneread.protocol.openings import READS, PaperHistory, TargetHistory, joint_of
 from oneread.protocol.state import State
-from oneread.registry.ledger import schema
 from oneread.registry.ledger.transaction import Reading
 
-_SIGHTS = (events.Opened.kind, events.Looked.kind)
+_SHARED: dict[tuple[frozenset[str], frozenset[str]], bool] = {}
+"""Whether two targets share data, by the digests of their inventories."""
 
 
 def seals(tx: Reading) -> dict[int, tuple[Entry, events.Sealed]]:
-    found = tx.entries(schema.ledger.c.kind == events.Sealed.kind)
+    found = tx.entries(events.Sealed.kind)
     return {e.seq: (e, e.event) for e in found if isinstance(e.event, events.Sealed)}
 
 
@@ -32,7 +32,7 @@ def _inventories(tx: Reading) -> dict[int, frozenset[str]]:
     known: dict[str, set[str]] = {}
     for target in sealed.values():
         known.setdefault(target.digest, set()).add(target.inventory)
-    for entry in tx.entries(schema.ledger.c.kind == events.Identified.kind):
+    for entry in tx.entries(events.Identified.kind):
         if isinstance(entry.event, events.Identified):
             known[sealed[entry.event.seal].digest].add(entry.event.inventory)
     return {seq: frozenset(known[target.digest]) for seq, target in sealed.items()}
@@ -48,7 +48,7 @@ def marks(tx: Reading, seq: int) -> frozenset[str]:
 
 def of(tx: Reading, seq: int) -> TargetHistory:
     """Two targets count as one if they share a file or a session."""
-    sights = _about(tx, [seq], tx.entries(schema.ledger.c.kind.in_(_SIGHTS)))
+    sights = _about(tx, [seq], tx.entries(events.Opened.kind, events.Looked.kind))
     everything = seals(tx)
     entry, sealing = everything[seq]
     latest = [
@@ -70,10 +70,14 @@ def _about(tx: Reading, targets: list[int], sights: list[Entry]) -> list[Entry]:
     load = cache(lambda key: _marks(tx, key))
     own = {inventories[seq] for seq in targets}
 
+    def share_data(ours: frozenset[str], theirs: frozenset[str]) -> bool:
+        if (ours, theirs) not in _SHARED:
+            _SHARED[ours, theirs] = ours == theirs or not load(ours).isdisjoint(load(theirs))
+        return _SHARED[ours, theirs]
+
     @cache
     def is_same(seal: int) -> bool:
-        theirs = inventories[seal]
-        return theirs in own or any(not load(ours).isdisjoint(load(theirs)) for ours in own)
+        return any(share_data(ours, inventories[seal]) for ours in own)
 
     return [
         sight
@@ -85,13 +89,13 @@ def _about(tx: Reading, targets: list[int], sights: list[Entry]) -> list[Entry]:
 def of_paper(tx: Reading, state: State) -> PaperHistory | None:
     if (member := state.declaration.paper) is None:
         return None
-    paper, ledger = tx.paper(member.paper), schema.ledger.c
+    paper = tx.paper(member.paper)
     seen = []
     if joint := paper.joint_of(state):
-        sights = tx.entries(ledger.kind == events.Opened.kind, ledger.seq < joint)
+        sights = tx.entries(events.Opened.kind, before=joint)
         sights += [
             entry
-            for entry in tx.entries(ledger.kind == events.Looked.kind)
+            for entry in tx.entries(events.Looked.kind)
             if isinstance(entry.event, events.Looked) and entry.event.how in READS
         ]
         seen = in_order(_about(tx, paper.joints[joint].seals, sights))
@@ -133,7 +137,7 @@ def of_target(tx: Reading, state: State, target: str) -> TargetHistory:
     counted = {entry.seq for entry in openings}
     resumptions = [
         entry
-        for entry in tx.entries(schema.ledger.c.kind == events.Resumed.kind)
+        for entry in tx.entries(events.Resumed.kind)
         if isinstance(entry.event, events.Resumed) and entry.event.opening in counted
     ]
     return past.replace(

@@ -13,6 +13,8 @@ from oneread.platform.member import Member
 from oneread.platform.paper_file import PaperFile
 from oneread.platform.study_file import StudyFile
 from oneread.platform.words import nearest
+from oneread.protocol.entry import Link
+from oneread.protocol.openings import TargetHistory
 from oneread.protocol.papers import PaperState
 from oneread.registry.api.registry import Registry
 from oneread.reporting.render.progress import MemberProgress, Progress
@@ -128,10 +130,18 @@ class MemberSession(Session):
     ) -> None:
         super().__init__(member.study, file, paper.place, progress)
         self._paper, self.member = paper, member
+        self._past: tuple[Link, TargetHistory | None] | None = None
 
     @cached_property
     def registry(self) -> Registry:
         return self._paper.registry
+
+    def history(self) -> TargetHistory | None:
+        """A read asks for it a dozen times, and it has an entry for every member."""
+        head = self.registry.ledger.head() if self.state().declared else None
+        if head and (self._past is None or self._past[0] != head):
+            self._past = head, super().history()
+        return self._past[1] if self._past else None
 
     @property
     def receipts(self) -> Path:

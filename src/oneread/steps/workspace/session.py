@@ -142,7 +142,7 @@ class Session:
             self.registry.targets.note(
                 Looked(seal=state.declaration.seal, how="replaced", text=text)
             )
-        about = entries_about(state, self.registry.targets.study_history(self.name))
+        about = entries_about(state, self.history())
         unsealings = list(filter(is_unsealing, about))
         receipt.write(self.receipts, state, self.registry.ledger.head(), unsealings)
 
