@@ -21,6 +21,7 @@ from oneread.platform.settings import Settings
 from oneread.runtime.environment import fresh_environment
 from oneread.runtime.environment.fresh_environment import Built
 from tests.support.lab import ROOT, bare_python, cli
+from tests.support.latex import compiled
 
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/**/*.md"), *ROOT.glob("examples/*/README.md")]
 
@@ -148,6 +149,21 @@ def test_an_example_runs_as_its_study_file_says(tmp_path, name, candidates):
         rows = study.comparison("baseline").query("on == 'target rows' and metric == 'auc'")
         assert (rows["low"] < rows["high"]).sum() == 2
     assert len((folder / "task.py").read_text().splitlines()) < 60
+
+
+@pytest.mark.slow
+def test_the_example_paper_goes_to_a_table_that_compiles_and_a_verified_release(tmp_path):
+    """With two of its data sets, and a smaller budget."""
+    folder = shutil.copytree(ROOT / "examples/paper", tmp_path / "paper")
+    text = (folder / "study.yaml").read_text()
+    assert len(text.splitlines()) <= 30
+    settings = yaml.safe_load(text) | {"tune": {"trials": 2, "finalists": 1}, "seeds": 2}
+    settings["datasets"] = {name: settings["datasets"][name] for name in ("iris", "wine")}
+    (folder / "study.yaml").write_text(yaml.safe_dump(settings, sort_keys=False))
+    printed = shell(blocks("docs/paper.md", "sh")[0].replace("cd examples/paper", ""), folder)
+    assert "too few for a pairwise test" in printed
+    assert "✓ that no member is left out" in printed
+    assert compiled({}, folder / "paper-release").exists()
 
 
 def test_every_command_flag_key_and_link_in_the_docs_exists():

@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import itertools
+import json
 import shutil
 from collections import Counter
 from pathlib import Path
@@ -20,7 +21,7 @@ from hypothesis.stateful import (
 )
 from mlflow.exceptions import MlflowException
 
-from oneread import Refused, TaskError
+from oneread import InputError, Refused, Study, TaskError
 from oneread.protocol import events
 from oneread.registry.files import FolderFiles
 from oneread.registry.ledger import engines
@@ -29,6 +30,7 @@ from oneread.reporting.render import plots
 from oneread.steps import reading, verifying
 from oneread.steps.workspace import receipt
 from tests.support.lab import SEESAW, TWO, Lab
+from tests.support.paper import DATASETS, LATE, METHODS, THIRD, paper_lab
 
 pytestmark = pytest.mark.slow
 SMALL = {
@@ -281,3 +283,125 @@ def test_no_order_of_operations_and_crashes_breaks_a_promise(tmp_path, empty_wor
         *("amended", "refused", "locked", "concluded", "resumed", "looked", "unsealed"),
         *("two targets opened", "post-selection: True", "post-selection: False"),
     } <= reached
+
+
+def test_no_member_of_a_paper_gets_a_first_read_if_it_could_change_after_a_sight(
+    tmp_path, empty_workspace, crasher
+):
+    numbers, reached = itertools.count(), set()
+    fuses = st.none() | st.integers(0, 30) | st.integers(0, 120)
+    start = paper_lab(tmp_path / "locked", seeds=1, final="best")
+    shutil.copytree(empty_workspace, start.folder / ".oneread")
+    start.study.run(workers=1)
+
+    class PaperProtocol(RuleBasedStateMachine):
+        @initialize()
+        def begin(self):
+            self.lab = start.copy(tmp_path / str(next(numbers)))
+            self.frozen = None
+            """By member, its lock just before anybody first saw one of the targets."""
+            self.has_prior_read, self.results = False, set()
+
+        def states(self):
+            with self.lab.study.session() as paper:
+                return {str(m): paper.of(m).state() for m in paper.record().members}
+
+        def may_see(self, operation, fuse, out=tmp_path / "nothing"):
+            """Returns each member's lock as it was before, if a target was seen."""
+            locks = {name: state.lock_hash for name, state in self.states().items()}
+            calls = len(self.lab.calls("target"))
+            crasher.run(operation, fuse)
+            if len(self.lab.calls("target")) == calls and not any(out.glob("*.txt")):
+                return {}
+            self.frozen = self.frozen or locks
+            return locks
+
+        @rule(fuse=fuses, declare=st.sampled_from([None, "again"]), fails=st.booleans())
+        def evaluate(self, fuse, declare, fails):
+            if fails:
+                (self.lab.folder / "break_target").touch()
+            assert all(self.may_see(lambda: self.lab.study.evaluate(declare), fuse).values())
+            (self.lab.folder / "break_target").unlink(missing_ok=True)
+
+        @rule(fuse=fuses, dataset=st.sampled_from(list(DATASETS)))
+        def evaluate_one_member(self, fuse, dataset):
+            with contextlib.suppress(InputError):  # it has been dropped
+                self.may_see(self.lab.study.member("good", dataset).evaluate, fuse)
+
+        @rule(fuse=fuses, relock=st.booleans(), dataset=st.sampled_from(list(DATASETS)))
+        def amend(self, fuse, relock, dataset):
+            kept = self.lab.settings["datasets"]
+            if dataset in kept:
+                self.lab.edit(
+                    datasets=kept | {dataset: kept[dataset] | {"base": {"n": next(numbers)}}}
+                )
+                crasher.run(lambda: self.lab.study.amend("because"), fuse)
+                if relock:
+                    crasher.run(self.lab.study.run, None)
+
+        @rule(fuse=fuses, methods=st.sampled_from([METHODS, METHODS | LATE]), third=st.booleans())
+        def change_the_members(self, fuse, methods, third):
+            kept = {
+                name: keys
+                for name, keys in self.lab.settings["datasets"].items()
+                if name != "three"
+            }
+            self.lab.edit(methods=methods, datasets=kept | (THIRD if third else {}))
+            crasher.run(lambda: self.lab.study.amend("because"), None)
+            crasher.run(lambda: self.lab.study.run(workers=1), fuse)
+
+        @rule()
+        def drop_a_data_set(self):
+            self.lab.edit(datasets={"one": self.lab.settings["datasets"]["one"]})
+            crasher.run(lambda: self.lab.study.amend("because"), None)
+
+        @rule(fuse=fuses)
+        def unseal(self, fuse):
+            out = tmp_path / f"unsealed{next(numbers)}"
+            study = Study(f"{self.lab.name}.two.good", self.lab.folder / ".oneread", quiet=True)
+            self.may_see(lambda: study.unseal(out=out), fuse, out)
+
+        @rule()
+        def read_by_another_study(self):
+            settings = {"name": f"s{next(numbers)}", "task": "task.py", "grid": {"loss": [1]}}
+            settings |= DATASETS["two"] | {key: start.settings[key] for key in ("seeds", "score")}
+            (file := self.lab.folder / "other.yaml").write_text(json.dumps(settings))
+            self.may_see(lambda: Study(file, quiet=True).run(evaluate=True, workers=1), None)
+
+        @rule()
+        def declare_a_prior_read(self):
+            with self.lab.study.session() as paper:
+                seal = paper.of(paper.record().ever[f"{paper.name}.two.good"]).history().sealed
+                paper.registry.targets.note(events.Looked(seal=seal.seq, how="before", text="x"))
+            self.has_prior_read = True
+
+        @invariant()
+        def promises_hold(self):
+            states = self.states()
+            read = {
+                name: state for name, state in states.items() if state.declared and state.result
+            }
+            assert self.results <= read.keys()
+            self.results = set(read)
+            for name, state in read.items():
+                if not state.result.post_selection:
+                    assert (self.frozen.get(name), self.has_prior_read) == (state.lock_hash, False)
+            reached.add(frozenset(state.result.post_selection for state in read.values()))
+
+    # The ways to a false first read that a short random walk is apt to miss.
+    read, declared = ("evaluate", None, None, False), ("evaluate", None, "again", False)
+    for steps in [
+        [("unseal", None), ("drop_a_data_set",), read],
+        [("read_by_another_study",), ("amend", None, True, "one"), declared],
+        [("evaluate", None, None, True), ("amend", None, True, "one"), declared],
+        [read, ("change_the_members", None, METHODS | LATE, True), declared],
+        [read, ("drop_a_data_set",), ("declare_a_prior_read",)],
+    ]:
+        (machine := PaperProtocol()).begin()
+        for name, *arguments in steps:
+            getattr(machine, name)(*arguments)
+            machine.promises_hold()
+        assert machine.results
+    few = settings(max_examples=8, stateful_step_count=5, suppress_health_check=list(HealthCheck))
+    run_state_machine_as_test(PaperProtocol, settings=few)
+    assert {frozenset([False]), frozenset([True]), frozenset([False, True])} <= reached

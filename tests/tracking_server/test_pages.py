@@ -17,6 +17,7 @@ from oneread.tracking_server import wire
 from tests.reporting.test_answer import view_of
 from tests.support.lab import Lab, finish, program
 from tests.support.ledger import Ledger, candidates, scripted
+from tests.support.paper import METHODS, paper_lab
 from tests.support.services import Server
 
 PASSWORD = "only-for-this-test"
@@ -45,6 +46,7 @@ def site(tmp_path_factory, empty_workspace):
         yield SimpleNamespace(
             url=server.url,
             browser=browser,
+            workspace=workspace,
             lab=lambda name, **settings: Lab(folder / name, workspace, name=name, **settings),
         )
 
@@ -206,6 +208,24 @@ def test_the_report_as_a_file_has_its_result_near_the_top_and_its_downloads(page
     assert download(page, "settings.tex").startswith("\\begin{tabular}")
     labels = " ".join(texts_of(download(page, "round-1-1-seed.svg")))
     assert len(set(re.findall(r"warmup_steps=\S+lr=[\d.]+", labels))) == 25
+
+
+def test_a_papers_page_has_its_table_its_diagram_and_its_members(site, page, tmp_path):
+    methods = METHODS | {"<i>k</i>-NN": {"base": {"loss": 3}}}
+    lab = paper_lab(tmp_path / "paper", site.workspace, name="a paper", methods=methods)
+    lab.study.run()
+    page.goto("/studies")
+    page.get_by_role("link", name="a paper", exact=True).click()
+    expect(page.locator("h1")).to_have_text("6 of 6 members Locked. No target has been opened.")
+    lab.study.evaluate()
+    expect(page.locator("h1")).to_contain_text("good has the best mean rank, and is not shown")
+    expect(page.locator("#answer table b")).to_have_text(["2.00 ± 0.00", "2.00 ± 0.00", "1.00"])
+    assert page.locator("main i").count() == 0
+    assert page.locator("#ranks img").evaluate("image => image.naturalWidth") > 0
+    assert "toprule" in download(page, "table.tex")
+    assert_is_whole_at_both_widths(page, tmp_path)
+    page.locator("#members a").first.click()
+    expect(page.locator("#answer")).to_contain_text("a paper.one.good")
 
 
 def test_the_row_being_read_stays_and_a_frozen_part_is_admitted(page):

@@ -11,14 +11,16 @@ from oneread.protocol.entry import Link
 from oneread.protocol.openings import TargetHistory
 from oneread.protocol.state import State
 from oneread.registry.api.registry import Registry
-from oneread.registry.mlflow import runs, server
+from oneread.registry.mlflow import addresses, runs, server
 from oneread.registry.storage import Access, Storage
 from oneread.registry.target import history
-from oneread.reporting.render import web
+from oneread.reporting.render import paper_page, web
 from oneread.reporting.render.downloads import MEDIA_TYPES
 from oneread.reporting.render.progress import Progress
 from oneread.reporting.views import failures, overview
 from oneread.steps import reading
+from oneread.steps.papers import reading as papers
+from oneread.steps.papers.session import PaperSession
 from oneread.steps.workspace.session import Session
 from oneread.tracking_server.pages import Reply
 
@@ -81,6 +83,8 @@ class LivePages:
         self._watched = lru_cache(_STUDIES_IN_MEMORY)(self._watch)
         self._lines: dict[str, tuple[overview.Line, object]] = {}
         """Each with the interruptions of its runs at that time."""
+        self._latest_paper: Reply | None = None
+        self._drawing = threading.Lock()
 
     def _watch(self, name: str) -> _Watched:
         return _Watched(name, self._storage, self._registry)
@@ -89,19 +93,41 @@ class LivePages:
         return Reply(web.entrance(server.index_page()), "base-uri 'none'")
 
     def studies(self, query: Mapping[str, str], known: str) -> Reply | None:
+        names, running, interruptions, version = self._of_workspace()
+        if version == known:
+            return None
+        lines = [self._line(name, interruptions) for name in names]
+        lines.sort(key=lambda line: line.at, reverse=True)
+        if file := query.get(web.DOWNLOAD):
+            return _download(file, web.file_of_studies(lines, file))
+        page = web.studies(lines, running, version, self._registry.papers.names())
+        return Reply(page, web.policy("live.js"), 200, version)
+
+    def _of_workspace(self) -> tuple[list[str], dict[str, str], Mapping[int, object], str]:
+        """Its studies, what is running, which runs were interrupted, and a version of all that."""
         names = self._registry.ledger.studies()
         holders = {name: self._registry.leases.holder(name) for name in names}
         running = {n: h.doing for n, h in holders.items() if h and not h.process.is_dead()}
         with self._storage.ledger.reading() as tx:
             interruptions = runs.interruptions(tx)
         marks = [self._registry.ledger.head().hash, running, sorted(interruptions.items())]
-        if (version := digests.of_json(marks)) == known:
+        return names, running, interruptions, digests.of_json(marks)
+
+    def _paper(self, name: str, known: str) -> Reply | None:
+        version, policy = digests.of_json([name, self._of_workspace()[-1]]), web.policy("live.js")
+        if version == known:
             return None
-        lines = [self._line(name, interruptions) for name in names]
-        lines.sort(key=lambda line: line.at, reverse=True)
-        if file := query.get(web.DOWNLOAD):
-            return _download(file, web.file_of_studies(lines, file))
-        return Reply(web.studies(lines, running, version), web.policy("live.js"), 200, version)
+        with self._drawing:
+            if self._latest_paper is None or self._latest_paper.version != version:
+                session = PaperSession(name, None, self._storage.folder, Progress(quiet=True))
+                session.registry = self._registry
+                try:
+                    view = papers.view(session)
+                except OnereadError as error:
+                    return Reply(web.notice("The paper cannot be read", str(error)), policy, 500)
+                page = paper_page.html(view, lambda m: addresses.study(m.study), version)
+                self._latest_paper = Reply(page, policy, 200, version)
+            return self._latest_paper
 
     def _line(self, name: str, interruptions: Mapping[int, object]) -> overview.Line:
         try:
@@ -124,6 +150,8 @@ class LivePages:
     def study(self, name: str, query: Mapping[str, str], known: str) -> Reply | None:
         policy = web.policy("live.js")
         if name not in self._registry.ledger.studies():
+            if name in self._registry.papers.names():
+                return self._paper(name, known)
             text = f"This workspace has no study named {name}. `oneread search` declares one."
             return Reply(web.notice("No such study", text), policy, 404)
         with (session := self._watched(name)).turn:

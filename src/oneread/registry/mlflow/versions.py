@@ -45,8 +45,7 @@ def build(tx: Reading, state: State, model: str, results: list[Accepted]) -> lis
         files.remove(location)
         files.copy(f"{source}/model", f"{location}/model")
         files.copy(stored_code, f"{location}/code")
-        files.write(location, for_mlflow)
-        files.write(location, {"config.json": files.read(source, "config.json")})
+        files.write(location, for_mlflow | {"config.json": files.read(source, "config.json")})
         listing = {"config.json": result.files["config.json"]}
         listing |= {name: digests.of_bytes(data) for name, data in for_mlflow.items()}
         listing |= {f"code/{name}": digest for name, digest in declaration.code.items()}

@@ -333,7 +333,7 @@ def check_paper(folder: Path, files: Listing, entries: list[Entry], findings: Fi
     for member in [entry.body["members"] for entry in entries if entry.kind == "paper"][-1]:
         name, inner = member["study"], f"{MEMBERS}/{member['study']}/"
         if inner + SUMS not in files:
-            findings.problems.append(f"the member {name} is left out")
+            findings.problems.insert(0, f"the member {name} is left out")
             continue
         found = findings.members[name] = examine(folder / inner, is_member=True)
         findings.problems += [f"{name}: {text}" for text in found.problems]

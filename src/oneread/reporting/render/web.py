@@ -77,8 +77,13 @@ def report(view: StudyView, record: str) -> str:
     return render("study.html", _study(view, {}, live=False) | {"record": Markup(record)})
 
 
-def studies(lines: Sequence[overview.Line], running: Mapping[str, str], version: str) -> str:
-    return render("studies.html", _studies(lines, running), "live.js", version)
+def studies(
+    lines: Sequence[overview.Line],
+    running: Mapping[str, str],
+    version: str,
+    papers: Sequence[str] = (),
+) -> str:
+    return render("studies.html", _studies(lines, running) | {"papers": papers}, "live.js", version)
 
 
 def file_of_studies(lines: Sequence[overview.Line], name: str) -> str | None:
@@ -88,7 +93,13 @@ def file_of_studies(lines: Sequence[overview.Line], name: str) -> str | None:
 def _studies(lines: Sequence[overview.Line], running: Mapping[str, str]) -> dict[str, Any]:
     downloads = Downloads(lambda file: "?" + urlencode({DOWNLOAD: file}))
     table = overview.table(lines)
-    return {"lines": lines, "running": running, "table": table, "downloads": downloads}
+    return {
+        "lines": lines,
+        "running": running,
+        "table": table,
+        "downloads": downloads,
+        "papers": [],
+    }
 
 
 def _file(template: str, values: dict[str, Any], name: str) -> str | None:

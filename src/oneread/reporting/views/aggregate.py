@@ -1,11 +1,13 @@
 """Result tables under the reproducibility contract's rules."""
 
+import json
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from oneread.errors import InputError
+from oneread.platform.values import flatten
 from oneread.platform.words import nearest
 from oneread.protocol.declaration import REFIT, SEARCH, Cell
 from oneread.protocol.score import mean_sd
@@ -161,10 +163,36 @@ def _result(
     }
 
 
+def _with_settings(state: State, results: Table, by: Sequence[str]) -> tuple[Table, list[str]]:
+    """A name in `by` that is no column may be a setting. Candidates that share its value keep
+    their own rows, since a race gives the better ones more seeds."""
+    cohorts = {c.group: c.name for c in state.all_comparisons}
+    configs = {
+        (cohorts.get(group, group), name): flatten(arm.config)
+        for (group, name, _), arm in state.arms.items()
+    }
+    keys = {name: name.removeprefix("config.") for name in by if name not in results.columns}
+    keys = {name: key for name, key in keys.items() if any(key in c for c in configs.values())}
+    if not keys:
+        return results, list(by)
+    values = {
+        arm: {name: _hashable(config.get(key)) for name, key in keys.items()}
+        for arm, config in configs.items()
+    }
+    rows = [row | values[row["cohort"], row["candidate"]] for row in results.rows]
+    are_apart = len({(arm[0], *map(repr, v.values())) for arm, v in values.items()}) == len(values)
+    return Table.of(rows), list(dict.fromkeys(by if are_apart else [*by, "candidate"]))
+
+
+def _hashable(setting: Any) -> Any:
+    return json.dumps(setting) if isinstance(setting, list | dict | bool) else setting
+
+
 def of_study(state: State, value: str | None, by: Sequence[str] = ()) -> tuple[Table, str]:
     """By default, the score's first metric for each candidate and arm."""
     results = from_state(state, as_released=False)
     value = value or next(iter(state.declaration.score.weights))
+    results, by = _with_settings(state, results, by)
     for name in (value, *by):
         if results.rows and name not in results.columns:
             raise InputError(f"The results have no `{name}`. {nearest(name, results.columns)}")

@@ -38,7 +38,7 @@ def evaluate(
         return paper.progress.say(said)
     # What an earlier joint opening left unread comes first, and so stays a first read.
     earlier = [member for member in unread if record.joint_of(states[member.study])]
-    needing = [member for member in unread if _needs_declaration(paper.of(member))]
+    needing = [member for member in unread if declaration and _needs_declaration(paper.of(member))]
     rehearsed: Rehearsals = {}
 
     def read(member: Member, opens: bool = True) -> None:
