@@ -219,7 +219,7 @@ def test_a_papers_page_has_its_table_its_diagram_and_its_members(site, page, tmp
     expect(page.locator("h1")).to_have_text("6 of 6 members Locked. No target has been opened.")
     lab.study.evaluate()
     expect(page.locator("h1")).to_contain_text("good has the best mean rank, and is not shown")
-    expect(page.locator("#answer table b")).to_have_text(["2.00 ± 0.00", "2.00 ± 0.00", "1.00"])
+    expect(page.locator("#answer table b")).to_have_text(["2.001 ± 0.001"] * 2 + ["1.00"])
     assert page.locator("main i").count() == 0
     assert page.locator("#ranks img").evaluate("image => image.naturalWidth") > 0
     assert "toprule" in download(page, "table.tex")

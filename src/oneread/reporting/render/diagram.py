@@ -20,7 +20,7 @@ _SAME_EVERY_TIME = {"svg": {"Date": None, "Creator": None}, "pdf": {"CreationDat
 def caption(table: PaperTable) -> str:
     datasets, methods = len(table.ranked_datasets), len(table.mean_rank)
     ranks = f"Mean rank over {count(datasets, 'data set')}; 1 is the best"
-    ranks = marked(ranks, "simulated" in table.caption, table.is_post_selection)
+    ranks = marked(ranks, table.simulated, table.is_post_selection)
     if datasets < rank_tests.datasets_needed(methods):
         return f"{ranks}.\nThat is too few for a pairwise test, so one bar joins all methods."
     return (

@@ -12,7 +12,9 @@ DIAGRAM = "critical-difference"
 
 def text(table: PaperTable, digits: int | None = None) -> str:
     notes = ["* The best in its row.", *table.notes] if len(table.methods) > 1 else table.notes
-    wrapped = [textwrap.fill(note, 100, subsequent_indent="  ") for note in notes]
+    wrapped = [
+        textwrap.fill(note, 100, subsequent_indent="  ", break_on_hyphens=False) for note in notes
+    ]
     return "\n".join([table.caption, "", table.shown(digits).text(), "", *wrapped])
 
 

@@ -23,8 +23,7 @@ def table(view: PaperView, value: str | None = None, higher: bool | None = None)
     is_simulated = any(state.declared and state.declaration.simulated for state in members.values())
     notes = [budgets(members), *paper.own_caveats(view), *_doubts(members)]
     notes += _changed_headlines(view.record, cells)
-    where = " on the test sets" + ", some of them simulated" * is_simulated
-    return paper_table.of(cells, where, notes)
+    return paper_table.of(cells, " on the test sets", notes, is_simulated)
 
 
 def cells_of(

@@ -15,6 +15,7 @@ POST_SELECTION, ADDED_LATER = "†", "‡"
 _FEW_FOR_FRIEDMAN = 10
 """Up to here SciPy does not call its approximation reliable."""
 _MOST_PAIRS = 6
+_NUMBERS = ("One", "Two", "Three", "Four", "Five", "Six", "Seven", "Eight", "Nine")
 
 
 class TableCell(Value):
@@ -45,6 +46,8 @@ class PaperTable(Value):
     pairs: list[Pair]
     ranked_datasets: list[str]
     """Those on which every ranked method has a result that counts."""
+    simulated: bool = False
+    """Whether any of the data is."""
     caption: str
     notes: list[str]
 
@@ -103,7 +106,9 @@ class PaperTable(Value):
         return in_notebook(f"<p>{html.escape(self.caption)}</p>{self.shown().html()}{notes}")
 
 
-def of(cells: Sequence[TableCell], where: str = "", notes: Sequence[str] = ()) -> PaperTable:
+def of(
+    cells: Sequence[TableCell], where: str = "", notes: Sequence[str] = (), simulated: bool = False
+) -> PaperTable:
     """`where` says what the figures were measured on, and `notes` are the source's own."""
     counted, rows = _counted(cells), _rows(cells)
     everyone = list(dict.fromkeys(cell.method for cell in cells))
@@ -122,7 +127,8 @@ def of(cells: Sequence[TableCell], where: str = "", notes: Sequence[str] = ()) -
         cells=list(cells),
         **tests.model_dump(),
         ranked_datasets=datasets if tests.mean_rank else [],
-        caption=_caption(cells, where),
+        simulated=simulated,
+        caption=_caption(cells, where + ", with simulated data" * simulated),
         notes=said,
     )
 
@@ -153,14 +159,16 @@ def _is_best(cell: TableCell, rivals: Sequence[TableCell]) -> bool:
 
 def _decimals(row: Sequence[TableCell]) -> int | None:
     """One number for a row, so that its figures line up: three digits of its best-known mean, and
-    more while that would show different leading means as equal."""
+    more while that would show different leading means as equal, or an SD as 0."""
     gains = sorted({rank_tests.level(cell.gain) for cell in row if cell.gain}, reverse=True)
     if not gains or not 1e-4 <= min(map(abs, gains)) <= max(map(abs, gains)) < 1e7:
         return None
     decimals = max(0, 2 - math.floor(math.log10(min(map(abs, gains)))))
     decimals = max(decimals, 3) if max(map(abs, gains)) <= 1 else decimals
+    least_sd = min((cell.sd for cell in row if cell.sd), default=1)
     for more in range(3):
-        if len({f"{gain:.{decimals + more}f}" for gain in gains[:2]}) == len(gains[:2]):
+        leading = {f"{gain:.{decimals + more}f}" for gain in gains[:2]}
+        if len(leading) == len(gains[:2]) and round(least_sd, decimals + more):
             break
     return decimals + more
 
@@ -223,9 +231,10 @@ def of_tests(tests: RankTests, datasets: int) -> list[str]:
         found.append(f"There is no Friedman test, as {why}.")
     test = "Wilcoxon's signed-rank test" + " with Holm's correction" * (methods > 2)
     if datasets < (needed := rank_tests.datasets_needed(methods)):
+        size = _NUMBERS[datasets - 1] if datasets <= len(_NUMBERS) else datasets
         return [
             *found,
-            f"{count(datasets, 'data set')} {'is' if datasets == 1 else 'are'} too few for a "
+            f"{size} data set{' is' if datasets == 1 else 's are'} too few for a "
             f"pairwise test: with {methods} methods, {test} needs {needed} to reach p < {ALPHA}.",
         ]
     apart = [pair for pair in tests.pairs if pair.significant]
