@@ -98,7 +98,7 @@ def crasher(monkeypatch):
         (receipt, "write"),
     ]:
         wrap(owner, name)
-    monkeypatch.setattr(plots, "round_png", lambda *_: b"")  # drawing would take most of the time
+    monkeypatch.setattr(plots, "png", lambda *_: b"")  # drawing would take most of the time
     monkeypatch.setattr("oneread.registry.api.leases._RENEW_SECONDS", 3600)
     # A crash here is no power cut, so nothing needs to reach the disk.
     monkeypatch.setattr("os.fsync", lambda _: None)

@@ -135,4 +135,5 @@ def test_long_and_chinese_names_are_whole_and_distinct_without_a_warning():
     labels = ["".join(wrapped(strip.label)) for strip in chart.strips]
     assert labels == [f"{n}. {stem}0.00{n}" for n in range(1, 26)]
     with warnings.catch_warnings(action="error"):
-        assert plots.png(chart).startswith(b"\x89PNG")
+        for image in (plots.png(chart), plots.round_png(ledger.state.rounds[0], False)):
+            assert image.startswith(b"\x89PNG")

@@ -132,12 +132,10 @@ def show_outcome(
     """How a search ends."""
     from oneread.reporting.render import text
 
-    if as_json:
-        return show_json(status.model_dump())
-    with opened.view() as view:
-        if full:
+    if full and not as_json:
+        with opened.view() as view:
             show(text.ranking(view, None, with_verdict=False) + "\n")
-        return show_view(view, study, workspace, full)
+    show_status(opened, status, as_json, study, workspace, full)
 
 
 def show_undeclared(names: Mapping[str, Sequence[str]]) -> None:

@@ -28,7 +28,9 @@ def by_database(uri: str, by_server: bool = False) -> Storage:
         )
     path = Path(url.database or "").absolute()
     if path.name != DATABASE or not path.is_file():
-        raise refusal(f"{path} is not a workspace's {DATABASE}. `oneread status` prints the URI.")
+        raise refusal(
+            f"{path} is not a workspace's {DATABASE}. `oneread status --full` prints the URI."
+        )
     return _open(path.parent, path.stat().st_ino)
 
 

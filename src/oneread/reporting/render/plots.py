@@ -8,11 +8,23 @@ from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties, findfont, fontManager, get_font
 from rich.cells import cell_len
 
-from oneread.reporting.render.charts import Strips, wrapped
+from oneread.platform.words import marked
+from oneread.protocol.score import Round
+from oneread.reporting.render.charts import Strip, Strips, wrapped
 
 _INK, _ACCENT, _SEED = "#1f2933", "#0b6e99", "#9aa5b1"
 _FONT = "DejaVu Sans"
 """matplotlib's own."""
+
+
+def round_png(round_: Round, simulated: bool) -> bytes:
+    """As released, for a program that has only a round: its best 25 by their composite."""
+    strips = [
+        Strip(s.candidate, list(s.by_seed.values()), s.composite, s.candidate == round_.leader)
+        for s in round_.standings[:25]
+    ]
+    title = marked(f"Round {round_.number}: ranked on {round_.seeds_each}", simulated)
+    return png(Strips(title, "composite (lower is better)", strips))
 
 
 def png(chart: Strips) -> bytes:
