@@ -63,6 +63,8 @@ def test_every_member_is_a_first_read_and_a_late_baseline_alone_is_post_selectio
     after = lab.json("table")
     assert (after["mean_rank"], after["pairs"]) == (before["mean_rank"], before["pairs"])
     assert lab.cli("table", "--format", "latex").stdout.count("dagger") == 3
+    if backend.kind != "embedded":  # a release over HTTP takes long, and has its own tests
+        return
     lab.cli("verify")
     lab.cli("release", "--out", "out", "--anonymous")
     assert (

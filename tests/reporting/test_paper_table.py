@@ -4,6 +4,7 @@ import itertools
 import json
 import math
 import subprocess
+from fractions import Fraction
 
 import pandas as pd
 import pytest
@@ -49,7 +50,9 @@ def test_the_ranks_and_tests_of_real_results_equal_an_independent_computation(na
         own = scores.get_group((cell["dataset"], cell["method"]))
         expected = pytest.approx([own.mean(), own.std(), len(own)], 1e-9, 1e-12)
         assert [cell["mean"], cell["sd"], cell["n"]] == expected
-    means = scores.mean().unstack().dropna().round(11)
+    written = pd.read_csv(file, dtype=str).groupby(["problem", "candidate"])["test"]
+    exact = written.apply(lambda own: sum(map(Fraction, own)) / len(own)).unstack().dropna()
+    means = exact.astype(float)
     assert sorted(found["ranked_datasets"]) == list(means.index)
     ranks = means.rank(axis=1, ascending=False)
     assert found["mean_rank"] == pytest.approx(ranks.mean().to_dict())
@@ -61,10 +64,10 @@ def test_the_ranks_and_tests_of_real_results_equal_an_independent_computation(na
     raw = {
         frozenset(pair): stats.wilcoxon(gaps).pvalue if gaps.any() else 1
         for pair in itertools.combinations(means, 2)
-        for gaps in [(means[pair[0]] - means[pair[1]]).round(10)]
+        for gaps in [(exact[pair[0]] - exact[pair[1]]).astype(float)]
     }
     ordered = pd.Series(list(raw.values()), list(raw)).sort_values()
-    holm = dict((ordered * range(len(ordered), 0, -1)).cummax().clip(upper=1).items())
+    holm = dict((ordered * list(range(len(ordered), 0, -1))).cummax().clip(upper=1).items())
     for key, expected in [("p", raw), ("p_holm", holm)]:
         given = {frozenset([pair["a"], pair["b"]]): pair[key] for pair in found["pairs"]}
         assert given == pytest.approx(expected)

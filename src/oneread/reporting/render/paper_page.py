@@ -65,6 +65,7 @@ def text(view: PaperView, full: bool = False) -> str:
 def html(view: PaperView, link: Callable[[Member], str | None], version: str | None = None) -> str:
     """`link` gives the address of a member's own page. With a `version` the page is live."""
     from oneread.reporting.render import diagram, web
+    from oneread.reporting.render.downloads import Downloads
 
     status, (table, why) = paper.status(view), table_or_why(view)
     values: dict[str, Any] = {
@@ -72,6 +73,7 @@ def html(view: PaperView, link: Callable[[Member], str | None], version: str | N
         "headline": _headline(status, table),
         "table": table,
         "why": why,
+        "downloads": Downloads(),
         "own_caveats": paper.own_caveats(view),
         "member_caveats": paper.member_caveats(view),
         "cells": {(one.dataset, one.method): one for one in status.members},

@@ -56,7 +56,7 @@ def of(scores: Mapping[str, Sequence[float]]) -> RankTests:
     if len(scores) > 2 and len(rows) > 1 and any(len(set(row)) > 1 for row in rows):
         friedman_p = float(stats.friedmanchisquare(*levelled.values()).pvalue)
     names = list(itertools.combinations(mean_rank, 2))
-    gaps = [_gaps(levelled[a], levelled[b]) for a, b in names]
+    gaps = [_gaps(scores[a], scores[b]) for a, b in names]
     raw = [_wilcoxon(gap) for gap in gaps]
     pairs = [
         Pair(
@@ -75,8 +75,19 @@ def of(scores: Mapping[str, Sequence[float]]) -> RankTests:
 
 
 def _gaps(one: Sequence[float], other: Sequence[float]) -> list[float]:
-    """With fewer digits than the means, so that gaps which are equal but for rounding tie."""
-    return [float(f"{a - b:.{_DIGITS - 4}g}") for a, b in zip(one, other, strict=True)]
+    """The differences, smallest first. Those that are equal but for rounding get one size, since
+    Wilcoxon's test ranks them."""
+    gaps: list[float] = []
+    size = error = 0.0
+    for a, b in sorted(zip(one, other, strict=True), key=lambda pair: abs(pair[0] - pair[1])):
+        own_error = 10**-_DIGITS * max(abs(a), abs(b))
+        if level(a) == level(b):
+            gaps.append(0.0)
+            continue
+        if not size or abs(a - b) - size > max(error, own_error):
+            size, error = abs(a - b), own_error
+        gaps.append(math.copysign(size, a - b))
+    return gaps
 
 
 def _wilcoxon(gaps: list[float]) -> float:
