@@ -104,6 +104,6 @@ def test_a_scheduler_with_tls_takes_only_a_client_with_a_certificate(lab, tmp_pa
         dask("worker", address, "--nthreads", "1", "--no-nanny", *tls),
     ):
         stderr = finish(lab.start(*search), 1).stderr
-        assert stderr.endswith("a certificate, as docs/team-server.md describes.\n")
+        assert stderr.endswith("a certificate, as docs/clusters.md describes.\n")
         finish(lab.start(*search, **settings))
     assert study.status().runs == 6

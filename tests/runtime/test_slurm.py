@@ -1,4 +1,4 @@
-"""The script in docs/slurm.md, on a real Slurm. `make slurm` runs this."""
+"""The script in docs/clusters.md, on a real Slurm. `make slurm` runs this."""
 
 import json
 import os
@@ -58,7 +58,9 @@ def test_a_search_of_commands_gets_its_resources_and_outlives_a_cancelled_job(se
     local.study.search(workers=1, device="cpu")
     expected = local.study.ranking()
     (lab.folder / "wait").touch()
-    (recipe,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/slurm.md").read_text(), re.DOTALL)
+    (recipe,) = re.findall(
+        r"```python\n(.*?)```", (ROOT / "docs/clusters.md").read_text(), re.DOTALL
+    )
     os.environ.update(
         ONEREAD_WORKSPACE=server.url,
         SCRIPTED_FOLDER=str(lab.folder),

@@ -113,7 +113,7 @@ def _connect(address: str) -> Any:
         raise OnereadError(
             f"Cannot reach a Dask scheduler at {address}: {error}\n"
             "Start one with `dask scheduler`, or leave out `--scheduler`. One that uses TLS needs "
-            "a tls:// address and a certificate, as docs/team-server.md describes."
+            "a tls:// address and a certificate, as docs/clusters.md describes."
         ) from None
     return client
 
