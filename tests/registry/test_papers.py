@@ -120,6 +120,7 @@ def test_a_result_cannot_be_dropped_or_changed_and_a_narrowed_table_says_so(eval
     narrowed = lab.json("table", "--dataset", "one")
     assert "The paper also has every method on two, left out here." in narrowed["notes"]
     assert "is another: `error`" in " ".join(lab.study.table("rows", "higher").notes)
+    assert "a lower `error` counted as better" in " ".join(lab.study.table(better="higher").notes)
     assert "every member" in lab.cli("release", "--dataset", "one", code=2).stderr
 
 

@@ -10,9 +10,10 @@ import pytest
 
 from oneread import InputError
 from oneread.reporting.table import Table, show, spread
-from oneread.reporting.views.aggregate import Recipe, aggregate, readable
+from oneread.reporting.views.aggregate import Recipe, aggregate, of_study, readable
 from oneread.steps.tables import results_file
 from tests.support.lab import cli, shared_data
+from tests.support.ledger import Ledger, candidates, scripted
 from tests.support.r_tables import R_FORMS, as_r_writes
 
 RECIPE = Recipe("score", ["model"], "seed", "eval", "task")
@@ -176,3 +177,19 @@ def test_a_named_encoding_comes_out_as_utf_8_under_the_c_locale(tmp_path):
 def test_a_mean_that_one_seed_lacks_is_shown_as_missing():
     nan = float("nan")
     assert (spread(nan, nan), spread(1.5, nan)) == (show(nan), f"1.5 ± {show(nan)}")
+
+
+def test_a_study_is_tabulated_by_a_setting_without_pooling_its_candidates():
+    def table(**configs):
+        ledger = Ledger(candidates=candidates(**configs))
+        for name, config in configs.items():
+            for seed in (0, 1):
+                ledger.accept(scripted({name: [config["lr"] + seed]}, name, seed))
+        return of_study(ledger.state, None, ["lr"])[0].records()
+
+    assert [(row["lr"], row["mean"]) for row in table(A={"lr": 1}, B={"lr": 2})] == [
+        (1, 1.5),
+        (2, 2.5),
+    ]
+    shared = table(A={"lr": 1, "depth": 2}, B={"lr": 1, "depth": 4})
+    assert [(row["lr"], row["candidate"], row["n"]) for row in shared] == [(1, "A", 2), (1, "B", 2)]

@@ -4,8 +4,6 @@ import math
 import re
 from collections.abc import Collection, Iterable, Mapping
 
-from oneread.platform.settings import VALIDATION
-
 LOWER, HIGHER = -math.inf, math.inf
 
 _GOOD = (
@@ -69,9 +67,8 @@ def higher_by_name(metric: str) -> bool | None:
 
 
 def higher_by_score(metric: str, weights: Mapping[str, float]) -> bool | None:
-    """By the metric's weight, here or on the validation data, and else by its name."""
-    weight = weights.get(metric) or weights.get(VALIDATION + metric)
-    return weight < 0 if weight else higher_by_name(metric)
+    """None if neither the score nor the name says which way is better."""
+    return {-1: True, 1: False, 0: None}[sign(metric, weights, ())]
 
 
 def sign_warnings(weights: Mapping[str, float]) -> list[str]:

@@ -1,14 +1,16 @@
 """A paper's table and the paragraph for its methods section, from its members' records alone."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from oneread.errors import InputError, Refused
 from oneread.platform.member import Member
 from oneread.platform.settings import FIRST
-from oneread.platform.words import count, listing, nearest, some
+from oneread.platform.words import count, listing, nearest
 from oneread.protocol import final
+from oneread.protocol.declaration import SEARCH
+from oneread.protocol.events import Headline
 from oneread.protocol.papers import PaperState
-from oneread.protocol.state import State
+from oneread.protocol.state import State, arm_of
 from oneread.reporting.views import directions, no_effect, paper, paper_table, tuning
 from oneread.reporting.views.paper import PaperView
 from oneread.reporting.views.paper_table import PaperTable, TableCell, span
@@ -22,7 +24,7 @@ def table(view: PaperView, value: str | None = None, higher: bool | None = None)
     cells = cells_of(view.record, members, value, higher)
     is_simulated = any(state.declared and state.declaration.simulated for state in members.values())
     notes = [budgets(members), *paper.own_caveats(view), *_doubts(members)]
-    notes += _changed_headlines(view.record, cells)
+    notes += _changed_headlines(view.record, members, cells)
     return paper_table.of(cells, " on the test sets", notes, is_simulated)
 
 
@@ -38,8 +40,8 @@ def cells_of(
     cells = []
     for dataset in dict.fromkeys(member.dataset for member in members):
         row = [member for member in members if member.dataset == dataset]
-        reported = [read[member].metrics for member in row if member in read]
-        metric, is_higher = _headline(record, dataset, reported, value, higher)
+        names = _names(read[member].metrics for member in row if member in read)
+        metric, is_higher = _headline(record.headlines[dataset], dataset, names, value, higher)
         listed = [member for member in record.members if member.dataset == dataset]
         for member in row:
             result = read.get(member)
@@ -59,48 +61,68 @@ def cells_of(
     return cells
 
 
+def _names(reported: Iterable[Mapping[str, float]]) -> list[str]:
+    return list(dict.fromkeys(name for metrics in reported for name in metrics))
+
+
+def _meant(declared: Headline, names: Sequence[str]) -> tuple[str | None, bool | None]:
+    """Which of the results' metrics a headline stands for, and whether higher is better."""
+    same = list(directions.scored(names, {declared.metric: 1})) if declared.metric else []
+    if len(same) == 1:
+        return same[0], declared.higher
+    if len(names) == 1:  # there is nothing to choose
+        return names[0], directions.higher_by_name(names[0])
+    return None, None
+
+
 def _headline(
-    record: PaperState,
-    dataset: str,
-    reported: Sequence[Mapping[str, float]],
-    value: str | None,
-    higher: bool | None,
+    declared: Headline, dataset: str, names: Sequence[str], value: str | None, higher: bool | None
 ) -> tuple[str, bool]:
-    declared = record.headlines[dataset]
-    names = list(dict.fromkeys(name for metrics in reported for name in metrics))
-    metric = value or declared.metric
-    if not reported:
-        return metric or "no result yet", bool(declared.higher if higher is None else higher)
-    if value is None and metric not in names and len(names) == 1:
-        metric = names[0]  # there is nothing to choose
-    if metric not in names:
-        lacking = f"have no `{metric}`" if metric else "have several metrics"
+    if not names:
+        return value or declared.metric or "no result yet", bool(declared.higher)
+    metric, is_higher = _meant(declared, names)
+    if value and value != metric:
+        metric, is_higher = value, directions.higher_by_name(value)
+    if metric is None or metric not in names:
+        wanted = metric or declared.metric
         raise InputError(
-            f"The results on `{dataset}` {lacking}. {nearest(metric or '', names)}\nName the "
-            "table's metric in the paper's file, as in `headline: accuracy`, and run `oneread "
-            "amend --reason TEXT`. `oneread table --value NAME` shows any other."
+            f"The results on `{dataset}` have {f'no `{wanted}`' if wanted else 'several metrics'}. "
+            f"{nearest(wanted or '', names)}\nName the table's metric in the paper's file, as in "
+            f"`headline: {names[0]}`, and run `oneread amend --reason TEXT`. `oneread table "
+            "--value NAME` shows any other."
         )
-    if higher is None:
-        higher = declared.higher if metric == declared.metric else None
-    if higher is None and (higher := directions.higher_by_name(metric)) is None:
+    if (is_higher := is_higher if higher is None else higher) is None:
         raise InputError(
             f"Nothing says which way `{metric}` is better.\nWrite `headline: {{{metric}: higher}}` "
             "or `lower` in the paper's file and run `oneread amend --reason TEXT`, or give "
             "`oneread table` the option `--better`."
         )
-    return metric, higher
+    return metric, is_higher
 
 
-def _changed_headlines(record: PaperState, cells: Sequence[TableCell]) -> list[str]:
-    def was(cell: TableCell) -> str | None:
-        first = record.first_headlines.get(cell.dataset)
-        return first.metric if first else cell.metric
+def _changed_headlines(
+    record: PaperState, members: Members, cells: Sequence[TableCell]
+) -> list[str]:
+    """A metric or a direction that was chosen once the results were known is a choice too."""
+    said = []
+    for member, cell in zip(_by_dataset(members), cells, strict=True):
+        if cell.n and (first := record.first_headlines.get(cell.dataset)):
+            names = _names(result.metrics for result in members[member].results_on(FIRST))
+            metric, higher = _meant(first, names)
+            if metric is None:
+                said.append("No metric was named for this table before the opening.")
+            elif metric != cell.metric:
+                said.append(f"The metric that was named before the opening is another: `{metric}`.")
+            elif higher not in (None, cell.higher_is_better):
+                way = "higher" if higher else "lower"
+                said.append(f"Before the opening, a {way} `{metric}` counted as better.")
+    return list(dict.fromkeys(said))
 
-    changed = {was(cell) for cell in cells if cell.n and was(cell) != cell.metric}
-    if not changed:
-        return []
-    named = some(f"`{name}`" for name in sorted(filter(None, changed))) or "none"
-    return [f"The metric that was named for this table before the opening is another: {named}."]
+
+def _by_dataset(members: Members) -> list[Member]:
+    """In the order of the table's cells."""
+    datasets = list(dict.fromkeys(member.dataset for member in members))
+    return sorted(members, key=lambda member: datasets.index(member.dataset))
 
 
 def _by_method(members: Members) -> dict[str, list[State]]:
@@ -113,14 +135,10 @@ def _by_method(members: Members) -> dict[str, list[State]]:
 
 def _settings_tried(state: State) -> int:
     """Every trial and candidate that gave a result counts, also before an amendment."""
-    listed = {(r.cell.candidate, r.cell.inputs) for r in state.results.values()}
-    untuned = sum(name not in state.all_trials for name, _ in listed if name not in _gate(state))
+    arms = {arm_of(r.cell) for r in state.results.values() if r.cell.group == SEARCH}
+    untuned = sum(name not in state.all_trials for _, name, _ in arms)
     ended = sum(trial.ending != "waiting" for trial in state.trials)
     return untuned + ended + tuning.earlier_trials(state)
-
-
-def _gate(state: State) -> list[str]:
-    return [arm.name for arm in state.declaration.gate.arms] if state.declaration.gate else []
 
 
 def _budget(states: Sequence[State]) -> str:
