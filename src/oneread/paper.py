@@ -182,6 +182,7 @@ class Paper:
             raise InputError("An amendment needs a reason, which every report will show.")
         with self.session() as session:
             declared = [m for m in session.chosen() if session.of(m).state().declared]
+            declaring.require_sound(session, session.chosen())
             changes = declaring.declare(session, reason)
 
             def amend(member: Member) -> None:

@@ -69,6 +69,7 @@ def test_either_key_may_stand_alone(tmp_path):
         ("grid: {k: [1, 5]}", "base: {net: {classes: 4}}", 16, "both set `base.net.classes`"),
         ("grid: {k: [1, 5]}", "task: gone.py", 16, "gone.py does not exist"),
         ("grid: {k: [1, 5]}", "python: nowhere/python", 16, "python"),
+        ("{net: {classes: 3}}", "{depth: 3}", 7, "would never reach the task"),
         ("  mean:", "  KNN:", 11, "both `knn` and `KNN`"),
         ("  mean:", "  mean: fast", 11, "must give `mean` a mapping"),
         ("    target: y.txt\n", "", 8, "`target` is missing"),

@@ -62,6 +62,7 @@ def test_every_member_is_a_first_read_and_a_late_baseline_alone_is_post_selectio
     assert len(lab.calls("target")) == 6 * 2
     after = lab.json("table")
     assert (after["mean_rank"], after["pairs"]) == (before["mean_rank"], before["pairs"])
+    assert "different versions of it: good and poor; late." in " ".join(after["notes"])
     assert lab.cli("table", "--format", "latex").stdout.count("dagger") == 3
     if backend.kind != "embedded":  # a release over HTTP takes long, and has its own tests
         return
@@ -87,6 +88,7 @@ def test_a_late_data_set_is_marked_and_a_prior_read_of_one_target_relabels_all(e
     }
     assert table.ranked_datasets == ["one", "two"]
     lab.edit(datasets=DATASETS | THIRD | {"two": DATASETS["two"] | {"prior_reads": "a plot"}})
+    assert "not on the record yet: a plot" in " ".join(lab.study.table().notes)
     lab.study.evaluate()
     assert set(labels(lab).values()) == {True}
 
@@ -99,7 +101,7 @@ def test_a_drop_takes_an_amendment_and_shows_in_every_table(locked):
     assert lab.study.status().next == "amend"
     assert lab.study.amend("it lost there") == ["good on two: dropped", "poor on two: dropped"]
     lab.study.evaluate()
-    said = "every method on two. Reason: it lost there."
+    said = "with 2 settings tried: every method on two. Reason: it lost there."
     for style in ("terminal", "markdown", "latex", "csv"):
         assert said in " ".join(lab.cli("table", "--format", style).stdout.split())
     folder = lab.study.report().parent
@@ -122,6 +124,17 @@ def test_a_result_cannot_be_dropped_or_changed_and_a_narrowed_table_says_so(eval
     assert "is another: `error`" in " ".join(lab.study.table("rows", "higher").notes)
     assert "a lower `error` counted as better" in " ".join(lab.study.table(better="higher").notes)
     assert "every member" in lab.cli("release", "--dataset", "one", code=2).stderr
+
+
+def test_the_table_counts_all_that_was_tried_and_names_a_cell_that_is_one_best_seed(locked):
+    tuned = {"space": {"loss": {"uniform": [0, 1]}}, "tune": {"trials": 2, "finalists": 1}}
+    locked.edit(methods={"good": tuned, "poor": METHODS["poor"] | {"final": "best"}})
+    locked.study.amend("tune it after all")
+    locked.study.run(evaluate=True)
+    notes = locked.study.table().notes
+    budgets = "good, 2 TPE trials and 1 listed setting; poor, 1 listed setting."
+    assert f"Tuning budget on each data set, which is unequal: {budgets}" in notes
+    assert "Only the best seed on validation was tested: poor on every data set." in notes
 
 
 def test_nothing_is_opened_while_any_member_would_fail_or_has_other_data(locked):

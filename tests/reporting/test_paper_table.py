@@ -132,6 +132,12 @@ def test_names_stay_text_in_every_format(tmp_path):
     assert b"<b>" not in files["table.md"] + files["critical-difference.svg"]
 
 
+def test_a_mean_that_leaves_out_a_diverged_seed_is_named_in_the_table(tmp_path):
+    (tmp_path / "r.csv").write_text("d,m,s,acc\nx,a,0,.8\nx,a,1,.8\nx,b,0,.9\nx,b,1,nan\n")
+    options = "--rows d --columns m --train-seed s --value acc --format latex"
+    assert "may flatter: b on x." in cli(tmp_path, "table", "r.csv", *options.split()).stdout
+
+
 @pytest.mark.parametrize(
     ("rows", "options", "said"),
     [

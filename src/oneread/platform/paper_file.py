@@ -18,7 +18,7 @@ from oneread.platform import fileset
 from oneread.platform.member import Member
 from oneread.platform.settings import Config, Name, Settings, directed, merge, named_configs
 from oneread.platform.study_file import CUSTODIAN, PAPER_KEYS, StudyFile
-from oneread.platform.values import Value
+from oneread.platform.values import Value, flatten
 from oneread.platform.words import folded, nearest, some
 from oneread.platform.yaml_file import Document, Place
 
@@ -143,6 +143,10 @@ class PaperFile:
         document = Document(self.document.path, data, lines, words)
         file = StudyFile.of(document)
         _require_one_own_target(file)
+        for owner in (("datasets", dataset), ("methods", method)):
+            self._refuse_lost_setting(
+                owner, file, inherited=own.keys().isdisjoint(("space", "grid"))
+            )
         return file
 
     @cached_property
@@ -163,6 +167,20 @@ class PaperFile:
                 ("methods", method, *place),
                 f"the method `{method}` and the data set `{dataset}` both set "
                 f"`{'.'.join(place)}`. Keep it in one of them.",
+            )
+
+    def _refuse_lost_setting(
+        self, owner: tuple[str, str], file: StudyFile, inherited: bool
+    ) -> None:
+        """A method may vary what its own `base` starts from, and nothing else may."""
+        if owner[0] == "methods" and not inherited:
+            return
+        base = getattr(self.keys, owner[0]).get(owner[1], {}).get("base") or {}
+        for key in flatten(base).keys() & {*file.settings.space, *file.settings.grid}:
+            raise self.document.error(
+                (*owner, "base", *key.split(".")),
+                f"`{key}` also varies under `space` or `grid`, so this value would never reach the "
+                "task. Remove one of the two.",
             )
 
     def headline(self, dataset: str) -> tuple[str, bool | None] | None:

@@ -432,6 +432,8 @@ class PaperListed(Event):
     headlines: dict[str, Headline]
     reason: str | None = None
     """Why members are dropped. None while no member has a result."""
+    tried: dict[str, int] = added({})
+    """How many settings each member that is dropped here had tried."""
 
 
 class JointOpening(Event):

@@ -5,6 +5,7 @@ opened. A member's read is a first read only if the joint opening that names its
 before every sight of any of the paper's targets.
 """
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -12,10 +13,10 @@ from oneread.errors import Refused
 from oneread.platform.member import Member
 from oneread.platform.words import count, some
 from oneread.protocol import events
-from oneread.protocol.declaration import Declaration
+from oneread.protocol.declaration import SEARCH, Declaration
 from oneread.protocol.entry import Entry
 from oneread.protocol.events import Headline
-from oneread.protocol.state import State
+from oneread.protocol.state import State, arm_of
 
 States = Mapping[str, State]
 """By the members' names as studies."""
@@ -26,6 +27,7 @@ class Drop:
     member: Member
     reason: str
     after_opening: bool
+    settings_tried: int
 
 
 class PaperState:
@@ -49,7 +51,9 @@ class PaperState:
         match event := entry.event:
             case events.PaperListed():
                 for gone in set(self.members) - set(event.members) if event.reason else ():
-                    self.dropped[gone.study] = Drop(gone, event.reason or "", bool(self.joints))
+                    self.dropped[gone.study] = Drop(
+                        gone, event.reason or "", bool(self.joints), event.tried.get(gone.study, 0)
+                    )
                 for member in event.members:
                     self.dropped.pop(member.study, None)
                     if self.joints and member.study not in self.ever:
@@ -77,6 +81,22 @@ class PaperState:
             seq for seq, j in self.joints.items() if j.locks.get(state.study) == state.lock_hash
         )
         return next(named, None) if state.lock_hash else None
+
+
+def settings_tried(state: State) -> Counter[str]:
+    """By the sampler's name, `listed` or `explored`. What an amendment replaced still counts, if it
+    gave a result."""
+    declared = (e.event.declaration for e in state.entries if isinstance(e.event, events.Declared))
+    arms = {arm_of(r.cell) for r in state.results.values() if r.cell.group == SEARCH}
+    tried = Counter(
+        listed=sum(name not in state.all_trials for _, name, _ in arms),
+        explored=max((declaration.explored or 0 for declaration in declared), default=0),
+    )
+    for trial in state.all_trials.values():
+        assert trial.declaration.tuning
+        is_counted = trial.result or (trial.ending == "crashed" and state.candidate_of(trial.cell))
+        tried[trial.declaration.tuning.sampler] += bool(is_counted)
+    return tried
 
 
 def needs_reason(paper: PaperState, members: Sequence[Member], states: States) -> bool:
@@ -140,10 +160,13 @@ def require_ready(paper: PaperState, states: States) -> None:
         other = first.setdefault(member.dataset, member)
         ours, theirs = (_data_of(states[one.study].declaration) for one in (member, other))
         if differing := [key for key in ours if ours[key] != theirs[key]]:
+            row = (states[one.study] for one in paper.members if one.dataset == member.dataset)
+            remedy = "Make the file describe the data set once"
+            if any(state.evaluations for state in row):
+                remedy = "Restore the data set as it was at its opening"
             raise Refused(
                 f"Nothing was opened: {member} and {other} differ in their `{differing[0]}`, so "
-                "they cannot stand in one row.\nRestore the data set, or amend all its members "
-                "with `oneread amend --reason TEXT`."
+                f"they cannot stand in one row.\n{remedy}, and run `oneread amend --reason TEXT`."
             )
 
 

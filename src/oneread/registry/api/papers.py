@@ -50,7 +50,12 @@ class Papers(Routes):
                 reason = None
             elif not (reason or "").strip():
                 raise papers.refuse_drop(paper, members)
-            tx.append(name, events.PaperListed(members=members, headlines=headlines, reason=reason))
+            gone = [member.study for member in paper.members if member not in members]
+            tried = {study: papers.settings_tried(states[study]).total() for study in gone}
+            event = events.PaperListed(
+                members=members, headlines=headlines, reason=reason, tried=tried
+            )
+            tx.append(name, event)
 
     @route("papers/open", "write")
     def open(self, name: str) -> None:

@@ -86,6 +86,8 @@ class PaperView:
     leaks: Sequence[str] = ()
     """The caveats about members that train on another's target."""
     not_in_file: Sequence[Member] = ()
+    has_other_headline: bool = False
+    """Whether the file names another metric for the table than the record does."""
 
     @property
     def left_out(self) -> list[Member]:
@@ -203,19 +205,29 @@ def own_caveats(view: PaperView) -> list[str]:
     for (reason, is_late), members in drops.items():
         when = "after a target was opened" if is_late else "after validation results were in"
         among = [*record.members, *members]
-        found.append(f"Dropped {when}: {named(members, among)}. Reason: {reason.rstrip('.')}.")
+        tried = count(sum(record.dropped[m.study].settings_tried for m in members), "setting")
+        found.append(
+            f"Dropped {when}, with {tried} tried: {named(members, among)}. "
+            f"Reason: {reason.rstrip('.')}."
+        )
     if view.not_in_file:
         found.append(f"The record has {some(view.not_in_file)}, and the paper's file does not.")
+    if view.has_other_headline:
+        found.append("The file's `headline` counts only after `oneread amend --reason TEXT`.")
     if view.left_out:
         found.append(f"The paper also has {named(view.left_out, record.members)}, left out here.")
     return [*found, *view.leaks]
 
 
 def member_caveats(view: PaperView) -> list[str]:
+    return grouped(view, lambda own: own.status.caveats)
+
+
+def grouped(view: PaperView, texts_of: Callable[[StudyView], Sequence[str]]) -> list[str]:
     """Each text once, with the members that have it."""
     having: dict[str, list[Member]] = {}
     for member, own in view.members.items():
-        for caveat in dict.fromkeys(own.status.caveats):
+        for caveat in dict.fromkeys(texts_of(own)):
             having.setdefault(caveat, []).append(member)
     return [f"For {named(these, list(view.members))}: {text}" for text, these in having.items()]
 

@@ -3,19 +3,25 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from oneread.errors import InputError, Refused
+from oneread.platform import digests
 from oneread.platform.member import Member
 from oneread.platform.settings import FIRST
 from oneread.platform.words import count, listing, nearest
-from oneread.protocol import final
-from oneread.protocol.declaration import SEARCH
+from oneread.protocol import final, papers
 from oneread.protocol.events import Headline
 from oneread.protocol.papers import PaperState
-from oneread.protocol.state import State, arm_of
-from oneread.reporting.views import directions, no_effect, paper, paper_table, tuning
+from oneread.protocol.state import State
+from oneread.reporting.views import directions, no_effect, paper, paper_table
 from oneread.reporting.views.paper import PaperView
 from oneread.reporting.views.paper_table import PaperTable, TableCell, span
 
 Members = Mapping[Member, State]
+_SPENT_ON = {
+    "explored": "unrecorded trial",
+    "tpe": "TPE trial",
+    "random": "random trial",
+    "listed": "listed setting",
+}
 
 
 def table(view: PaperView, value: str | None = None, higher: bool | None = None) -> PaperTable:
@@ -23,7 +29,8 @@ def table(view: PaperView, value: str | None = None, higher: bool | None = None)
     members = {m: own.state for m, own in view.members.items() if m in view.record.members}
     cells = cells_of(view.record, members, value, higher)
     is_simulated = any(state.declared and state.declaration.simulated for state in members.values())
-    notes = [budgets(members), *paper.own_caveats(view), *_doubts(members)]
+    notes = [budgets(members), *paper.own_caveats(view), *_doubts(members), *_of_code(members)]
+    notes += paper.grouped(view, lambda own: own.notices)
     notes += _changed_headlines(view.record, members, cells)
     return paper_table.of(cells, " on the test sets", notes, is_simulated)
 
@@ -133,37 +140,40 @@ def _by_method(members: Members) -> dict[str, list[State]]:
     return found
 
 
-def _settings_tried(state: State) -> int:
-    """Every trial and candidate that gave a result counts, also before an amendment."""
-    arms = {arm_of(r.cell) for r in state.results.values() if r.cell.group == SEARCH}
-    untuned = sum(name not in state.all_trials for _, name, _ in arms)
-    ended = sum(trial.ending != "waiting" for trial in state.trials)
-    return untuned + ended + tuning.earlier_trials(state)
-
-
 def _budget(states: Sequence[State]) -> str:
-    tried = [_settings_tried(state) for state in states]
-    samplers = {state.declaration.tuning.sampler for state in states if state.declaration.tuning}
-    kind = "listed setting"
-    if samplers:
-        kind = {"tpe": "TPE trial", "random": "random trial"}[min(samplers)]
-        kind = kind if len(samplers) == 1 else "trial"
-    text = f"{span(tried)} {kind}{'s' * (max(tried) != 1)}"
-    if explored := max(state.declaration.explored or 0 for state in states):
-        text += f" after {count(explored, 'trial')} off the record"
+    spent = [papers.settings_tried(state) for state in states]
+    parts = []
+    for kind, noun in _SPENT_ON.items():
+        if max(numbers := [own[kind] for own in spent]):
+            parts.append(f"{span(numbers)} {noun}{'s' * (max(numbers) != 1)}")
     crashed = sum(trial.ending == "crashed" for state in states for trial in state.trials)
-    return text + (f" ({crashed:,} crashed in all)" if crashed else "")
+    return " and ".join(parts or ["none yet"]) + (
+        f" ({crashed:,} crashed in all)" if crashed else ""
+    )
 
 
 def budgets(members: Members) -> str:
     by_method = _by_method(members)
     each = "; ".join(f"{method}, {_budget(states)}" for method, states in by_method.items())
-    sizes = {
-        _settings_tried(state) + (state.declaration.explored or 0)
-        for states in by_method.values()
-        for state in states
-    }
+    sizes = {papers.settings_tried(s).total() for states in by_method.values() for s in states}
     return f"Tuning budget on each data set{', which is unequal' * (len(sizes) > 1)}: {each}."
+
+
+def _of_code(members: Members) -> list[str]:
+    """A gap between two methods may then come from how they are scored."""
+    rows: dict[str, dict[str, list[str]]] = {}
+    for member, state in members.items():
+        if state.result:
+            code = digests.of_json([state.declaration.entry, state.declaration.code])
+            rows.setdefault(member.dataset, {}).setdefault(code, []).append(member.method)
+    splits = dict.fromkeys(
+        "; ".join(listing(methods, 20) for methods in row.values())
+        for row in rows.values()
+        if len(row) > 1
+    )
+    return [
+        f"These were scored by different code, or by different versions of it: {s}." for s in splits
+    ]
 
 
 def _doubts(members: Members) -> list[str]:
@@ -174,6 +184,8 @@ def _doubts(members: Members) -> list[str]:
         return bool(counted and counted.shared)
 
     kinds: dict[str, Callable[[State], object]] = {
+        "Only the best seed on validation was tested": lambda s: s.declaration.final == "best",
+        "One refitted model was tested": lambda s: s.declaration.final == "refit",
         "Locked by override, against a gate": lambda s: s.lock and s.lock.override,
         "Amended after validation results were in": lambda s: s.amendments,
         "Some test rows are also training or validation rows": overlaps,
@@ -204,6 +216,9 @@ def methods_text(view: PaperView, made: PaperTable) -> str:
     if unread := [member for member in members if member not in read]:
         sentences.append(f"There is no test result yet for {paper.named(unread, list(members))}.")
     sentences.append(f"We report {made.caption}")
+    if len({cell.metric for cell in made.cells if cell.n}) > 1:
+        each = [f"{next(iter(row.values())).metric} on {name}" for name, row in made.rows.items()]
+        sentences.append(f"The metrics are {listing(each, 30)}.")
     if made.mean_rank:
         ranks = listing([f"{rank:.2f} for {name}" for name, rank in made.mean_rank.items()], 30)
         sentences.append(f"The mean ranks are {ranks}.")
@@ -224,10 +239,11 @@ def _of_selection(states: Sequence[State]) -> list[str]:
             f"Where a method was tuned, each trial had one seed, and the best {best} became its "
             "candidates, which were trained again on other seeds."
         )
-    metrics = list(dict.fromkeys(m for state in states for m in state.declaration.score.metrics))
+    scores = list(dict.fromkeys(listing(s.declaration.score.metrics, 10) for s in states))
+    score = scores[0] if len(scores) == 1 else f"its data set's score ({' or '.join(scores)})"
     seeds = span([state.rounds[-1].standings[0].valid_seeds for state in states])
     found.append(
-        f"One candidate was selected for each pair by {listing(metrics, 10)}, on {seeds} "
+        f"One candidate was selected for each pair by {score}, on {seeds} "
         f"training seed{'s' * (seeds != '1')}."
     )
     contested = [state for state in states if len(state.declaration.candidates) > 1]
@@ -236,10 +252,6 @@ def _of_selection(states: Sequence[State]) -> list[str]:
             f"In {close} of the {count(len(contested), 'pair')} with several candidates, the "
             "selected one was not shown to be better than all the others."
         )
-    finals = {state.declaration.final for state in states}
-    for name, words in (("best", "only its best seed"), ("refit", "a refit of it")):
-        if name in finals:
-            found.append(f"For {'each pair' if len(finals) == 1 else 'some'}, {words} was tested.")
     return found
 
 

@@ -189,7 +189,7 @@ def _measures(cells: Sequence[TableCell]) -> set[str]:
 
 
 def _caption(cells: Sequence[TableCell], where: str) -> str:
-    first, what = cells[0], "Results"
+    first, what = cells[0], "each data set's own metric"
     if len(_measures(cells)) == 1:
         what = f"{first.metric} ({_measure(first).rpartition(', ')[2]})"
     seeds = sorted({cell.n for cell in cells if cell.n}) or [0]

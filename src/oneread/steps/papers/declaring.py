@@ -22,7 +22,7 @@ from oneread.steps.workspace.session import Session
 def require_sound(paper: PaperSession, members: Sequence[Member], unsealed: bool = False) -> None:
     """Each method and each data set is drafted once. A task that crashes is no mistake in the file,
     and stops only its own members."""
-    new = [member for member in members if not paper.of(member).state().committed]
+    new = [member for member in members if not paper.of(member).state().lock]
     of_methods = {member.method: member for member in reversed(new)}
     of_datasets = {member.dataset: member for member in reversed(new)}
     for member in (m for m in new if m in (of_methods[m.method], of_datasets[m.dataset])):
@@ -95,7 +95,10 @@ def declare(paper: PaperSession, reason: str | None = None) -> list[str]:
     for dataset in [
         name for name in named if record.headlines.get(name, named[name]) != named[name]
     ]:
-        changed.append(f"{dataset}: the table's metric is now {named[dataset].metric}")
+        better = {True: ", higher is better", False: ", lower is better", None: ""}[
+            named[dataset].higher
+        ]
+        changed.append(f"{dataset}: the table's metric is now {named[dataset].metric}{better}")
     return changed
 
 

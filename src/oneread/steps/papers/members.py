@@ -1,5 +1,6 @@
 """Taking one step for many members, so that one which fails holds up no other."""
 
+import shlex
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 
@@ -80,6 +81,6 @@ def require_none(failures: Failures, members: Sequence[Member], before: str = ""
     lines = [f"{before}{len(failures):,} of {count(len(members), 'member')} stopped."]
     lines += told[:_MOST_CAUSES] + [f"Also stopped: {some(others, 10)}."] * bool(others)
     first = next(iter(failures.values()))
-    lines.append(f"`{' '.join(next(iter(failures)).flags)}` narrows a command to the first.")
+    lines.append(f"`oneread status {shlex.join(next(iter(failures)).flags)}` shows the first.")
     kinds = (kind for kind in type(first).__mro__ if kind.__module__ == InputError.__module__)
     raise next(kinds, Refused)("\n".join(lines))

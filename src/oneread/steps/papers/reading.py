@@ -47,6 +47,14 @@ def recorded_leaks(paper: PaperSession, record: PaperState) -> list[str]:
     return leaks(by_dataset)
 
 
+def _has_other_headline(paper: PaperSession, record: PaperState) -> bool:
+    for dataset, listed in record.headlines.items():
+        metric, higher = paper.file.headline(dataset) or (listed.metric, None)
+        if metric != listed.metric or higher not in (None, listed.higher):
+            return True
+    return False
+
+
 def view(paper: PaperSession) -> PaperView:
     record = paper.record()
     made = PaperView(
@@ -57,6 +65,7 @@ def view(paper: PaperSession) -> PaperView:
         },
         leaks=recorded_leaks(paper, record),
         not_in_file=[m for m in record.members if paper.has_file and m not in paper.file.members],
+        has_other_headline=paper.has_file and _has_other_headline(paper, record),
     )
     # Looking for edits takes time, and the next step needs it of one member only.
     unread = (member for member, own in made.members.items() if not own.state.result)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from oneread.errors import InputError
-from oneread.platform.words import folded
+from oneread.platform.words import folded, some
 from oneread.reporting.table import Table as Summary
 from oneread.reporting.views import directions, paper_table
 from oneread.reporting.views.aggregate import APART, FLAGS, LABEL, Recipe, Rows, aggregate
@@ -65,7 +65,13 @@ def against(
         )
     if not any(cell.n for cell in cells.values()):
         raise InputError(f"{path} has no number under `{recipe.value}`. Check `--value`.")
-    return paper_table.of(list(cells.values()))
+    lacking = dict.fromkeys(
+        f"{row[methods]} on {row[datasets]}"
+        for row in rows
+        if row[recipe.value] is None and cells[row[datasets], row[methods]].n
+    )
+    note = f"These means leave out runs that have no number, and may flatter: {some(lacking, 10)}."
+    return paper_table.of(list(cells.values()), notes=[note] * bool(lacking))
 
 
 def read(
