@@ -50,7 +50,7 @@ def describe(method: Callable[..., Any]) -> Call:
     return Call(
         path=method.path,  # type: ignore[attr-defined]
         signature=signature,
-        arguments=create_model("Arguments", __base__=Value, **hints),
+        arguments=create_model("Arguments", __config__=Value.model_config, **hints),
         result=create_model("Result", __base__=Value, result=returned),
         uploads=uploads,
         downloads=downloads,
