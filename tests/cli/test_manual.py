@@ -52,19 +52,22 @@ def write_scripts(page, folder):
 def test_the_tutorial(tmp_path):
     """Its commands in order, with each block of YAML put into the study as a reader would."""
     write_scripts("docs/tutorial.md", tmp_path)
-    page, printed, file = (ROOT / "docs/tutorial.md").read_text(), "", tmp_path / "study.yaml"
+    page, printed, file = (ROOT / "docs/tutorial.md").read_text(), [], tmp_path / "study.yaml"
     for language, text in re.findall(r"```(sh|yaml|text)\n(.*?)```", page, re.DOTALL):
         if language == "sh":
-            printed = shell(text, tmp_path)
+            printed.append(shell(text, tmp_path))
         elif language == "text":
-            assert text in printed
+            assert text in printed[-1]
         elif text.startswith("task:"):
             assert text in file.read_text()
         else:
             settings = yaml.safe_load(file.read_text()) | yaml.safe_load(text)
             file.write_text(yaml.safe_dump(settings, sort_keys=False))
-    assert "Checked: the files" in printed
-    assert "✓ the signature" in printed
+    checked, paper = printed[-2:]
+    assert "Checked: the files" in checked
+    assert "✓ the signature" in checked
+    assert "few rows" in paper and "post-selection" in paper
+    assert "all rows" in (tmp_path / "table/table.tex").read_text()
 
 
 @pytest.mark.slow
