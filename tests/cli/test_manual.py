@@ -24,6 +24,31 @@ from tests.support.lab import ROOT, bare_python, cli
 from tests.support.latex import compiled
 
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/**/*.md"), *ROOT.glob("examples/*/README.md")]
+# What a reader of docs/starting.md has already: an Optuna study, and MLflow runs.
+EXPLORE = """
+import mlflow
+import optuna
+from train import fit, right
+
+
+def objective(trial):
+    lr, steps = trial.suggest_float("lr", 0.01, 2, log=True), trial.suggest_int("steps", 10, 300)
+    weights = fit("data/source/digits.csv", lr, steps, seed=0)
+    return right(weights, "data/validation/digits.csv").mean()
+
+
+sampler = optuna.samplers.TPESampler(seed=0)
+study = optuna.create_study(storage="sqlite:///optuna.db", sampler=sampler, direction="maximize")
+study.optimize(objective, n_trials=12)
+
+mlflow.set_tracking_uri("sqlite:///mlflow.db")
+mlflow.set_experiment("digits")
+for lr in (0.01, 0.1, 1.0):
+    with mlflow.start_run(run_name=f"lr={lr}"):
+        mlflow.log_params({"lr": lr, "seed": 0})
+        weights = fit("data/source/digits.csv", lr, 100, seed=0)
+        mlflow.log_metric("val_accuracy", right(weights, "data/validation/digits.csv").mean())
+"""
 
 
 def blocks(page, language):
@@ -73,8 +98,9 @@ def test_the_tutorial(tmp_path):
 @pytest.mark.slow
 def test_the_recipes_for_starting(tmp_path):
     write_scripts("docs/tutorial.md", tmp_path)
-    write_scripts("docs/starting.md", tmp_path)
-    commands = [blocks("docs/tutorial.md", "sh")[0], *blocks("docs/starting.md", "sh")]
+    (tmp_path / "explore.py").write_text(EXPLORE)
+    data = blocks("docs/tutorial.md", "sh")[0]
+    commands = [data, "python explore.py\n", *blocks("docs/starting.md", "sh")]
     printed = shell("".join(commands), tmp_path)
     status = Study.open(tmp_path / "tuned").status()
     assert (status.stage, status.explored) == ("TargetEvaluated", 12)
