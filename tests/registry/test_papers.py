@@ -107,6 +107,8 @@ def test_a_drop_takes_an_amendment_and_shows_in_every_table(locked):
     folder = lab.study.report().parent
     for name in ("report.html", "report.md", "methods.txt", "table.json"):
         assert said in (folder / name).read_text()
+    lab.study.release(lab.folder / "out")
+    assert "good on two was dropped from the paper." in lab.cli("verify", "out").stdout
 
 
 def test_a_result_cannot_be_dropped_or_changed_and_a_narrowed_table_says_so(evaluated):
@@ -189,6 +191,7 @@ def test_a_member_is_an_ordinary_study_but_for_what_would_reopen_a_target(locked
     member = ("--method", "good", "--dataset", "two")
     assert locked.json("status", *member)["study"] == f"{locked.name}.two.good"
     assert [row["dataset"] for row in locked.json("rank", "--method", "poor")] == ["one", "two"]
+    assert locked.json("table", "--by", "seed", *member)[0]["mean"] == 1
     assert "Did you mean `good`" in locked.cli("status", "--method", "god", code=2).stderr
     assert (
         "cannot have a comparison" in locked.cli("compare", ".", "c.yaml", *member, code=3).stderr
@@ -229,6 +232,14 @@ def test_a_table_that_the_members_do_not_give_is_found(release):
     digest = check_release.sha256_of_file(release / "table.json")
     releases.rewrite(release, "paper_released", lambda b: b["files"].update({"table.json": digest}))
     with pytest.raises(VerificationError, match=r"table\.json\.mean_rank\.poor is 1\.0"):
+        verify_release(release, None)
+
+
+def test_a_figure_that_was_edited_in_the_latex_is_found(release):
+    (release / "table.tex").write_text((release / "table.tex").read_text().replace("4.00", "5.00"))
+    digest = check_release.sha256_of_file(release / "table.tex")
+    releases.rewrite(release, "paper_released", lambda b: b["files"].update({"table.tex": digest}))
+    with pytest.raises(VerificationError, match=r"table\.tex is not the table"):
         verify_release(release, None)
 
 

@@ -50,23 +50,26 @@ def with_papers(name: str, command: Callable[..., None]) -> Callable[..., None]:
             return command(**given)
         paper = paper.only(method or (), dataset or ())
         is_one = len(method or ()) == len(dataset or ()) == 1
-        if name in COMMANDS and (name in _ALWAYS_THE_PAPER or not is_one):
+        is_whole = name in _ALWAYS_THE_PAPER and not given.get("by")
+        if name in COMMANDS and (is_whole or not is_one):
             wanted = inspect.signature(COMMANDS[name]).parameters
             _refuse_unused(signature, {k: v for k, v in given.items() if k not in wanted})
             return COMMANDS[name](paper, **{k: v for k, v in given.items() if k in wanted})
         members = paper.pairs()
+        flags = members[0].flags
         # These need only a task and a data set, which the first member has.
         if name == "try" or (name in ("seal", "unseal") and len({m.dataset for m in members}) == 1):
             paper = paper.only(members[0].method, members[0].dataset)
-            if name == "try":
+            if name == "try" and len(members) > 1:
+                flags = []  # the next step is the whole paper's
                 output.note(f"Trying {members[0]}. `--method` and `--dataset` name another member.")
-        return command(**given | {key: MemberPath(given[key], paper.member(), members[0].flags)})
+        return command(**given | {key: MemberPath(given[key], paper.member(), flags)})
 
-    flags = [
+    narrowing = [
         inspect.Parameter(flag, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind)
         for flag, kind in _NARROWING.items()
     ]
-    run.__signature__ = signature.replace(parameters=[*signature.parameters.values(), *flags])  # type: ignore[attr-defined]
+    run.__signature__ = signature.replace(parameters=[*signature.parameters.values(), *narrowing])  # type: ignore[attr-defined]
     return run
 
 
@@ -112,6 +115,8 @@ def status(paper: "Paper", study: str, workspace: str | None, as_json: bool, ful
 def check(
     paper: "Paper", study: str, workspace: str | None, as_json: bool, target_units: bool
 ) -> None:
+    from oneread.reporting.views.paper_table import span
+
     found = paper.check(target_units)
     if as_json:
         return output.show_json(found.model_dump())
@@ -121,7 +126,7 @@ def check(
     output.show(
         f"{found.paper}: {count(len(found.methods), 'method')} on "
         f"{count(len(found.datasets), 'data set')}, {count(len(found.members), 'member')}\n"
-        f"The searches take at least {found.cells['least']:,} and at most {found.cells['most']:,} "
+        f"The searches take {span([found.cells['least'], found.cells['most']])} "
         f"cells{''.join(f', after {text}' for text in before)}: at most {total:,} runs in all."
     )
     for warning in found.warnings:

@@ -158,4 +158,4 @@ def split(
     unit = "files" if file.is_dir() else "rows"
     for side in rule.sides:
         output.show(f"{side}: {folder / note[side]['file']}  # {note[side]['rows']:,} {unit}")
-    return output.note("Next: put those lines in a study. The rule is beside them, in .split.json.")
+    return output.note("Next: put those lines in a study. The file *.split.json has the rule.")

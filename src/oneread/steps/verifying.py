@@ -1,5 +1,6 @@
 """`verify` for a study: the registry's audit, and what only the client can see."""
 
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -103,26 +104,37 @@ def verify_release(folder: Path, key: Path | None, custodians: Sequence[Path] = 
     assert paper.entry
     each = [_of_release(member, custodians, None) for member in paper.members]
     found = combined(each, len(each))
+    tables = "every format of the table" if paper.has_present_layout else "table.json"
     own = [
         f"the ledger's chain, up to entry {paper.entry.seq} with hash {paper.entry.hash}",
         "that no member is left out, and that each first read was locked before any opening",
-        "the figures, ranks and tests in table.json, recomputed from the members",
+        f"the figures, ranks and tests in {tables}, recomputed from the members",
     ]
+    by_checksum = "the table's notes, the diagram and the reports"
+    if not paper.has_present_layout:
+        by_checksum = f"the table's other formats, {by_checksum}"
     return found.replace(
+        openings=found.openings
+        + [f"{member} was dropped from the paper." for member in paper.dropped],
         checked=[*own, *found.checked, *signature.checked],
-        unchecked=found.unchecked + signature.unchecked,
+        unchecked=[
+            f"{by_checksum}, beyond their checksums",
+            *found.unchecked,
+            *signature.unchecked,
+        ],
     )
 
 
 def combined(results: Sequence[Verified], members: int) -> Verified:
     """For the `members` of a paper. Each text is said once."""
     which = "all" if len(results) == members else f"{len(results)} of"
+    openings = Counter(text for one in results for text in one.openings)
     isolations = {result.isolation for result in results} - {None}
     return Verified(
         checked=[f"{which} {count(members, 'member')}, each as a study is verified"],
         unchecked=list(dict.fromkeys(text for one in results for text in one.unchecked)),
         isolation="python" if "python" in isolations else next(iter(isolations), None),
-        openings=list(dict.fromkeys(text for one in results for text in one.openings)),
+        openings=[f"For {count(number, 'member')}: {text}" for text, number in openings.items()],
     )
 
 

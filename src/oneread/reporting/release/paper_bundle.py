@@ -8,11 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from oneread.errors import OnereadError
+from oneread.platform.member import Member
 from oneread.platform.values import Value
 from oneread.protocol.entry import Entry
 from oneread.protocol.papers import PaperState
 from oneread.reporting.release import bundle, check_release, extract
 from oneread.reporting.release.bundle import ExaminedRelease
+from oneread.reporting.render import paper_formats
 from oneread.reporting.table import json_ready
 from oneread.reporting.views import paper_results, paper_table
 
@@ -26,6 +28,7 @@ class PaperManifest(Value):
     anonymous: bool
     members: dict[str, str]
     """The folder of each member's release, by its name as a study."""
+    layout: int = paper_formats.LAYOUT
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,9 @@ class ExaminedPaper:
     entry: Entry | None = None
     """The one that made the release."""
     members: list[ExaminedRelease] = field(default_factory=list)
+    has_present_layout: bool = False
+    """Whether the table's other formats could be written again and compared."""
+    dropped: list[Member] = field(default_factory=list)
 
 
 def is_paper(folder: Path) -> bool:
@@ -50,9 +56,10 @@ def examine(folder: Path) -> ExaminedPaper:
     if problems := check_release.examine(folder).problems:
         return ExaminedPaper(problems)
     try:
-        name = json.loads((folder / bundle.MANIFEST).read_bytes())["paper"]
+        manifest = json.loads((folder / bundle.MANIFEST).read_bytes())
+        is_present = manifest["layout"] == paper_formats.LAYOUT
         entries = extract.read((folder / extract.FILE).read_bytes())
-        record = PaperState(name, entries)
+        record = PaperState(manifest["paper"], entries)
         found = {
             m: bundle.examine(folder / check_release.MEMBERS / m.study) for m in record.members
         }
@@ -63,9 +70,18 @@ def examine(folder: Path) -> ExaminedPaper:
             stored = json.loads((folder / "table.json").read_bytes())
             fresh = json_ready(due.model_dump(include=_FIGURES))
             problems += _departures({key: stored[key] for key in fresh}, fresh, "table.json")
+            worded = due.replace(caption=stored["caption"], notes=stored["notes"])
+            for name, text in paper_formats.texts(worded).items() if is_present else ():
+                if name != "table.json" and not _has_text(folder / name, text):
+                    problems.append(f"{name} is not the table that the members' results give")
     except (OSError, ValueError, LookupError, TypeError, OnereadError) as error:
         return ExaminedPaper([f"the release cannot be read: {error!s:.200}"])
-    return ExaminedPaper(problems, entries[-1], list(found.values()))
+    dropped = [drop.member for drop in record.dropped.values()]
+    return ExaminedPaper(problems, entries[-1], list(found.values()), is_present, dropped)
+
+
+def _has_text(path: Path, text: str) -> bool:
+    return path.stat().st_size == len(text.encode()) and path.read_bytes() == text.encode()
 
 
 def _departures(stored: Any, fresh: Any, place: str) -> Iterator[str]:

@@ -8,6 +8,8 @@ from oneread.reporting.views.paper_table import PaperTable
 
 _BOLD = "The best in each row is in bold."
 DIAGRAM = "critical-difference"
+LAYOUT = 1
+"""Raise it whenever `texts` would write a table otherwise, since `verify` compares a release's."""
 
 
 def text(table: PaperTable, digits: int | None = None) -> str:
@@ -53,14 +55,17 @@ def csv(table: PaperTable) -> str:
     return Table(rows, [*cells.columns, "notes"]).csv()
 
 
-def files(table: PaperTable, digits: int | None = None) -> dict[str, bytes]:
-    texts = {
+def texts(table: PaperTable, digits: int | None = None) -> dict[str, str]:
+    return {
         "table.tex": latex(table, digits) + "\n",
         "table.md": markdown(table, digits) + "\n",
         "table.csv": csv(table),
         "table.json": json.dumps(json_ready(table.model_dump()), indent=2) + "\n",
     }
-    found = {name: content.encode() for name, content in texts.items()}
+
+
+def files(table: PaperTable, digits: int | None = None) -> dict[str, bytes]:
+    found = {name: content.encode() for name, content in texts(table, digits).items()}
     if table.mean_rank:
         from oneread.reporting.render import diagram
 
