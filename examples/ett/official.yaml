@@ -1,4 +1,4 @@
-# The authors' own code, at sizes that train on one core. docs/forecast/baselines.md says what to export.
+# The authors' own code, at sizes that train on one core. docs/forecast/results.md says what to export.
 name: official
 from: base
 seeds: 3

@@ -133,14 +133,21 @@ def test_a_checkpoint_whose_config_has_no_word_of_adapting_still_loads(source, t
         restore(tmp_path / "out", Config(**logs.QUICK, adapt=True), SPEC, "cpu")
 
 
-def test_the_defaults_carry_over_from_one_real_transformer_to_another(tmp_path):
-    folder = logs.real_data("ett")
-    data = yaml.safe_load((logs.REPOSITORY / "examples/ett/study.yaml").read_text())["data"]
+@pytest.mark.parametrize(
+    ("example", "folder", "ridge_at_home", "persistence_abroad", "abroad"),
+    [("ett", "ett", 0.452, 0.911, 0.76), ("mazak", "nist_mazak", 0.639, 0.708, 0.60)],
+)
+def test_the_defaults_match_ridge_at_home_and_carry_over_to_another_real_machine(
+    tmp_path, example, folder, ridge_at_home, persistence_abroad, abroad
+):
+    root = logs.real_data(folder)
+    study = yaml.safe_load((logs.REPOSITORY / "examples" / example / "study.yaml").read_text())
     source, target = (
-        {"files": [folder / f"ETTh{n}.csv"], "root": folder, "data": data} for n in (1, 2)
+        {"files": [root / study[side].partition("/")[2]], "root": root, "data": study["data"]}
+        for side in ("source", "target")
     )
-    logs.train(source, tmp_path / "model", {})
+    assert logs.train(source, tmp_path / "model", {})["clean_rmse"] < ridge_at_home
     metrics = logs.evaluate(target, tmp_path / "model", tmp_path / "out", {})
-    assert metrics["persistence_rmse"] == pytest.approx(0.911, abs=5e-4)
-    assert metrics["rmse"] < 0.79
-    assert metrics["coverage_90"] > 0.82
+    assert metrics["persistence_rmse"] == pytest.approx(persistence_abroad, abs=5e-4)
+    assert metrics["rmse"] < abroad
+    assert metrics["coverage_90"] > 0.85

@@ -141,5 +141,5 @@ def test_umich_gives_the_known_windows_and_references_and_beats_ridge(tmp_path):
     assert audit.facts["references"]["mean"] == pytest.approx(1.030, abs=5e-4)
     assert audit.warnings == []
     metrics = logs.train(source, tmp_path / "out", CANDIDATES["M03"])
-    assert metrics["clean_rmse"] < 0.58
+    assert metrics["clean_rmse"] < 0.555
     assert (metrics["collapse_flag"], metrics["weak_action_flag"]) == (0, 0)

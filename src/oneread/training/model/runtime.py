@@ -22,6 +22,9 @@ def reproducible(seed: int, device: str) -> Iterator[None]:
             )
     if target.type == "mps" and not torch.backends.mps.is_available():
         raise InputError("torch sees no device mps, which is the GPU of a Mac. Use `--device cpu`.")
+    # Once glibc has freed a block this large, it keeps smaller ones for reuse. Otherwise every
+    # batch faults its pages in again, which is a tenth of a cell's time.
+    torch.empty(24 << 20, dtype=torch.uint8)
     threads = torch.get_num_threads()
     strict = torch.are_deterministic_algorithms_enabled()
     lenient = torch.is_deterministic_algorithms_warn_only_enabled()
