@@ -1,4 +1,5 @@
-# Run `python prepare.py` first.
+# Run `python prepare.py` first. The data ships with scikit-learn, and comes from the UCI Machine
+# Learning Repository (CC BY 4.0): Fisher; Aeberhard and Forina; Wolberg et al.; Alpaydin and Kaynak.
 name: paper
 task: task.py
 datasets:
@@ -21,6 +22,6 @@ methods:
     space: {max_depth: {int: [2, 12]}, splitter: {choice: [best, random]}}
 tune: {trials: 12, finalists: 2}
 selection: race
-seeds: {discovery: 3, confirm: 5, max: 5}
+seeds: {discovery: 2, confirm: 3, max: 3}
 score: {weights: {validation.accuracy: -1}}
 licences: {code: MIT, model: MIT}

@@ -54,7 +54,8 @@ def evaluate(
             reads.append(evaluator.Read(asked, name, seal, versions, counted is not None))
         require_declared_targets(session)
         outside_code.require_unchanged(session.state())
-        declaring.tell_of_unused_edits(session)
+        if not (opens and rehearsed):  # else the pass before this one has said it
+            declaring.tell_of_unused_edits(session)
         note_lost_openings(session, lost)
         sealing.note_file_prior_reads(session)
         session.write_receipt()  # if this cannot be done, it must fail before the opening

@@ -1,5 +1,6 @@
 """The receipt beside a study. Kept in git, it exposes a ledger that was cut short or replaced."""
 
+from functools import lru_cache
 from pathlib import Path
 
 from pydantic import ConfigDict, ValidationError
@@ -43,10 +44,15 @@ def path(folder: Path, study: str) -> Path:
     return folder / f"{study}{SUFFIX}"
 
 
+@lru_cache(maxsize=1024)  # each member of a paper looks at the receipts of all the others
+def _parsed(content: bytes) -> Receipt:
+    return Receipt.model_validate_json(content.removeprefix(b"\xef\xbb\xbf"))
+
+
 def read(folder: Path, study: str) -> Receipt | None:
     file = path(folder, study)
     try:
-        return Receipt.model_validate_json(file.read_bytes().removeprefix(b"\xef\xbb\xbf"))
+        return _parsed(file.read_bytes())
     except FileNotFoundError:
         return None
     except ValidationError:
