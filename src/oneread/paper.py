@@ -15,6 +15,7 @@ from oneread.platform.study_file import read_document
 from oneread.platform.values import listed
 from oneread.platform.words import count, some
 from oneread.protocol.declaration import SEARCH
+from oneread.protocol.edits import require_reason
 from oneread.reporting.render.progress import Progress
 from oneread.reporting.views import paper as views
 from oneread.reporting.views import paper_results
@@ -178,8 +179,7 @@ class Paper:
 
     def amend(self, reason: str, keep_results: bool = False) -> Sequence[str]:
         """Put the paper's edits on the record, and return them. Every table shows a drop."""
-        if not reason.strip():
-            raise InputError("An amendment needs a reason, which every report will show.")
+        require_reason(reason)
         with self.session() as session:
             declared = [m for m in session.chosen() if session.of(m).state().declared]
             declaring.require_sound(session, session.chosen())

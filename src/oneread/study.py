@@ -12,6 +12,7 @@ from oneread.platform.study_file import StudyFile
 from oneread.platform.values import listed
 from oneread.platform.words import count
 from oneread.protocol.declaration import SEARCH
+from oneread.protocol.edits import require_reason
 from oneread.protocol.openings import Request
 from oneread.reporting.render.progress import Progress
 from oneread.reporting.views import directions
@@ -234,8 +235,7 @@ class Study:
 
     def amend(self, reason: str, keep_results: bool = False) -> Sequence[str]:
         """Put the study's edits on the record, and return them. This withdraws a lock."""
-        if not reason.strip():
-            raise InputError("An amendment needs a reason, which every report will show.")
+        require_reason(reason)
         with self.session() as session:
             session.state().require_declared()
             draft, locked = drafting.draft(session, upgrade=keep_results), session.state().lock

@@ -3,7 +3,7 @@
 import shlex
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Argument, Option
@@ -12,6 +12,9 @@ from oneread.cli import output
 from oneread.cli.options import Device, Json, Without, Workspace, open_study
 from oneread.errors import VerificationError
 from oneread.reporting.table import Table
+
+if TYPE_CHECKING:
+    from oneread.steps.verifying import Verified
 
 
 def verify(
@@ -28,12 +31,17 @@ def verify(
     """Check the ledger's chain, every digest, and MLflow's view; or check a release."""
     from oneread.verbs import outsiders
 
-    cards = custodian or ()
-    if outsiders.is_release(Path(study)):
-        if output.show_verified(lambda: outsiders.verify_release(Path(study), key, cards), as_json):
-            output.note(f"Next: read {Path(study) / 'report.html'}.")
-    elif output.show_verified(lambda: open_study(study, workspace).verify(cards), as_json):
-        output.next_step("status", study, workspace)
+    folder, cards = Path(study), custodian or ()
+
+    def check() -> "Verified":
+        release = outsiders.verify_if_release(folder, key, cards)
+        return release or open_study(study, workspace).verify(cards)
+
+    if not output.show_verified(check, as_json):
+        return None
+    if outsiders.is_release(folder):
+        return output.note(f"Next: read {folder / 'report.html'}.")
+    return output.next_step("status", study, workspace)
 
 
 def checker() -> None:

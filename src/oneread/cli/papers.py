@@ -12,7 +12,7 @@ from typer import Option
 from oneread.cli import output, tables
 from oneread.cli.options import MemberPath
 from oneread.errors import InputError
-from oneread.platform.words import count
+from oneread.platform.words import count, span
 from oneread.reporting.table import Table
 
 if TYPE_CHECKING:
@@ -97,7 +97,7 @@ def _refuse_unused(signature: inspect.Signature, others: dict[str, Any]) -> None
 _EVERYWHERE = ("study", "source", "workspace")
 
 
-def _show(paper: "Paper", study: str, workspace: str | None, as_json: bool, full: bool) -> None:
+def status(paper: "Paper", study: str, workspace: str | None, as_json: bool, full: bool) -> None:
     from oneread.reporting.render import paper_page
     from oneread.reporting.views import paper as views
 
@@ -108,15 +108,9 @@ def _show(paper: "Paper", study: str, workspace: str | None, as_json: bool, full
         return output.show_step(views.next_step(view), study, workspace)
 
 
-def status(paper: "Paper", study: str, workspace: str | None, as_json: bool, full: bool) -> None:
-    _show(paper, study, workspace, as_json, full)
-
-
 def check(
     paper: "Paper", study: str, workspace: str | None, as_json: bool, target_units: bool
 ) -> None:
-    from oneread.reporting.views.paper_table import span
-
     found = paper.check(target_units)
     if as_json:
         return output.show_json(found.model_dump())
@@ -153,7 +147,7 @@ def run(
     scheduler: str | None,
 ) -> None:
     paper.run(evaluate, workers, device, scheduler)
-    _show(paper.only(), study, workspace, as_json, full)
+    status(paper.only(), study, workspace, as_json, full)
 
 
 def search(
@@ -167,14 +161,14 @@ def search(
     scheduler: str | None,
 ) -> None:
     paper.search(workers, device, scheduler)
-    _show(paper.only(), study, workspace, as_json, full)
+    status(paper.only(), study, workspace, as_json, full)
 
 
 def lock(
     paper: "Paper", study: str, workspace: str | None, as_json: bool, full: bool, override: str
 ) -> None:
     paper.lock(override)
-    _show(paper.only(), study, workspace, as_json, full)
+    status(paper.only(), study, workspace, as_json, full)
 
 
 def evaluate(
@@ -188,7 +182,7 @@ def evaluate(
     accept: int | None,
 ) -> None:
     paper.evaluate(declare, device, accept)
-    _show(paper, study, workspace, as_json, full)
+    status(paper, study, workspace, as_json, full)
 
 
 def amend(

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from oneread.errors import Refused
+from oneread.errors import InputError, Refused
 from oneread.platform import digests
 from oneread.platform.words import some
 from oneread.protocol.declaration import Declaration
@@ -65,6 +65,11 @@ def extension(state: State, new: Declaration) -> Declaration | None:
             further[name] = held
     extended = old.replace(target_name=old.target_name or new.target_name, more_targets=further)
     return extended if state.lock and not changes(extended, new) else None
+
+
+def require_reason(reason: str) -> None:
+    if not reason.strip():
+        raise InputError("An amendment needs a reason, which every report will show.")
 
 
 def refuse_edit(state: State, new: Declaration, reason: str | None, editor: set[str]) -> None:

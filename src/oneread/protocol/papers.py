@@ -144,10 +144,14 @@ def refuse_for(member: Member, what: str) -> Refused:
     )
 
 
+def refuse_undeclared(name: str) -> Refused:
+    return Refused(f"The paper `{name}` has not been declared.\nRun `oneread run` first.")
+
+
 def require_ready(paper: PaperState, states: States) -> None:
     """No target is opened until every member is Locked, on the data that its row shares."""
     if not paper.members:
-        raise Refused(f"The paper `{paper.name}` has not been declared.\nRun `oneread run` first.")
+        raise refuse_undeclared(paper.name)
     if waiting := [member for member in paper.members if not states[member.study].lock]:
         raise Refused(
             f"Nothing was opened: {len(waiting)} of the paper's "

@@ -11,8 +11,7 @@ from oneread.platform.disk import explained
 from oneread.platform.settings import as_seconds
 from oneread.platform.values import listed
 from oneread.reporting.render.progress import Progress
-from oneread.steps.verifying import Verified
-from oneread.steps.verifying import verify_release as verify_release
+from oneread.steps.verifying import Verified, verify_release
 from oneread.steps.workspace.session import Session, locate
 
 if TYPE_CHECKING:

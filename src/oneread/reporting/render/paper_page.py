@@ -2,6 +2,7 @@
 
 import base64
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 from oneread.errors import InputError, Refused
@@ -25,6 +26,25 @@ def table_or_why(view: PaperView) -> tuple[PaperTable | None, str]:
         return None, " ".join(str(error).split())
     except Refused:
         return None, ""
+
+
+@dataclass(frozen=True)
+class _Shown:
+    """What the page and the report's other files share. The diagram takes time to draw."""
+
+    status: PaperStatus
+    table: PaperTable | None
+    why: str
+    paragraph: str
+    files: dict[str, bytes]
+
+    @classmethod
+    def of(cls, view: PaperView) -> "_Shown":
+        table, why = table_or_why(view)
+        paragraph = paper_results.methods_text(view, table) if table else ""
+        return cls(
+            paper.status(view), table, why, paragraph, paper_formats.files(table) if table else {}
+        )
 
 
 def _headline(status: PaperStatus, table: PaperTable | None) -> str:
@@ -64,15 +84,21 @@ def text(view: PaperView, full: bool = False) -> str:
 
 def html(view: PaperView, link: Callable[[Member], str | None], version: str | None = None) -> str:
     """`link` gives the address of a member's own page. With a `version` the page is live."""
+    return _html(view, _Shown.of(view), link, version)
+
+
+def _html(
+    view: PaperView, shown: _Shown, link: Callable[[Member], str | None], version: str | None
+) -> str:
     from oneread.reporting.render import diagram, web
     from oneread.reporting.render.downloads import Downloads
 
-    status, (table, why) = paper.status(view), table_or_why(view)
+    status, table = shown.status, shown.table
     values: dict[str, Any] = {
         "status": status,
         "headline": _headline(status, table),
         "table": table,
-        "why": why,
+        "why": shown.why,
         "downloads": Downloads(),
         "own_caveats": paper.own_caveats(view),
         "member_caveats": paper.member_caveats(view),
@@ -82,36 +108,37 @@ def html(view: PaperView, link: Callable[[Member], str | None], version: str | N
         },
     }
     if table:
-        values["methods_text"] = paper_results.methods_text(view, table)
+        values["methods_text"] = shown.paragraph
         values["pairs"] = paper_table.pairs_table(table.pairs)
         values["diagram_caption"] = " ".join(diagram.caption(table).split())
         values["files"] = {
-            name: base64.b64encode(content).decode()
-            for name, content in paper_formats.files(table).items()
+            name: base64.b64encode(content).decode() for name, content in shown.files.items()
         }
     script = None if version is None else "live.js"
     return web.render("paper.html", values, script, version or "")
 
 
 def report(view: PaperView, link: Callable[[Member], str | None]) -> dict[str, bytes]:
-    status, (table, why) = paper.status(view), table_or_why(view)
-    page, files = Page(), {}
+    shown = _Shown.of(view)
+    status, table = shown.status, shown.table
+    page, files = Page(), dict(shown.files)
     page.heading(status.paper, 1)
     page.text(_headline(status, table), "lead")
     before = page.markdown()
     page = Page()
     if table:
-        files = paper_formats.files(table)
-        paragraph = paper_results.methods_text(view, table)
-        files[METHODS_TEXT] = f"{paragraph}\n".encode()
+        files[METHODS_TEXT] = f"{shown.paragraph}\n".encode()
         before += f"\n{paper_formats.markdown(table)}\n"
         if table.mean_rank:
             before += f"\n![The critical-difference diagram]({paper_formats.DIAGRAM}.svg)\n"
         page.table(paper_table.pairs_table(table.pairs))
         page.heading("For the methods section")
-        page.text(paragraph)
+        page.text(shown.paragraph)
     page.heading("Members")
     page.table(status.grid())
-    page.bullets([*filter(None, [why]), *status.caveats])
+    page.bullets([*filter(None, [shown.why]), *status.caveats])
     markdown = f"{before}\n{page.markdown()}"
-    return files | {"report.html": html(view, link).encode(), "report.md": markdown.encode()}
+    return files | {
+        "report.html": _html(view, shown, link, None).encode(),
+        "report.md": markdown.encode(),
+    }

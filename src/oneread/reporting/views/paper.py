@@ -220,16 +220,16 @@ def own_caveats(view: PaperView) -> list[str]:
 
 
 def member_caveats(view: PaperView) -> list[str]:
-    return grouped(view, lambda own: own.status.caveats)
+    return grouped({member: own.status.caveats for member, own in view.members.items()})
 
 
-def grouped(view: PaperView, texts_of: Callable[[StudyView], Sequence[str]]) -> list[str]:
+def grouped(texts: Mapping[Member, Sequence[str]]) -> list[str]:
     """Each text once, with the members that have it."""
     having: dict[str, list[Member]] = {}
-    for member, own in view.members.items():
-        for caveat in dict.fromkeys(texts_of(own)):
-            having.setdefault(caveat, []).append(member)
-    return [f"For {named(these, list(view.members))}: {text}" for text, these in having.items()]
+    for member, own in texts.items():
+        for text in dict.fromkeys(own):
+            having.setdefault(text, []).append(member)
+    return [f"For {named(these, list(texts))}: {text}" for text, these in having.items()]
 
 
 def next_step(view: PaperView) -> NextStep:

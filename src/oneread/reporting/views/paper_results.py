@@ -6,14 +6,14 @@ from oneread.errors import InputError, Refused
 from oneread.platform import digests
 from oneread.platform.member import Member
 from oneread.platform.settings import FIRST
-from oneread.platform.words import count, listing, nearest
+from oneread.platform.words import count, listing, nearest, span
 from oneread.protocol import final, papers
 from oneread.protocol.events import Headline
 from oneread.protocol.papers import PaperState
 from oneread.protocol.state import State
 from oneread.reporting.views import directions, no_effect, paper, paper_table
 from oneread.reporting.views.paper import PaperView
-from oneread.reporting.views.paper_table import PaperTable, TableCell, span
+from oneread.reporting.views.paper_table import PaperTable, TableCell
 
 Members = Mapping[Member, State]
 _SPENT_ON = {
@@ -26,13 +26,17 @@ _SPENT_ON = {
 
 def table(view: PaperView, value: str | None = None, higher: bool | None = None) -> PaperTable:
     """`value` is a metric to show in place of each data set's own."""
-    members = {m: own.state for m, own in view.members.items() if m in view.record.members}
+    members = _listed(view)
     cells = cells_of(view.record, members, value, higher)
     is_simulated = any(state.declared and state.declaration.simulated for state in members.values())
     notes = [budgets(members), *paper.own_caveats(view), *_doubts(members), *_of_code(members)]
-    notes += paper.grouped(view, lambda own: own.notices)
+    notes += paper.grouped({member: own.notices for member, own in view.members.items()})
     notes += _changed_headlines(view.record, members, cells)
     return paper_table.of(cells, " on the test sets", notes, is_simulated)
+
+
+def _listed(view: PaperView) -> Members:
+    return {m: own.state for m, own in view.members.items() if m in view.record.members}
 
 
 def cells_of(
@@ -202,7 +206,7 @@ def _doubts(members: Members) -> list[str]:
 
 def methods_text(view: PaperView, made: PaperTable) -> str:
     """Each sentence follows from the ledger, so one may be missing that a paper needs."""
-    members = {m: own.state for m, own in view.members.items() if m in view.record.members}
+    members = _listed(view)
     read = {member: state for member, state in members.items() if state.result}
     methods, datasets = made.methods, list(made.rows)
     sentences = [

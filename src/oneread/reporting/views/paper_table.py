@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from oneread.platform.values import Value
-from oneread.platform.words import count, listing, some
+from oneread.platform.words import count, listing, some, span
 from oneread.reporting.table import Bold, Figure, Table, in_notebook, show, spread
 from oneread.reporting.views import rank_tests
 from oneread.reporting.views.rank_tests import ALPHA, Pair, RankTests
@@ -195,11 +195,6 @@ def _caption(cells: Sequence[TableCell], where: str) -> str:
     seeds = sorted({cell.n for cell in cells if cell.n}) or [0]
     spread_over = f"mean ± sample SD over {span(seeds)} training seeds"
     return f"{what}{where}: {'one model each' if seeds == [1] else spread_over}."
-
-
-def span(numbers: Sequence[int]) -> str:
-    low, high = min(numbers), max(numbers)
-    return f"{low:,}" if low == high else f"{low:,} to {high:,}"
 
 
 def _of_ranks(

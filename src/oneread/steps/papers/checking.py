@@ -2,7 +2,7 @@
 
 from oneread.platform.member import Member
 from oneread.platform.values import Value
-from oneread.reporting.views.paper import named
+from oneread.reporting.views.paper import grouped
 from oneread.steps import checking, drafting
 from oneread.steps.checking import Checked
 from oneread.steps.papers import declaring, reading
@@ -47,11 +47,7 @@ def check(paper: PaperSession, target_units: bool) -> CheckedPaper:
             "Name it, as in `headline: {accuracy: higher}`."
         )
     warnings += reading.leaks(_marks(paper, members))
-    having: dict[str, list[Member]] = {}
-    for member, one in checked.items():
-        for warning in one.warnings:
-            having.setdefault(warning, []).append(member)
-    warnings += [f"For {named(these, members)}: {text}" for text, these in having.items()]
+    warnings += grouped({member: one.warnings for member, one in checked.items()})
     edits = [f"{m}: dropped" for m in paper.record().members if m not in paper.file.members]
     for member, one in checked.items():
         is_frozen = bool(paper.of(member).state().evaluations)

@@ -12,7 +12,7 @@ from oneread.platform.disk import write_files
 from oneread.platform.member import Member
 from oneread.platform.words import count, some
 from oneread.protocol import events
-from oneread.protocol.papers import PaperState
+from oneread.protocol.papers import PaperState, refuse_undeclared
 from oneread.reporting.release import bundle, check_release, extract
 from oneread.reporting.release.paper_bundle import PaperManifest
 from oneread.reporting.release.redaction import Redaction
@@ -50,7 +50,7 @@ def _link(member: Member) -> str:
 
 def report(paper: PaperSession, out: Path | None) -> Path:
     if not paper.record().members:
-        raise Refused(f"The paper `{paper.name}` has not been declared.\nRun `oneread run` first.")
+        raise refuse_undeclared(paper.name)
     folder = out or (paper.file.folder if paper.has_file else Path.cwd()) / f"{paper.name}-report"
     declared = [m for m in paper.chosen(with_listed=True) if paper.of(m).state().declared]
 
@@ -171,7 +171,7 @@ def verify(paper: PaperSession) -> Verified:
 
     members.require_none(members.each(paper, chosen, check), chosen)
     if not results:
-        raise Refused(f"The paper `{paper.name}` has not been declared.\nRun `oneread run` first.")
+        raise refuse_undeclared(paper.name)
     others = [
         member for member in dict.fromkeys([*record.members, *chosen]) if member not in results
     ]
