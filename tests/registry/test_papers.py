@@ -152,6 +152,14 @@ def test_nothing_is_opened_while_any_member_would_fail_or_has_other_data(locked)
     assert "joint" not in locked.kinds
 
 
+def test_a_read_that_gave_no_result_is_not_called_unopened(locked):
+    assert "No target has been opened." in locked.cli("status").stdout
+    (locked.folder / "break_target").touch()
+    with pytest.raises(TaskError):
+        locked.study.evaluate()
+    assert "A target has been opened, and no member" in locked.cli("status").stdout
+
+
 def test_a_failing_member_holds_up_no_other_and_none_can_read_anothers_target(lab, tmp_path):
     methods = {"broken": {"base": {"loss": 1, "raise_on": 0}}, "prying": {"base": {"pry": 1}}}
     datasets = DATASETS | {"two": {"source": "target/x.txt", "target": "target/y.txt"}}

@@ -53,7 +53,10 @@ def _headline(status: PaperStatus, table: PaperTable | None) -> str:
         if read := sum(member.target is not None for member in members):
             return f"{read:,} of {count(len(members), 'member')} have a test result."
         locked = sum(member.stage == "Locked" for member in members)
-        return f"{locked:,} of {count(len(members), 'member')} Locked. No target has been opened."
+        targets = "No target has been opened."
+        if any(member.openings for member in members):
+            targets = "A target has been opened, and no member has a test result yet."
+        return f"{locked:,} of {count(len(members), 'member')} Locked. {targets}"
     (first, best), (second, next_best) = list(table.mean_rank.items())[:2]
     label = " These results are post-selection." * table.is_post_selection
     if best == next_best:
