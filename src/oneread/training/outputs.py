@@ -1,8 +1,7 @@
 """Tables and plots for people. Names come from users' files, and stay text in both."""
 
 import math
-import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -13,6 +12,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from .arrays import Floats
+from .fonts import fonts_for
 
 MAX_PANELS = 24
 MAX_BARS = 40
@@ -38,17 +38,19 @@ def write_csv(table: pd.DataFrame, path: Path) -> None:
 
 
 @contextmanager
-def _figure(size: tuple[float, float], title: str, simulated: bool, path: Path) -> Iterator[Figure]:
-    with mpl.rc_context(_STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing from")
+def _figure(
+    size: tuple[float, float], title: str, names: Iterable[object], simulated: bool, path: Path
+) -> Iterator[tuple[Figure, Callable[[object], str]]]:
+    """The figure, and a function that gives the label for each of `names`."""
+    fonts, spelled = fonts_for([title, *map(str, names)])
+    with mpl.rc_context(_STYLE | {"font.family": fonts}):
         figure = Figure(size, layout="constrained")
-        figure.suptitle(f"{title} (simulated data)" if simulated else title)
-        yield figure
+        figure.suptitle(spelled(f"{title} (simulated data)" if simulated else title))
+        yield figure, lambda name: _short(spelled(str(name)))
         figure.savefig(path, dpi=110)
 
 
-def _short(name: object) -> str:
-    text = str(name)
+def _short(text: str) -> str:
     return text if len(text) <= 32 else f"{text[:15]}…{text[-16:]}"
 
 
@@ -57,7 +59,9 @@ def plot_errors(
 ) -> None:
     """The model against persistence by horizon, channel and run."""
     rows = min(max(len(tables["channel"]), len(tables["run"])), MAX_BARS)
-    with _figure((12, max(3.6, 1.2 + 0.24 * rows)), title, simulated, path) as figure:
+    size = 12, max(3.6, 1.2 + 0.24 * rows)
+    names = [*tables["channel"]["channel"], *tables["run"]["run"]]
+    with _figure(size, title, names, simulated, path) as (figure, label):
         curve, *panels = figure.subplots(1, 3)
         table = tables["horizon"]
         curve.plot(table["horizon"], table["rmse"], "o-", color=_MODEL, label="model")
@@ -74,7 +78,7 @@ def plot_errors(
             at = np.arange(len(table))
             axes.barh(at - 0.2, table["rmse"], 0.4, color=_MODEL)
             axes.barh(at + 0.2, table["persistence_rmse"], 0.4, color=_REFERENCE)
-            axes.set_yticks(at, [_short(name) for name in table[unit]])
+            axes.set_yticks(at, [label(name) for name in table[unit]])
             axes.set_xlabel(f"RMSE by {unit}")
             axes.invert_yaxis()
 
@@ -88,7 +92,8 @@ def plot_forecast(
         title += f", the first {len(names)} of {len(history)} channels"
     columns = min(len(names), 3)
     rows = math.ceil(len(names) / columns)
-    with _figure((max(4 * columns, 6), 0.8 + 1.9 * rows), title, simulated, path) as figure:
+    size = max(4 * columns, 6), 0.8 + 1.9 * rows
+    with _figure(size, title, names, simulated, path) as (figure, label):
         for at, name in enumerate(names, 1):
             axes = figure.add_subplot(rows, columns, at)
             ahead, past = table[table["channel"] == name], history[name]
@@ -96,6 +101,6 @@ def plot_forecast(
             axes.plot(ahead["horizon"], ahead["mean"], ".-", color=_MODEL)
             band = (ahead["lower_90"], ahead["upper_90"])
             axes.fill_between(ahead["horizon"], *band, color=_MODEL, alpha=0.2, linewidth=0)
-            axes.set_title(_short(name) + ("" if np.isfinite(past).any() else " (no reading)"))
+            axes.set_title(label(name) + ("" if np.isfinite(past).any() else " (no reading)"))
             axes.ticklabel_format(axis="y", useOffset=False)
         figure.supxlabel("steps from the last reading; the band is the 90 % interval")

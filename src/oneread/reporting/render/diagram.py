@@ -8,9 +8,9 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from oneread.platform.words import count, marked
-from oneread.reporting.render.plots import fonts_for
 from oneread.reporting.views import rank_tests
 from oneread.reporting.views.paper_table import PaperTable
+from oneread.training.fonts import fonts_for
 
 _LINE, _BAR_STEP, _AXIS_WIDTH = 0.21, 0.09, 3.4
 """In inches, as are all heights here."""

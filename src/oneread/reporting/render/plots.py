@@ -2,19 +2,16 @@
 script's own state is left alone."""
 
 import io
-from collections.abc import Callable, Iterable
 
 from matplotlib.figure import Figure
-from matplotlib.font_manager import FontProperties, findfont, fontManager, get_font
 from rich.cells import cell_len
 
 from oneread.platform.words import marked
 from oneread.protocol.score import Round
 from oneread.reporting.render.charts import Strip, Strips, wrapped
+from oneread.training.fonts import fonts_for
 
 _INK, _ACCENT, _SEED = "#1f2933", "#0b6e99", "#9aa5b1"
-_FONT = "DejaVu Sans"
-"""matplotlib's own."""
 
 
 def round_png(round_: Round, simulated: bool) -> bytes:
@@ -59,20 +56,3 @@ def png(chart: Strips) -> bytes:
     buffer = io.BytesIO()
     figure.savefig(buffer, format="png", metadata={"Software": None})
     return buffer.getvalue()
-
-
-def fonts_for(texts: Iterable[str]) -> tuple[list[str], Callable[[str], str]]:
-    """The installed fonts that these texts need, and a function that writes a letter which none of
-    them has as its code point, and not as a box."""
-    lacking, needed = {c for text in texts for c in text if not c.isascii()}, [_FONT]
-    upright = (f.name for f in fontManager.ttflist if f.style == "normal" and f.weight == 400)
-    for name in dict.fromkeys([_FONT, *upright]):
-        if not lacking:
-            break
-        if name.startswith("Last Resort"):  # which has a box for every letter
-            continue
-        font = get_font(findfont(FontProperties(family=[name])))
-        if found := {c for c in lacking if font.get_char_index(ord(c))}:
-            lacking -= found
-            needed.append(name)
-    return needed, lambda text: "".join(f"U+{ord(c):X} " if c in lacking else c for c in text)
