@@ -18,6 +18,8 @@ from tests.compat.studies import (
     read_golden,
     result_of,
 )
+from tests.support.lab import cli
+from tests.support.releases import run_checker
 
 pytestmark = pytest.mark.slow
 RESULTS = read_golden("fixture_results")
@@ -100,6 +102,22 @@ def test_a_card_a_request_and_an_answer_still_fit_each_other(tmp_path):
     assert study.evaluate(answer=again).target == {"error": 2, "rows": 9}
     study.verify(theirs / "card.json")
     verify_release(tmp_path / "release", None, [theirs / "card.json"])
+
+
+def test_a_locked_paper_with_a_tuned_method_is_read_and_its_release_verifies(tmp_path):
+    with tarfile.open(FIXTURES / "paper-0002.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    paper = Study.open(tmp_path / "paper", quiet=True)
+    assert len(paper.member("tuned", "one").runs(group="tune")) == 3
+    paper.run(evaluate=True, workers=1)
+    assert paper.verify().unchecked == []
+    table = paper.table()
+    assert table.mean_rank == {"plain": 1, "tuned": 2}
+    assert not any(cell.post_selection for cell in table.cells)
+    released = json.loads((tmp_path / "release/table.json").read_text())
+    assert json.loads(table.model_dump_json())["cells"] == released["cells"]
+    assert run_checker(tmp_path / "release").returncode == 0
+    assert json.loads(cli(tmp_path, "verify", "release", "--json").stdout)["verified"]
 
 
 def unpack(name, folder):
