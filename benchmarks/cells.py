@@ -14,7 +14,7 @@ from oneread.protocol.declaration import Cell
 from oneread.protocol.outcome import Slot
 from oneread.runtime.jobs import Train
 from oneread.runtime.pool import Pool
-from oneread.runtime.runner import Setup
+from oneread.runtime.worker_setup import Setup
 
 REPEATS = 30
 TORCH = """

@@ -2,6 +2,7 @@
 
 import yaml
 
+from benchmarks.cells import cell_seconds
 from benchmarks.measuring import oneread, write_study
 
 METHODS, DATASETS, CANDIDATES, SEEDS = 5, 20, 2, 2
@@ -35,10 +36,14 @@ def main(folder):
     paper = write_paper(folder / "paper", 0)
     run, read = (oneread(paper, *verb).seconds for verb in (["run", "--workers", 2], ["evaluate"]))
     status = oneread(paper, "status").seconds
+    # Each seed's model is rehearsed and read, and each of those calls has a process of its own.
+    calls = 2 * SEEDS * cell_seconds(one, "task.py", "namespace", {"c": 0, "seconds": 0})
+    to_lock, to_read = (run - cells) / MEMBERS, read / MEMBERS - calls
     print(
-        f"run: {run:.1f} s, against {cells:.1f} s for one study with as many cells, which is "
-        f"{(run - cells) / MEMBERS:.2f} s a member\n"
-        f"evaluate: {read / MEMBERS:.2f} s a member, with {SEEDS} rehearsals and {SEEDS} reads\n"
+        f"run: {run:.1f} s, against {cells:.1f} s for one study with as many cells\n"
+        f"evaluate: {read:.1f} s, of which the task's calls take {calls * MEMBERS:.1f} s\n"
+        f"a member adds {to_lock:.2f} s to the lock and {to_read:.2f} s to the read, "
+        f"{to_lock + to_read:.2f} s in all\n"
         f"status: {status:.1f} s",
         flush=True,
     )
