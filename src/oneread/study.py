@@ -20,14 +20,11 @@ from oneread.reporting.views.status import Status
 from oneread.reporting.views.study import StudyView
 from oneread.steps import (
     admission,
-    checking,
     declaring,
     drafting,
-    forewarning,
     machine,
     outside_code,
     reading,
-    verifying,
 )
 from oneread.steps.target import sealing, unsealing
 from oneread.steps.workspace import receipt
@@ -38,8 +35,10 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from oneread.reporting.release.bundle import Manifest
+    from oneread.steps.checking import Checked
     from oneread.steps.cleaning import Cleaned
     from oneread.steps.trying import Tried
+    from oneread.steps.verifying import Verified
 
 Where = str | os.PathLike[str]
 
@@ -115,8 +114,10 @@ class Study:
 
     # The protocol
 
-    def check(self, target_units: bool = False) -> checking.Checked:
+    def check(self, target_units: bool = False) -> "Checked":
         """Validate the study and audit its source. `target_units` is a look at the target."""
+        from oneread.steps import checking
+
         with self.session() as session:
             return checking.check(session, target_units)
 
@@ -155,6 +156,8 @@ class Study:
 
     def lock(self, override: str | None = None) -> Status:
         """Lock the leader, if the gates allow. `override` gives a reason to waive the evidence."""
+        from oneread.steps import forewarning
+
         with self.session() as session:
             session.state().require_declared()
             receipt.read(session.receipts, session.name)  # a broken one is reported first
@@ -280,8 +283,10 @@ class Study:
         with self.session() as session:
             return cleaning.clean(session, dry_run)
 
-    def verify(self, custodians: Sequence[Where] = ()) -> verifying.Verified:
+    def verify(self, custodians: Sequence[Where] = ()) -> "Verified":
         """Check the chain, every digest and MLflow's view; raise VerificationError on a fault."""
+        from oneread.steps import verifying
+
         with self.session() as session:
             return verifying.verify(session, [Path(card) for card in listed(custodians)])
 

@@ -5,6 +5,7 @@ import inspect
 import os
 import subprocess
 import sys
+from importlib.metadata import EntryPoints
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -407,7 +408,7 @@ def test_every_writing_store_method_is_classified():
 
 
 def test_nothing_starts_without_the_guard(lab, monkeypatch):
-    monkeypatch.setattr("importlib.metadata.entry_points", lambda **_: [])
+    monkeypatch.setattr("importlib.metadata.entry_points", EntryPoints)
     plugins.require_installed.cache_clear()
     with pytest.raises(OnereadError, match="guard is not registered"):
         lab.study.search()

@@ -11,7 +11,7 @@ from oneread.platform.settings import Score
 from oneread.protocol.declaration import Cell
 from oneread.protocol.outcome import Slot
 from oneread.runtime.jobs import Train
-from oneread.runtime.runner import Setup
+from oneread.runtime.worker_setup import Setup
 
 SCORE = Score(weights={"loss": 1})
 NO_EVALUATE = "\ndef evaluate(evaluation): return {'rows': 1}\n"

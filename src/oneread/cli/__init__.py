@@ -130,7 +130,7 @@ def main() -> None:
     from oneread.platform.disk import explained
 
     atexit.register(gc.freeze)  # collecting MLflow's modules at exit can take a second
-    gc.set_threshold(50_000)  # by default, collecting takes a fifth of a large study's `status`
+    gc.set_threshold(200_000)  # by default, collecting takes a fifth of a large study's `status`
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _interrupt)
     for stream in (sys.stdout, sys.stderr):  # a terminal that lacks ✓ must not crash on it

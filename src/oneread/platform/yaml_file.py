@@ -29,6 +29,10 @@ Place = tuple[str | int, ...]
 M = TypeVar("M", bound=BaseModel)
 
 
+class MistakeInFile(InputError):
+    """Its message already names the file, and the line where there is one."""
+
+
 @dataclass
 class Document:
     """A file's values, and the line on which each one starts."""
@@ -115,7 +119,7 @@ _SYNTAX = "Check the indentation and brackets, and quote text that holds `: `, `
 
 
 def _error(path: Path, line: int | None, message: str) -> InputError:
-    return InputError(f"{path}, line {line}: {message}" if line else f"{path}: {message}")
+    return MistakeInFile(f"{path}, line {line}: {message}" if line else f"{path}: {message}")
 
 
 class _Loader(yaml.SafeLoader):

@@ -42,12 +42,13 @@ def require_installed() -> None:
 
     from oneread.errors import OnereadError
 
+    installed = entry_points()  # each call reads every installed package
     for group, name, factory in [
         ("mlflow.tracking_store", "oneread+sqlite", "tracking_store"),
         ("mlflow.model_registry_store", "oneread+sqlite", "model_store"),
         ("mlflow.artifact_repository", "oneread+artifacts", "artifact_repository"),
     ]:
-        found = {point.value for point in entry_points(group=group, name=name)}
+        found = {point.value for point in installed.select(group=group, name=name)}
         if found != {f"oneread.registry.plugins:{factory}"}:
             raise OnereadError(
                 f"oneread's guard is not registered with MLflow ({group}), so nothing starts.\n"

@@ -12,7 +12,7 @@ from oneread.registry.mlflow.flavour import TABLE_FORMAT
 from oneread.runtime import predictions
 from oneread.runtime.hooks import Predict
 from oneread.runtime.pool import Pool
-from oneread.runtime.runner import Setup
+from oneread.runtime.worker_setup import Setup
 
 
 class Predictor:

@@ -15,7 +15,7 @@ from oneread.runtime.crash import JobLost
 from oneread.runtime.environment.devices import GpuPool
 from oneread.runtime.jobs import Job
 from oneread.runtime.pool import Pool
-from oneread.runtime.runner import Setup
+from oneread.runtime.worker_setup import Setup
 
 T = TypeVar("T")
 GPU = "GPU"

@@ -24,8 +24,9 @@ from oneread.runtime.guest.numbers import as_metrics
 from oneread.runtime.guest.startup import COMMAND
 from oneread.runtime.links import SharedLinks
 from oneread.runtime.matches import Matches
-from oneread.runtime.runner import Reported, Setup, TaskRunner, is_refit
+from oneread.runtime.runner import Reported, TaskRunner, is_refit
 from oneread.runtime.work_folder import WorkFolder
+from oneread.runtime.worker_setup import Setup
 from oneread.task import Evaluation, Prediction, Trial
 
 _PYTHON = ("python", "python3")

@@ -19,7 +19,8 @@ from oneread.runtime.crash import WorkerLost
 from oneread.runtime.environment import devices as gpus
 from oneread.runtime.jobs import Job
 from oneread.runtime.python_task import PythonTask
-from oneread.runtime.runner import Setup, TaskRunner
+from oneread.runtime.runner import TaskRunner
+from oneread.runtime.worker_setup import Setup
 
 T = TypeVar("T")
 _WARM_RUNNERS = 3

@@ -18,8 +18,9 @@ from oneread.runtime.environment import interpreter
 from oneread.runtime.guest import codec
 from oneread.runtime.guest.calls import LIBRARIES
 from oneread.runtime.guest.task_module import ERRORS
-from oneread.runtime.runner import Setup, TaskRunner
+from oneread.runtime.runner import TaskRunner
 from oneread.runtime.side_reads import SideReads
+from oneread.runtime.worker_setup import Setup
 from oneread.task import InvalidRun
 
 _log = logging.getLogger(__name__)

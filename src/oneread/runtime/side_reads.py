@@ -12,7 +12,7 @@ from pathlib import Path
 
 from oneread.errors import Refused
 from oneread.platform.snapshot import same_meaning
-from oneread.runtime.runner import Setup
+from oneread.runtime.worker_setup import Setup
 
 _MOST_NAMES = 20
 _BY_SNAPSHOT = "open it through `Path(__file__).parent`, which is the snapshot"

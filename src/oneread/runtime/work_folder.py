@@ -15,7 +15,7 @@ from oneread.platform.words import some
 from oneread.runtime import outputs
 from oneread.runtime.crash import BadResult
 from oneread.runtime.links import SharedLinks, link_files
-from oneread.runtime.runner import Setup
+from oneread.runtime.worker_setup import Setup
 from oneread.task import Evaluation, Trial
 
 

@@ -16,7 +16,7 @@ from oneread.registry.api.leases import Lease
 from oneread.runtime.crash import cause_of
 from oneread.runtime.jobs import Train, cell_folder
 from oneread.runtime.pool import Executor, Pool
-from oneread.runtime.runner import Setup
+from oneread.runtime.worker_setup import Setup
 from oneread.search import coordinator
 from oneread.search.sampler import Trials
 from oneread.steps.workspace.run_store import WorkspaceStore

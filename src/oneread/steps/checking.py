@@ -11,7 +11,7 @@ from oneread.protocol import events
 from oneread.reporting.views import caveats, status
 from oneread.runtime.hooks import Check, Hook, ListHooks, OddUnits, Resolve
 from oneread.runtime.pool import Pool
-from oneread.runtime.runner import Setup
+from oneread.runtime.worker_setup import Setup
 from oneread.steps import declaring, drafting, forewarning, notices, outside_code, validation_data
 from oneread.steps.drafting import Draft
 from oneread.steps.target import sealing

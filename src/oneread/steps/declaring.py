@@ -16,7 +16,7 @@ from oneread.registry.api.leases import Lease
 from oneread.reporting.views import caveats
 from oneread.runtime.hooks import Check, Fingerprint, ListHooks, Resolve
 from oneread.runtime.pool import Pool
-from oneread.steps import drafting, forewarning, notices, serving, validation_data
+from oneread.steps import drafting, notices, serving, validation_data
 from oneread.steps.drafting import Draft, gate_of
 from oneread.steps.target import sealing
 from oneread.steps.workspace.session import Session
@@ -77,6 +77,8 @@ def declare(
         session.progress.say(f"Only `predict` has changed, so every result is kept.{again}")
         reason, keep_results = reason or serving.REASON, True
     if state.declared is None or changed:
+        from oneread.steps import forewarning  # which `status` should not wait for
+
         if state.committed:
             login = os.environ.get("MLFLOW_TRACKING_USERNAME") or identity.user()
             revised = draft.revised(state.declaration, session)

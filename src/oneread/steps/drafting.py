@@ -28,7 +28,7 @@ from oneread.protocol.outcome import Overlap
 from oneread.registry.target.vault import Vault
 from oneread.runtime.hooks import Hook, Resolve
 from oneread.runtime.pool import Pool
-from oneread.runtime.runner import Setup
+from oneread.runtime.worker_setup import Setup
 from oneread.steps import machine, outside_code, snapshots, tune_keys, validation_data
 from oneread.steps.target import lookup, overlap
 from oneread.steps.target.lookup import Target

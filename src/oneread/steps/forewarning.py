@@ -22,7 +22,7 @@ from oneread.reporting.release import gates, privacy, questions
 from oneread.reporting.views import directions, identities
 from oneread.runtime.crash import cause_of
 from oneread.runtime.pool import Pool
-from oneread.runtime.runner import Setup
+from oneread.runtime.worker_setup import Setup
 from oneread.steps import drafting, machine, serving, tune_keys
 from oneread.steps.drafting import Draft
 from oneread.steps.target import evaluator

@@ -12,7 +12,7 @@ from oneread.platform.snapshot import COMMANDS, Code
 from oneread.runtime import predictions
 from oneread.runtime.crash import cause_of
 from oneread.runtime.hooks import HOOKS, Predict
-from oneread.runtime.runner import Setup
+from oneread.runtime.worker_setup import Setup
 from oneread.steps.workspace.session import Session
 
 REASON = "only `predict` was added or changed, which no result depends on"

@@ -21,7 +21,7 @@ from oneread.runtime.hooks import ListHooks, Resolve
 from oneread.runtime.isolation.hiding import Hidden, inode
 from oneread.runtime.jobs import Rehearse, Train, cell_folder
 from oneread.runtime.pool import Pool
-from oneread.runtime.runner import Setup
+from oneread.runtime.worker_setup import Setup
 from oneread.steps import drafting, forewarning, machine, serving, snapshots, validation_data
 from oneread.steps.release import clean_run
 from oneread.steps.target import lookup

@@ -12,7 +12,7 @@ from oneread.platform.inventory import Inventory
 from oneread.platform.placeholders import OF_VALIDATION
 from oneread.platform.snapshot import Code
 from oneread.protocol.declaration import Files, Validation
-from oneread.runtime.runner import Setup
+from oneread.runtime.worker_setup import Setup
 from oneread.steps.target import overlap
 from oneread.steps.workspace.session import Session
 

@@ -20,7 +20,7 @@ from oneread.protocol.events import Version
 from oneread.protocol.exchange import Answer, Card, LockEntry, RequestManifest, ShippedInput
 from oneread.protocol.openings import Request, is_answered, require_lock
 from oneread.runtime.isolation.sandbox import Limits, Sandbox
-from oneread.runtime.runner import Setup
+from oneread.runtime.worker_setup import Setup
 from oneread.steps import admission, declaring, drafting
 from oneread.steps.custody import archive, confining, scoring
 from oneread.steps.custody.answering import MOST_NUMBERS

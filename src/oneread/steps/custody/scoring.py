@@ -19,8 +19,8 @@ from oneread.protocol.exchange import ShippedInput
 from oneread.runtime.evaluation import Evaluate
 from oneread.runtime.hooks import ListHooks
 from oneread.runtime.pool import Pool
-from oneread.runtime.runner import Setup
 from oneread.runtime.stand_in_folder import StandInFolder
+from oneread.runtime.worker_setup import Setup
 
 
 class Scoring(Value):

@@ -8,6 +8,7 @@ from oneread.platform import fileset, identity, inputs
 from oneread.platform.member import Member
 from oneread.platform.settings import FIRST, VALIDATION
 from oneread.platform.study_file import StudyFile
+from oneread.platform.yaml_file import MistakeInFile
 from oneread.protocol import papers
 from oneread.protocol.edits import changes, refuse_edit
 from oneread.protocol.events import Headline
@@ -63,9 +64,9 @@ def _at(
     """Give an error the line of `key`, or with `is_any_key` that of the member's method."""
     try:
         yield
+    except MistakeInFile:
+        raise
     except (InputError, Refused) as error:
-        if str(error).startswith(str(file.document.path)):
-            raise
         text = f"for {member}: {error}" if member else str(error)
         placed = file.document.error(() if is_any_key else (key,), text)
         raise (Refused(str(placed)) if isinstance(error, Refused) else placed) from None

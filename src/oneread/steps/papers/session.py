@@ -19,7 +19,7 @@ from oneread.protocol.papers import PaperState
 from oneread.registry.api.registry import Registry
 from oneread.reporting.render.progress import MemberProgress, Progress
 from oneread.runtime.pool import Pool, Workers
-from oneread.runtime.runner import Setup
+from oneread.runtime.worker_setup import Setup
 from oneread.steps.target import lookup
 from oneread.steps.workspace import receipt
 from oneread.steps.workspace.session import Place, Session, connect, exists

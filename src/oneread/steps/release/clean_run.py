@@ -14,7 +14,7 @@ from oneread.reporting.release import bundle, gates
 from oneread.runtime.environment import fresh_environment
 from oneread.runtime.evaluation import Evaluate
 from oneread.runtime.pool import Pool
-from oneread.runtime.runner import Setup
+from oneread.runtime.worker_setup import Setup
 
 
 @dataclass(frozen=True)

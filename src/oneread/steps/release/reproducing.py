@@ -23,8 +23,8 @@ from oneread.reporting.release import bundle, paper_bundle
 from oneread.runtime.environment import devices, fresh_environment, interpreter
 from oneread.runtime.jobs import Train
 from oneread.runtime.pool import Pool
-from oneread.runtime.runner import Setup
 from oneread.runtime.stand_in_folder import StandInFolder
+from oneread.runtime.worker_setup import Setup
 from oneread.steps import verifying
 
 Verdict = Literal["identical", "close", "neither"]

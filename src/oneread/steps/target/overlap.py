@@ -11,7 +11,7 @@ from oneread.platform.fileset import FileSet
 from oneread.platform.inventory import Inventory
 from oneread.platform.settings import FIRST
 from oneread.protocol.outcome import Overlap
-from oneread.runtime.runner import Setup
+from oneread.runtime.worker_setup import Setup
 from oneread.steps.target.lookup import Target
 
 _MOST_SECONDS = 1800

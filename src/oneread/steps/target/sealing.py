@@ -19,7 +19,7 @@ from oneread.registry.target import vault
 from oneread.reporting.render.progress import Progress
 from oneread.runtime.hooks import Fingerprint
 from oneread.runtime.pool import Pool
-from oneread.runtime.runner import Setup
+from oneread.runtime.worker_setup import Setup
 from oneread.steps import machine, snapshots
 from oneread.steps.target import exchange_files
 from oneread.steps.workspace.session import Session, exists

@@ -23,7 +23,7 @@ from oneread.registry.storage import DATABASE, Storage
 from oneread.registry.target.vault import Vault
 from oneread.reporting.render.progress import Progress
 from oneread.runtime.pool import Pool
-from oneread.runtime.runner import Setup
+from oneread.runtime.worker_setup import Setup
 from oneread.steps.workspace import receipt
 
 _log = logging.getLogger(__name__)
