@@ -98,6 +98,26 @@ def test_which_way_a_metric_is_better(metric, better):
     assert directions.word(directions.aim(metric, weights, ["declared"])) == better
 
 
+@pytest.mark.parametrize(
+    ("higher", "names"),
+    [
+        (True, "val/mIoU top5_acc acc@1 f1_macro f1-score top-1-accuracy recall@1-val"),
+        (False, "dice_loss loss_val accuracy_gap test_perplexity mean_squared_error"),
+        (None, "neg_mse neg_log_loss error_reduction 1-auc val_1-f1 one_minus_auc accuracy_std"),
+        (None, "steps_to_accuracy attack_success_rate loss_precision margin score"),
+    ],
+)
+def test_a_name_says_which_way_is_better_only_if_it_cannot_mean_the_opposite(higher, names):
+    assert {name: directions.higher_by_name(name) for name in names.split()} == dict.fromkeys(
+        names.split(), higher
+    )
+
+
+def test_a_negated_error_is_warned_of_only_if_the_score_wants_it_low():
+    assert directions.sign_warnings({"neg_mean_squared_error": -1, "1-auc": 1}) == []
+    assert len(directions.sign_warnings({"neg_mean_squared_error": 1, "1-auc": -1})) == 2
+
+
 def test_coverage_wins_by_being_nearer_its_level_from_either_side():
     test = statistics.paired([0.88, 0.91, 0.5, 0.85], [0.7, 0.99, 0.8, 0.95], 0.9)
     assert (test.wins, test.differences) == (2, pytest.approx([0.18, -0.08, -0.3, -0.1]))

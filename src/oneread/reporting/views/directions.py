@@ -13,6 +13,15 @@ _GOOD = (
 _BAD = "drop|err|error|gap|loss|mae|mse|nll|penalty|rmse"
 _COUNTS = "n|num|count|rows|examples|samples|size|total|windows"
 _SIDES = "validation|valid|val|dev|eval|cv|test|target"
+_ALSO_BAD = ("perplexity", "ppl", "wer", "cer")
+_NEGATIONS = r"neg|negated|minus|(?<![0-9@-])1(?= ?-)"
+"""The last matches `1-auc`, and not `top-1-accuracy`."""
+_DOUBTS = f"{_NEGATIONS}|negative|inv|inverse|delta|std|stdev|sd|var|variance|to|attack"
+"""With one of these, a name may mean the opposite of its last word, as `steps_to_accuracy` does."""
+_QUALIFIERS = re.compile(
+    rf"{_SIDES}|train|best|last|epoch|step|total|mean|avg|average|macro|micro|weighted|score|rate"
+    r"|at|top\d*|\d+"
+)
 
 
 def aim(metric: str, weights: Mapping[str, float], higher: Collection[str]) -> float:
@@ -60,10 +69,14 @@ def _bare(metric: str) -> str:
 
 
 def higher_by_name(metric: str) -> bool | None:
-    """None if the name does not say which way is better."""
-    if _has_word(metric, _BAD):
+    """None if the name does not say which way is better. The last word decides, so that neither
+    `error_reduction` nor `neg_mse` passes for an error."""
+    words = [w for w in re.findall(r"[a-z0-9]+", metric.lower()) if not _QUALIFIERS.fullmatch(w)]
+    if not words or _has_word(metric, _DOUBTS):
+        return None
+    if words[-1] in _ALSO_BAD or _has_word(words[-1], _BAD):
         return False
-    return True if _has_word(metric, _GOOD) else None
+    return True if _has_word(words[-1], _GOOD) and not _has_word(metric, _BAD) else None
 
 
 def higher_by_score(metric: str, weights: Mapping[str, float]) -> bool | None:
@@ -77,9 +90,14 @@ def sign_warnings(weights: Mapping[str, float]) -> list[str]:
         f"The score counts a {'higher' if weight < 0 else 'lower'} `{metric}` as better. "
         f"If it is the other way round, its weight must be {-weight:g}."
         for metric, weight in weights.items()
-        if (weight > 0 and aim(metric, {}, ()) == HIGHER)
-        or (weight < 0 and _has_word(metric, _BAD))
+        if _goes_against(metric, -weight if _has_word(metric, _NEGATIONS) else weight)
     ]
+
+
+def _goes_against(metric: str, weight: float) -> bool:
+    if weight > 0:
+        return aim(metric, {}, ()) == HIGHER
+    return weight < 0 and bool(_has_word(metric, _BAD))
 
 
 def word(level: float) -> str:

@@ -7,17 +7,11 @@ from oneread.errors import InputError
 from oneread.platform.blanks import CHANGE_ME
 from oneread.platform.settings import VALIDATION
 from oneread.platform.yaml_text import inline, printable
-from oneread.reporting.views import directions
+from oneread.reporting.views.directions import higher_by_name
 from oneread.steps.init.exploration import Exploration
 from oneread.steps.init.task_draft import TaskDraft, likely
 
 _OF_VALIDATION = re.compile(r"^(val|valid|validation|dev|eval)[_/.]|_best$")
-_NEGATIONS = {"neg", "negative", "negated", "minus", "inv", "inverse", "delta", "std", "sd", "var"}
-_QUALIFIERS = re.compile(
-    r"val|valid|validation|dev|eval|test|train|best|last|epoch|step|total|mean|avg|average|macro"
-    r"|micro|weighted|score|rate|at|top\d*|\d+"
-)
-_ALSO_LOWER = ("perplexity", "ppl", "wer", "cer")
 
 
 @dataclass(frozen=True)
@@ -74,17 +68,6 @@ def draft(
         return DraftScore(VALIDATION + CHANGE_ME, maximize, check, others)
     check = f"The score is the `{metric}` that `evaluate` reports on the validation data."
     return DraftScore(VALIDATION + metric, maximize, check)
-
-
-def higher_by_name(metric: str) -> bool | None:
-    """By its last word, so that neither `error_reduction` nor `neg_mse` passes for an error."""
-    words = [w for w in re.findall(r"[a-z0-9]+", metric.lower()) if not _QUALIFIERS.fullmatch(w)]
-    if not words or _NEGATIONS.intersection(words):
-        return None
-    if words[-1] in _ALSO_LOWER:
-        return False
-    higher = directions.higher_by_name(words[-1])
-    return higher if higher == directions.higher_by_name(metric) else None
 
 
 def _reported(task: TaskDraft) -> dict[str, bool | None]:
