@@ -16,13 +16,24 @@ from oneread.reporting.views import answer
 from tests.reporting.test_answer import view_of
 from tests.support.lab import SEESAW
 from tests.support.ledger import ADA, Ledger, candidates
+from tests.support.paper import DATASETS, paper_lab
 
 CLOSE = {"A": [1, 1.4, 1.2, 1.0, 1.3], "B": [1.3, 1.1, 1.5, 1.2, 1.3]}
+NOISY = """
+def train(trial):
+    _train(trial)
+    return {"loss": trial.seed % 2 * trial.config["x"], "flag": 0}
+"""
 ARMS = "{name: c, from: base, seeds: 1, arms: {plain: {loss: 3}, odd: {loss: 1, raise_on: 0}}}"
 
 
 def seeds_in(edit):
     return yaml.safe_load(re.search(r"`(seeds: .*?)`", edit)[1])["seeds"]
+
+
+def entries_of(lab):
+    with lab.study.view() as view:
+        return {row["seq"]: row["kind"] for row in view.ledger().rows}
 
 
 def follow(lab, way):
@@ -37,9 +48,10 @@ def follow(lab, way):
         (lab.folder / "mended").touch()
     words = ["arms.yaml" if word == "FILE" else word for word in way.words(".")]
     assert f"`oneread {' '.join(way.words('.'))}`" in lab.cli("status").stderr
-    before = lab.state.seq
-    done = lab.cli(*words, *(["--workers", 1] * (words[0] in ("search", "compare"))), code=None)
-    new = {entry.kind for entry in lab.state.entries if entry.seq > before}
+    before = max(entries_of(lab), default=0)
+    trains = words[0] in ("run", "search", "compare")
+    done = lab.cli(*words, *(["--workers", 1] * trains), code=None)
+    new = {kind for seq, kind in entries_of(lab).items() if seq > before}
     assert new - {"refused"} or lab.study.status().failures, (words, done.stderr)
     # A search may train and then find a failure, or no leader. No other command may fail.
     assert done.returncode == 0 or words[0] == "search", (words, done.stderr)
@@ -53,7 +65,7 @@ def walk(lab, choices):
         follow(lab, way)
         taken.append(" ".join(way.command))
         assert len(taken) < 12, taken
-    assert "The study is finished" in lab.cli("status").stderr
+    assert "is finished: " in lab.cli("status").stderr
     return taken
 
 
@@ -72,6 +84,25 @@ def test_the_offers_take_a_study_to_its_end(lab, study, choices, detour):
     taken = walk(lab.edit(candidates=study), choices)
     assert detour in "\n".join(taken)
     assert taken[-2:] == ["evaluate", "report"]
+
+
+def test_more_seeds_for_a_tuned_near_tie_keep_its_trials(lab):
+    del lab.settings["candidates"]
+    lab.edit(base={"loss": 1}, space={"x": {"uniform": [0, 1]}}, tune={"trials": 2, "finalists": 2})
+    lab.redefine(NOISY)
+    assert walk(lab, [1])[:3] == ["search", "amend --reason TEXT", "search"]
+    assert lab.study.status().tuning.trials == len(lab.state.all_trials) == 2
+
+
+@pytest.mark.slow
+def test_the_offers_take_a_paper_to_its_end_and_there_they_stop(tmp_path):
+    lab = paper_lab(tmp_path / "paper", datasets={"one": DATASETS["one"]})
+    assert walk(lab, []) == ["run", "evaluate", "report"]
+    assert lab.study.status().next_step.ways == []
+    recorded = entries_of(lab)
+    lab.edit(headline={"rows": "higher"}).study.evaluate()
+    assert entries_of(lab) == recorded
+    assert walk(lab, []) == ["amend --reason TEXT", "report"]
 
 
 @pytest.mark.parametrize(("choice", "first"), [(0, "compare FILE"), (1, "evaluate --skip c")])

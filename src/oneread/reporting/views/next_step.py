@@ -22,7 +22,7 @@ from oneread.protocol.rules.rule import Selection
 from oneread.protocol.state import State
 from oneread.reporting.views import more_evidence
 
-_AMEND = ["amend", "--reason", "TEXT"]
+AMEND = ["amend", "--reason", "TEXT"]
 _DECLARE = ["--declare", "TEXT"]
 _SHOWN = "every report shows the amendment"
 _LEAVE_THE_REPORT_CURRENT = ("published", "refused", "released", "pruned")
@@ -128,11 +128,11 @@ def after_edits(state: State, edits: list[str]) -> NextStep:
     if not state.committed:
         return _only(["search"], "declare the edited study, and train it")
     why = f"The study has been edited since it was declared: {some(edits, 3)}."
-    record = Way(command=_AMEND, purpose="put the edit on the record")
+    record = Way(command=AMEND, purpose="put the edit on the record")
     if not any(edit.startswith(("code:", "outside code:")) for edit in edits):
         return NextStep(ways=[record], why=why)
     keep = Way(
-        command=[*_AMEND, "--keep-results"],
+        command=[*AMEND, "--keep-results"],
         purpose="record the edit, if it leaves the finished runs as they would have been",
     )
     again = f"{count(len(state.all_accepted()), 'finished run')} to train again"
@@ -144,7 +144,7 @@ def _search(facts: Facts) -> NextStep:
     if state.gated and not all(verdict.passed for verdict in state.gated.verdicts):
         edit, why = "Change the data or `base:`", "The task's gate stops the search."
         if state.committed:
-            return _only(_AMEND, "put the change on the record", edit, why)
+            return _only(AMEND, "put the change on the record", edit, why)
         return _only(["search"], "try the gate again", edit, why)
     if (
         state.is_tuning
@@ -152,7 +152,7 @@ def _search(facts: Facts) -> NextStep:
         and not trials.best(state.trials, state.declaration)
     ):
         edit = "Mend what makes the trials invalid, or raise `tune.trials`"
-        return _only(_AMEND, "put the change on the record", edit)
+        return _only(AMEND, "put the change on the record", edit)
     if len(state.trials) == state.trials_left > 0 and all(trial.crash for trial in state.trials):
         return _only(["search"], "train the trials again", "Mend what made every trial crash")
     compared = {comparison.group for comparison in state.comparisons.values()}
@@ -166,7 +166,7 @@ def _search(facts: Facts) -> NextStep:
         edit="Mend a cause that lies outside the study, such as a full disk",
     )
     amend = Way(
-        command=[*_AMEND, "--keep-results"],
+        command=[*AMEND, "--keep-results"],
         purpose="record that and keep the finished runs",
         edit="Mend the code or drop the candidate",
         cost=_SHOWN,
@@ -176,7 +176,7 @@ def _search(facts: Facts) -> NextStep:
 
 def _lock(state: State) -> NextStep:
     if not state.finalists:
-        return _only(_AMEND, "put the change on the record", "Mend what makes the runs invalid")
+        return _only(AMEND, "put the change on the record", "Mend what makes the runs invalid")
     leader = state.finalists[0].cell.candidate
     evidence = gates.LockEvidence(state, Selection(state.rounds), [], None, {}, None)
     of_rule = [verdict for verdict in state.rule.judge(state.rounds) if not verdict.passed]
@@ -214,7 +214,7 @@ def _with_more_evidence(state: State, onward: Way) -> NextStep:
 def _amendment(state: State, edit: more_evidence.Edit) -> Way:
     costs = [edit.runs, "the lock is withdrawn" if state.lock else None, _SHOWN]
     cost = "; ".join(filter(None, costs))
-    return Way(command=_AMEND, purpose=edit.purpose, edit=edit.text, cost=cost)
+    return Way(command=AMEND, purpose=edit.purpose, edit=edit.text, cost=cost)
 
 
 def _after_lock(facts: Facts) -> NextStep:
@@ -319,9 +319,14 @@ def _after_read(facts: Facts) -> NextStep:
     if ways and ways[0].command == ["report"]:
         return NextStep(ways=ways)
     why = "The study is finished: its result is on the record, and its report is written."
-    if not any(entry.kind == "released" for entry in state.entries):
+    return finished(why, [state]).replace(ways=ways)
+
+
+def finished(why: str, states: Sequence[State]) -> NextStep:
+    """`release` is mentioned and not offered, as its gates may still refuse it."""
+    if not all(any(entry.kind == "released" for entry in state.entries) for state in states):
         why += " For reviewers, see `oneread release --help`."
-    return NextStep(ways=ways, finished=True, why=why)
+    return NextStep(finished=True, why=why)
 
 
 def _has_current_report(facts: Facts) -> bool:

@@ -13,7 +13,7 @@ from oneread.protocol.openings import entries_about
 from oneread.protocol.papers import PaperState
 from oneread.reporting.table import Table, in_notebook
 from oneread.reporting.views import queries, timeline
-from oneread.reporting.views.next_step import NextStep, Way
+from oneread.reporting.views.next_step import AMEND, NextStep, Way, finished
 from oneread.reporting.views.study import StudyView
 
 _STAGES = (None, "Declared", "Searching", "Candidate", "Locked", "TargetEvaluated")
@@ -124,7 +124,9 @@ def status(view: PaperView) -> PaperStatus:
     members = [_member_status(member, own) for member, own in view.members.items()]
     labels = [member.post_selection for member in members if member.post_selection is not None]
     step = next_step(view)
-    command, *arguments = step.ways[0].command if step.ways else ["status"]
+    command, *arguments = (
+        step.ways[0].command if step.ways else ["report" if step.finished else "status"]
+    )
     return PaperStatus(
         paper=view.record.name,
         stage=min((member.stage for member in members), key=_STAGES.index),
@@ -252,14 +254,18 @@ def next_step(view: PaperView) -> NextStep:
         if way.command == ["evaluate"]:
             way = way.replace(purpose="read each target once, for all members")
         return NextStep(ways=[way.replace(cost=None)], waits_for="edit" if way.edit else None)
-    return NextStep(
-        ways=[
-            Way(command=["report"], purpose="write the table, the diagram and the methods text"),
-            Way(command=["release"], purpose="write one folder for reviewers"),
-        ],
-        finished=True,
-        why="The paper is finished: every result is on the record.",
-    )
+    return _after_the_reads(view)
+
+
+def _after_the_reads(view: PaperView) -> NextStep:
+    if view.has_other_headline:
+        cost = "every table says that it changed after the opening"
+        return NextStep(ways=[Way(command=AMEND, purpose="record the new `headline`", cost=cost)])
+    if not all(own.status.next_step.finished for own in view.members.values()):
+        purpose = "write the table, the diagram and the methods text"
+        return NextStep(ways=[Way(command=["report"], purpose=purpose)])
+    why = "The paper is finished: every result is on the record, and its report is written."
+    return finished(why, [own.state for own in view.members.values()])
 
 
 def _after_a_drop(view: PaperView) -> NextStep:
@@ -268,8 +274,6 @@ def _after_a_drop(view: PaperView) -> NextStep:
         why = "A result on a target stays in the paper. Put its method and data set back."
         return NextStep(waits_for="edit", why=why)
     way = Way(
-        command=["amend", "--reason", "TEXT"],
-        purpose="drop what the file no longer has",
-        cost="every table shows it",
+        command=AMEND, purpose="drop what the file no longer has", cost="every table shows it"
     )
     return NextStep(ways=[way])

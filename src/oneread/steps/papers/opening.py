@@ -29,13 +29,13 @@ def evaluate(
     record = paper.record()
     states = {member.study: paper.of(member).state() for member in record.members}
     papers.require_ready(record, states)
-    declaring.declare(paper)  # the table's metric goes on the record before any result
     for member in record.members:
         sealing.note_file_prior_reads(paper.of(member))
     unread = [member for member in record.members if not states[member.study].result]
     if not unread:
         said = "The targets were read before. These are the recorded results; nothing is opened."
         return paper.progress.say(said)
+    declaring.declare(paper)  # the table's metric goes on the record before any result
     # What an earlier joint opening left unread comes first, and so stays a first read.
     earlier = [member for member in unread if record.joint_of(states[member.study])]
     needing = [member for member in unread if declaration and _needs_declaration(paper.of(member))]
