@@ -56,11 +56,12 @@ def blocks(page, language):
 
 
 def shell(script, folder):
+    """In the activated environment, as the manual has it."""
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     done = subprocess.run(
         ["bash", "-ec", script],
         cwd=folder,
-        env=os.environ | {"PATH": path},
+        env=os.environ | {"PATH": path, "VIRTUAL_ENV": sys.prefix},
         capture_output=True,
         text=True,
     )

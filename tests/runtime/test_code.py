@@ -166,6 +166,16 @@ def test_packages_in_a_target_folder_are_installed_and_not_outside(project, tmp_
     assert (outcome.metrics, outcome.outside) == ({"loss": 3}, {})
 
 
+@pytest.mark.parametrize("variable", ["VIRTUAL_ENV", "CONDA_PREFIX"])
+def test_a_command_runs_in_the_activated_environment(project, python, variable):
+    os.environ.pop("VIRTUAL_ENV", None)
+    os.environ[variable] = str(python.parents[1])
+    write(site_packages(python), {"only_here.py": "LOSS = 7"})
+    write(project, {"script.py": "from only_here import LOSS\nprint('loss', LOSS)"})
+    with Pool(setup_of(project, KINDS["command"], python=None)) as pool:
+        assert pool.run(train()).metrics == {"loss": 7}
+
+
 def test_a_later_install_shows_in_a_process_that_lives_on(python):
     assert "late" not in interpreter.packages(str(python))
     write(site_packages(python), {"late-2.dist-info/METADATA": "Name: late\nVersion: 2\n"})

@@ -78,7 +78,7 @@ def find(setting: str, folder: Path, given_as: str = "python:") -> str:
 def active() -> str:
     """That of the activated environment, or else oneread's own."""
     prefix = os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX")
-    return (prefix and shutil.which(Path(prefix, "bin/python"))) or sys.executable
+    return (prefix and shutil.which(str(Path(prefix, "bin/python")))) or sys.executable
 
 
 def packages(python: str) -> str:
