@@ -140,6 +140,43 @@ def test_a_target_without_the_scored_metric_names_a_winner_only_by_a_known_direc
     assert said in text.summary(read_with_baselines(own, {"loss": 1}, x=x, y=y))
 
 
+def read_with_seeds(own, **arms):
+    """Each of `arms` has its errors on the target by seed. `control` has the winner's config."""
+    ledger = Ledger().search(A=[1, 1.1], B=[2, 2.1]).lock()
+    winner = ledger.state.declaration.by_name["A"].config
+    configs = {name: winner if name == "control" else {"arm": name} for name in arms}
+    ledger.compare("c", seeds=3, configs=configs, **dict.fromkeys(arms, (1, 1, 1)))
+    versions = ledger.state.concluded["c"].versions
+    opening = ledger.open([ledger.state.lock.version, *versions])
+    ledger.evaluate(opening, loss=own)
+    for version in versions:
+        ledger.evaluate(opening, version, loss=arms[version.cell.candidate][version.cell.seed])
+    return text.summary(view_of(ledger))
+
+
+def test_an_arm_with_the_winners_own_config_is_no_baseline():
+    assert "baseline" not in read_with_seeds(1.0, control=[1.0, 1.2, 1.4])
+    assert "baseline" not in read_with_seeds(1.4, control=[1.0, 1.2, 1.4])
+    said = read_with_seeds(1.0, control=[1.0, 1.2, 1.4], none=[1.1, 1.3, 1.5])
+    assert "beats the baseline, none at 1.30 ± 0.20, by 0.3" in said
+    assert "best seed against a mean over seeds" in said
+    assert "The winner's own mean is that of control, 1.20 ± 0.20." in said
+
+
+@pytest.mark.parametrize(("own", "may_be_undone"), [(9.1, True), (8.9, False), (11.1, False)])
+def test_a_gap_that_seeds_could_undo_is_said_to_be_that(own, may_be_undone):
+    # With an SD of 0.2 on three seeds, one more seed lies within 4.30 * 0.2 * sqrt(4 / 3) = 0.99.
+    said = read_with_seeds(own, other=[9.8, 10, 10.2])
+    assert ("other seeds could undo the gap" in said) == may_be_undone
+
+
+def test_a_direction_that_is_only_assumed_is_said_to_be_that():
+    own, x, y = ({"error": value, "zest": value} for value in (2, 3, 4))
+    view = read_with_baselines(own, {"loss": 1}, x=x, y=y)
+    assert "for certain which way zest is better" in text.comparison(view, "c", every_metric=True)
+    assert "Nothing says" not in text.comparison(view, "c")
+
+
 def test_the_reason_for_an_invalid_run_is_said():
     ledger = Ledger().search(A=[1, "the GPU ran hot", 1.1], B=[2, 2.1])
     assert "the GPU ran hot (A seed 1)" in text.summary(view_of(ledger))

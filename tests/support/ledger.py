@@ -145,9 +145,9 @@ class Ledger:
         self.add(events.Locked(version=self.state.finalists[0], verdicts=verdicts))
         return self
 
-    def compare(self, name, seeds=1, conclude=True, **losses):
+    def compare(self, name, seeds=1, conclude=True, configs=None, **losses):
         losses = losses or {"control": [1], "other": [2]}
-        arms = candidates(**{arm: {"arm": arm} for arm in losses})
+        arms = candidates(**configs or {arm: {"arm": arm} for arm in losses})
         comparison = Comparison(name=name, origin="base", seeds=seeds, arms=arms)
         self.add(events.Compared(comparison=comparison))
         if conclude:

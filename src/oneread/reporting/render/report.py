@@ -163,13 +163,15 @@ def _comparison(page: Page, state: State, comparison: Comparison, read: ReadFile
     if missing := state.missing(comparison):
         page.text(f"Unfinished: {count(len(missing), 'cell')} missing.")
     full = comparisons.table(state, comparison, read)
-    for on, table in comparisons.headline(state, full, least=2).items():
+    shown = comparisons.headline(state, full, least=2)
+    for on, table in shown.items():
         page.heading(f"On {on}", 3)
         rows = [r for r in full.rows if marked(r["on"], post_selection=r["post_selection"]) == on]
         page.table(
             table, data=Table(rows, [name for name in full.columns if name != "differences"])
         )
-    page.text(comparisons.NOTE, "note")
+    for note in [*comparisons.assumptions(state, comparison, shown.values()), comparisons.NOTE]:
+        page.text(note, "note")
 
 
 def _target(page: Page, result: Evaluated, read: ReadFile) -> None:

@@ -140,10 +140,13 @@ def comparison(view: StudyView, name: str, every_metric: bool = False) -> str:
     from oneread.reporting.views import comparisons
 
     parts = comparisons.headline(view.state, view.comparison(name), None if every_metric else 1)
-    return "\n".join(
+    tables = [
         marked(f"{name}, on {on}", view.status.simulated) + f"\n{table.text()}\n"
         for on, table in parts.items()
-    )
+    ]
+    [compared] = [one for one in view.state.all_comparisons if one.name == name]
+    notes = comparisons.assumptions(view.state, compared, parts.values())
+    return "\n".join([*tables, *(f"Note: {note}\n" for note in notes)])
 
 
 def runs(view: StudyView, table: Table, every_column: bool) -> str:

@@ -1,11 +1,12 @@
 """The locked model against the compared arms on a target: their table, and who won."""
 
 import math
+import statistics
 from typing import Any
 
 from oneread.platform.settings import FIRST
 from oneread.platform.words import count, marked
-from oneread.protocol import bootstrap, final
+from oneread.protocol import bootstrap, final, tails
 from oneread.protocol.events import Evaluated, ReadFile
 from oneread.protocol.score import mean_sd
 from oneread.protocol.state import State
@@ -66,7 +67,7 @@ def sentence(state: State, key: str, read: ReadFile) -> str | None:
     if not (contest := _contest(state, key)):
         return None
     metric, sign, own, means = contest
-    arms = _arms(state, key)
+    arms, locked = _arms(state, key), state.results_on(key)
     ordered = sorted(means, key=lambda label: (sign or 1) * means[label])
     ends = [
         f"{label} at {_figure(arms[label], metric)}"
@@ -82,17 +83,22 @@ def sentence(state: State, key: str, read: ReadFile) -> str | None:
     if math.isclose(means[best], own):
         return f"On {metric} the locked model is level with {which}, {ends[0]}."
     outcome = "beats" if sign * own < sign * means[best] else "loses to"
-    doubt = _doubt(state.results_on(key), arms[best], metric, read, own > means[best])
-    return (
-        f"On {metric} the locked model {outcome} {which}, {ends[0]}, by "
-        f"{abs(own - means[best]):.3g} ({doubt})."
-    )
+    gap = abs(own - means[best])
+    bounds = _interval(locked, arms[best], metric, read, own > means[best])
+    doubt = _doubt(gap, bounds, _finite(locked, metric), _finite(arms[best], metric))
+    said = f"On {metric} the locked model {outcome} {which}, {ends[0]}, by {gap:.3g} ({doubt})."
+    if state.declaration.final == "best" and len(set(_finite(arms[best], metric))) > 1:
+        said += " That sets the winner's best seed against a mean over seeds."
+        for label in [label for label, found in arms.items() if _is_the_winner(state, found)][:1]:
+            said += f" The winner's own mean is that of {label}, {_figure(arms[label], metric)}."
+    return said
 
 
 def _contest(state: State, key: str) -> tuple[str, int, float, dict[str, float]] | None:
     """The metric; 1 if lower is better, -1 if higher is, and else 0; the locked model's figure;
-    and each arm's mean."""
-    arms, own = _arms(state, key), final.headline(state.results_on(key))
+    and each baseline's mean."""
+    arms = {a: found for a, found in _arms(state, key).items() if not _is_the_winner(state, found)}
+    own = final.headline(state.results_on(key))
     if not (arms and own):
         return None
     weights = state.declaration.score.weights
@@ -105,17 +111,46 @@ def _contest(state: State, key: str) -> tuple[str, int, float, dict[str, float]]
     return None
 
 
-def _doubt(
+def _is_the_winner(state: State, results: list[Evaluated]) -> bool:
+    """An arm with the winner's own config, such as an ablation's control, is no baseline."""
+    assert state.lock
+    winner = state.declaration.by_name[state.lock.version.cell.candidate]
+    return state.version_read(results[0].version).cell.inputs == state.declaration.inputs(winner)
+
+
+def _interval(
     own: list[Evaluated], other: list[Evaluated], metric: str, read: ReadFile, is_larger: bool
-) -> str:
-    """The interval of the gap, where both sides were measured on the same resamples."""
+) -> bootstrap.Interval | None:
+    """That of the gap, where both sides were measured on the same resamples."""
     sides = [target.resampled(results, read).get(metric) for results in (own, other)]
     larger, smaller = sides if is_larger else reversed(sides)
     gap = bootstrap.difference(larger, smaller) if larger and smaller else None
-    if not (bounds := gap and bootstrap.interval(gap)):
-        return "the gap has no interval"
-    chance = ", so the gap may be chance" if bounds[0] <= 0 else ""
-    return f"95 % interval {show(bounds[0])} to {show(bounds[1])}{chance}"
+    return bootstrap.interval(gap) if gap else None
+
+
+def _doubt(
+    gap: float, bounds: bootstrap.Interval | None, own: list[float], other: list[float]
+) -> str:
+    """`own` and `other` are each side's figures by seed."""
+    said = "the gap has no interval"
+    if bounds:
+        said = f"95 % interval {show(bounds[0])} to {show(bounds[1])}, allowing for examples only"
+        if bounds[0] <= 0:
+            return f"{said}, so the gap may be chance"
+    return f"{said}; other seeds could undo the gap" if gap < _seed_margin(own, other) else said
+
+
+def _seed_margin(own: list[float], other: list[float]) -> float:
+    """Half of the 95 % t interval of the gap over seeds, or 0 if no side has two. A side with one
+    seed is taken to vary as the other does."""
+    varied = [side for side in (own, other) if len(side) > 1]
+    if not varied:
+        return 0
+    variance = sum(
+        statistics.variance(side if len(side) > 1 else varied[0]) / len(side)
+        for side in (own, other)
+    )
+    return tails.z_to_t(1.96, min(map(len, varied)) - 1) * math.sqrt(variance)
 
 
 def _arms(state: State, key: str) -> Arms:

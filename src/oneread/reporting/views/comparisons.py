@@ -2,12 +2,12 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import partial
 from typing import Any
 
 from oneread.platform.settings import FIRST
-from oneread.platform.words import marked
+from oneread.platform.words import listing, marked
 from oneread.protocol import bootstrap, final
 from oneread.protocol.declaration import Comparison
 from oneread.protocol.events import Evaluated, ReadFile
@@ -172,6 +172,24 @@ def headline(state: State, full: Table, least: int | None = 1) -> dict[str, Tabl
         made = Table.of([_readable_row(r) for name in shown for r in rows if r["metric"] == name])
         found[on] = Table(made.rows, sorted(made.columns, key=lambda name: name == "note"))
     return found
+
+
+def assumptions(state: State, comparison: Comparison, shown: Iterable[Table]) -> list[str]:
+    """A warning, if the direction of a metric in the tables from `headline` is only assumed."""
+    weights = state.declaration.score.penalties | state.declaration.score.weights
+    labels = dict.fromkeys(row["metric"] for table in shown for row in table.rows)
+    assumed = [
+        metric
+        for label in labels
+        for metric, _, arrow in [label.rpartition("\xa0")]
+        if arrow in "↓↑" and not directions.sign(metric, weights, comparison.higher)
+    ]
+    if not assumed:
+        return []
+    return [
+        f"Nothing says for certain which way {listing(assumed, 5)} is better. Check the arrow, as "
+        "the wins and the one-sided p follow it. A comparison's `higher:` turns it up."
+    ]
 
 
 def _readable_row(row: dict[str, Any]) -> dict[str, Any]:
