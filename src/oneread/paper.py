@@ -218,7 +218,8 @@ class Paper:
         self, value: str | None = None, better: Literal["higher", "lower"] | None = None
     ) -> PaperTable:
         """Data sets against methods on the targets, with ranks and tests."""
-        with self.view() as view:
+        with self.session() as session:
+            view = reading.view_for_table(session)
             return paper_results.table(view, value, better and better == "higher")
 
     def report(self, out: Where | None = None) -> Path:

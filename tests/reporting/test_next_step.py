@@ -102,6 +102,8 @@ def test_the_offers_take_a_paper_to_its_end_and_there_they_stop(tmp_path):
     recorded = entries_of(lab)
     lab.edit(headline={"rows": "higher"}).study.evaluate()
     assert entries_of(lab) == recorded
+    table = lab.cli("table", "--format", "latex")
+    assert ("amend" in table.stderr, "amend" in table.stdout) == (True, False)
     assert walk(lab, []) == ["amend --reason TEXT", "report"]
 
 
@@ -182,6 +184,14 @@ def test_a_near_tie_is_the_headline_and_more_seeds_cost_what_is_said(selection):
     said = int(re.match(r"about (\d+) more runs", more.cost)[1])
     assert len(ledger.state.accepted()) - before == pytest.approx(said, abs=2 * 2 * seeds.step)
     assert view_of(ledger).status.separated
+
+
+def test_a_lead_that_would_take_thousands_of_seeds_is_offered_twice_as_many():
+    ledger = Ledger(rule=rules.to_declare("fixed", None))
+    view = view_of(ledger.search(A=[1, 1.4, 1.2], B=[1.4, 1.01, 1.2]).lock())
+    assert view.state.certainty().needs["seeds"] > 1000
+    more = view.status.next_step.ways[1]
+    assert (seeds_in(more.edit)["confirm"], more.purpose) == (6, "try more seeds")
 
 
 def test_more_seeds_reach_a_rival_that_missed_the_final():

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 import re
 import shutil
 from types import SimpleNamespace
@@ -15,7 +16,7 @@ from oneread import TaskError
 from oneread.reporting.render import web
 from oneread.tracking_server import wire
 from tests.reporting.test_answer import view_of
-from tests.support.lab import Lab, finish, program
+from tests.support.lab import Lab, cli, finish, program
 from tests.support.ledger import Ledger, candidates, scripted
 from tests.support.paper import METHODS, paper_lab
 from tests.support.services import Server
@@ -216,6 +217,8 @@ def test_a_papers_page_has_its_table_its_diagram_and_its_members(site, page, tmp
     lab.study.run()
     page.goto("/studies")
     page.get_by_role("link", name="a paper", exact=True).click()
+    os.environ.update(MLFLOW_TRACKING_USERNAME="cy", MLFLOW_TRACKING_PASSWORD=PASSWORD)
+    expect(page).to_have_url(cli(lab.folder, "ui", "--workspace", site.url).stdout.strip())
     expect(page.locator("h1")).to_have_text("6 of 6 members Locked. No target has been opened.")
     lab.study.evaluate()
     expect(page.locator("h1")).to_contain_text("good has the best mean rank, and is not shown")

@@ -57,9 +57,10 @@ def command(name: str, study: str, workspace: str | None, *more: str) -> str:
     return shlex.join(["oneread", *with_study([name, *more], study), *place])
 
 
-def next_step(name: str, study: str, workspace: str | None) -> None:
+def next_step(name: str, study: str, workspace: str | None, edit: str = "") -> None:
     """For a study that is not declared yet, or where no one study is meant."""
-    note(f"Next: `{command(name, study, workspace)}` to {_PURPOSES[name]}.")
+    first = f"{edit}, then run " if edit else ""
+    note(f"Next: {first}`{command(name, study, workspace)}` to {_PURPOSES[name]}.")
 
 
 def show_next(status: "Status", study: str, workspace: str | None) -> None:

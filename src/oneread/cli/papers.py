@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from oneread.cli import output, tables
+from oneread.cli import output, serving, tables
 from oneread.cli.options import MemberPath
 from oneread.errors import InputError
 from oneread.platform.words import count, span
@@ -252,6 +252,14 @@ def verify(paper: "Paper", study: str, workspace: str | None, as_json: bool) -> 
         output.next_step("status", study, workspace)
 
 
+def ui(paper: "Paper", port: int) -> None:
+    from oneread.verbs import workspaces
+
+    with paper.session() as session:
+        paths = workspaces.paper_ui_paths(session)
+    serving.show_pages(paper.workspace, paths, port)
+
+
 def clean(paper: "Paper", as_json: bool, dry_run: bool) -> None:
     output.show_cleaned(paper.clean(dry_run), as_json)
 
@@ -289,6 +297,6 @@ COMMANDS: dict[str, Callable[..., None]] = {
     command.__name__: command
     for command in (
         *(status, check, run, search, lock, evaluate, amend),
-        *(table, report, release, verify, clean, runs, rank, log),
+        *(table, report, release, verify, clean, runs, rank, log, ui),
     )
 }

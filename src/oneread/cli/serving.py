@@ -1,6 +1,7 @@
 """Commands that start MLflow's UI or the team server, and manage its users."""
 
 import os
+from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
@@ -14,20 +15,27 @@ Port = Annotated[int, Option(help="0 picks a free one.")]
 
 
 def ui(study: StudyPath = ".", port: Port = 5000, workspace: Workspace = None) -> None:
-    """Serve a study's live page, and MLflow's UI."""
+    """Serve the live page of a study or a paper, and MLflow's UI."""
     from oneread.verbs import workspaces
 
     opened = open_study(study, workspace)
     with opened.session() as session:
         paths = workspaces.ui_paths(session)
-    if isinstance(opened.workspace, str):
-        return output.show("\n".join(opened.workspace + path for path in paths))
+    show_pages(opened.workspace, paths, port)
+
+
+def show_pages(workspace: Path | str, paths: list[str], port: int) -> None:
+    """Print the pages' links, and serve them unless a server already does."""
+    from oneread.verbs import workspaces
+
+    if isinstance(workspace, str):
+        return output.show("\n".join(workspace + path for path in paths))
 
     def ready(url: str) -> None:
         output.show("\n".join(url + path for path in paths))
         output.note("Next: open the first link. Ctrl-C stops the server.")
 
-    return workspaces.serve(opened.workspace, "127.0.0.1", port, ready)
+    return workspaces.serve(workspace, "127.0.0.1", port, ready)
 
 
 def serve(

@@ -78,6 +78,7 @@ def init(
     from oneread.cli import templates
 
     if script or optuna or mlflow or name or metric or top or maximize is not None:
+        from oneread.platform.blanks import CHANGE_ME
         from oneread.verbs import drafts
 
         origins = drafts.Origins(script, optuna, mlflow, name, metric, top, maximize)
@@ -86,7 +87,8 @@ def init(
         checks = drafts.write(folder, templates.study_name(folder), origins)
         output.show(f"Wrote {folder / 'study.yaml'}")
         output.note("\n".join(["It is a draft. Check:", *(f"  - {check}" for check in checks)]))
-        output.next_step("check", str(folder), None)
+        is_open = CHANGE_ME in (folder / "study.yaml").read_text(encoding="utf-8")
+        output.next_step("check", str(folder), None, f"Replace each {CHANGE_ME}" * is_open)
         return
     template = template or "forecast"
     if log and template != "forecast":

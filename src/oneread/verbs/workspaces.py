@@ -3,15 +3,19 @@
 import contextlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from oneread.errors import InputError
+from oneread.protocol.papers import refuse_undeclared
 from oneread.registry.mlflow import addresses
 from oneread.reporting.render.progress import Progress
 from oneread.reporting.table import Table
 from oneread.steps import reading
 from oneread.steps.target import sealing, unsealing
 from oneread.steps.workspace.session import Place, Session, exists, locate
+
+if TYPE_CHECKING:
+    from oneread.steps.papers.session import PaperSession
 
 
 def studies(workspace: str | None) -> Table:
@@ -99,6 +103,12 @@ def ui_paths(session: Session) -> list[str]:
         state.require_declared()
     in_mlflow = [addresses.candidates(state.experiment)] if state.declared else []
     return [addresses.study(state.study), *in_mlflow]
+
+
+def paper_ui_paths(paper: "PaperSession") -> list[str]:
+    if not paper.record().members:
+        raise refuse_undeclared(paper.name)
+    return [addresses.study(paper.name)]
 
 
 def is_paper(path: Path, workspace: str | None) -> bool:

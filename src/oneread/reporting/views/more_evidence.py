@@ -12,6 +12,8 @@ from oneread.protocol.verdict_words import CorrectedCertainty
 
 _FOR_A_SPREAD = 5
 """How many seeds to suggest to a study that has next to none."""
+_MOST_SEEDS = 100
+"""A greater need comes from a lead that is itself mostly noise, so twice the seeds are offered."""
 
 
 @dataclass(frozen=True)
@@ -39,10 +41,17 @@ def to_decide(state: State, sure: Certainty) -> list[Edit]:
     seeds, examples = _more_seeds(state, sure), _more_examples(state, sure)
     if len(sure.needs) < 2:
         return [edit for edit in (seeds, examples) if edit]
+    if _seeds_that_decide(state, sure) is None:
+        return [seeds] if seeds else []
     if not (seeds and examples):
         return []
     text = f"{examples.text} and {seeds.text[0].lower()}{seeds.text[1:]}"
     return [Edit(text, "decide it", f"{examples.runs}, and {seeds.runs}")]
+
+
+def _seeds_that_decide(state: State, sure: Certainty) -> int | None:
+    needed = sure.needs.get("seeds")
+    return needed if needed and needed <= max(_MOST_SEEDS, 2 * state.rounds[-1].seeds) else None
 
 
 def _more_seeds(state: State, sure: Certainty) -> Edit | None:
@@ -51,8 +60,8 @@ def _more_seeds(state: State, sure: Certainty) -> Edit | None:
     if not ("seeds" in sure.needs or may_help) or _are_twins(state):
         return None
     declaration, last = state.declaration, state.rounds[-1]
-    old = declaration.seeds
-    wanted = max(sure.needs.get("seeds", max(2 * last.seeds, _FOR_A_SPREAD)), last.seeds + 1)
+    old, enough = declaration.seeds, _seeds_that_decide(state, sure)
+    wanted = max(enough or max(2 * last.seeds, _FOR_A_SPREAD), last.seeds + 1)
     # Room above `confirm`, so that a new leader can still be confirmed.
     new = old.replace(confirm=wanted, max=max(old.max, wanted + 2 * old.step))
     size, is_race = len(declaration.candidates), declaration.selection == "race"
@@ -63,7 +72,7 @@ def _more_seeds(state: State, sure: Certainty) -> Edit | None:
     if (new.race_cells(size) if is_race else new.cells(size, top))[1] > MAX_CELLS:
         return None
     runs = f"about {count(_runs_to(state, wanted, top), 'more run')}"
-    purpose = "decide it with more seeds" if sure.needs else "try more seeds"
+    purpose = "decide it with more seeds" if enough else "try more seeds"
     wider = f" and `top: {top}`" if top > declaration.top else ""
     return Edit(f"Set `{_as_yaml(new)}`{wider}", purpose, runs)
 

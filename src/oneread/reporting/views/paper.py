@@ -214,8 +214,6 @@ def own_caveats(view: PaperView) -> list[str]:
         )
     if view.not_in_file:
         found.append(f"The record has {some(view.not_in_file)}, and the paper's file does not.")
-    if view.has_other_headline:
-        found.append("The file's `headline` counts only after `oneread amend --reason TEXT`.")
     if view.left_out:
         found.append(f"The paper also has {named(view.left_out, record.members)}, left out here.")
     return [*found, *view.leaks]
@@ -260,7 +258,8 @@ def next_step(view: PaperView) -> NextStep:
 def _after_the_reads(view: PaperView) -> NextStep:
     if view.has_other_headline:
         cost = "every table says that it changed after the opening"
-        return NextStep(ways=[Way(command=AMEND, purpose="record the new `headline`", cost=cost)])
+        way = Way(command=AMEND, purpose="record it", cost=cost)
+        return NextStep(ways=[way], why="The table does not follow the file's new `headline` yet.")
     if not all(own.status.next_step.finished for own in view.members.values()):
         purpose = "write the table, the diagram and the methods text"
         return NextStep(ways=[Way(command=["report"], purpose=purpose)])

@@ -280,5 +280,7 @@ def _evaluate(task: TaskDraft, script: Script, model: str) -> None:
                 continue
             task.evaluate += _words(option, value)
         task.ask_to_check_scoring_script(path.name)
+        if model == "{model}":
+            task.checks.append(f"{{model}} is a folder. If {path.name} wants a file, add its name.")
         return
     task.ask_for_scoring_script(model)

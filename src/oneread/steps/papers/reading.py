@@ -55,6 +55,16 @@ def _has_other_headline(paper: PaperSession, record: PaperState) -> bool:
     return False
 
 
+def view_for_table(paper: PaperSession) -> PaperView:
+    """The warning is for the author, and so stays out of the table's own notes."""
+    made = view(paper)
+    if made.has_other_headline:
+        paper.progress.say(
+            "Warning: the file's new `headline` counts only after `oneread amend --reason TEXT`."
+        )
+    return made
+
+
 def view(paper: PaperSession) -> PaperView:
     record = paper.record()
     made = PaperView(

@@ -58,7 +58,7 @@ def report(paper: PaperSession, out: Path | None) -> Path:
         reporting.report(paper.of(member), folder / _folder_of(member))
 
     members.require_none(members.each(paper, declared, write, "The members' reports"), declared)
-    write_files(folder, paper_page.report(reading.view(paper), _link))
+    write_files(folder, paper_page.report(reading.view_for_table(paper), _link))
     return folder / "report.html"
 
 
@@ -75,7 +75,7 @@ def release(paper: PaperSession, out: Path, key: Path | None, options: Options) 
             f"A paper is released once every member has a result, and {some(unread)} has none.\n"
             "Run `oneread evaluate` first."
         )
-    paper_results.table(reading.view(paper))  # if it cannot be made, that is said at once
+    paper_results.table(reading.view_for_table(paper))  # a refusal comes before any work
     with releasing.publishing(paper.of(listed[0]), out, key, paper.progress) as folder:
         gathered = _gather(paper, listed, folder, options)
         for member in listed:
