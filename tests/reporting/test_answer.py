@@ -173,7 +173,7 @@ def test_a_gap_that_seeds_could_undo_is_said_to_be_that(own, may_be_undone):
 def test_a_direction_that_is_only_assumed_is_said_to_be_that():
     own, x, y = ({"error": value, "zest": value} for value in (2, 3, 4))
     view = read_with_baselines(own, {"loss": 1}, x=x, y=y)
-    assert "for certain which way zest is better" in text.comparison(view, "c", every_metric=True)
+    assert "way flag and zest is better" in text.comparison(view, "c", every_metric=True)
     assert "Nothing says" not in text.comparison(view, "c")
 
 
