@@ -75,6 +75,23 @@ def test_other_rows_have_no_mark_in_common(other):
     assert ours.digest != theirs.digest
 
 
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda rows: rows[["word", "n", "x"]],
+        lambda rows: rows.assign(word=rows.word.cat.reorder_categories(rows.word[::-1].tolist())),
+        lambda rows: rows.assign(word=rows.word.cat.add_categories("more")),
+        lambda rows: rows.assign(word=rows.word.cat.as_ordered()),
+    ],
+    ids=["columns", "codes", "categories", "ordered"],
+)
+def test_a_target_that_a_task_would_read_otherwise_is_sealed_again_as_the_same_rows(change):
+    rows = TARGET.astype({"word": "category"})
+    ours, shuffled, theirs = (Frame.of(one, "target") for one in (rows, rows[::-1], change(rows)))
+    assert ours.digest == shuffled.digest != theirs.digest
+    assert ours.marks == theirs.marks
+
+
 def test_a_targets_mark_never_changes():
     """Workspaces hold these marks, so another value would make a read target look unread."""
     rows = pd.DataFrame({"x": [0.5, None], "word": ["a", None], "flag": [True, False]})
@@ -180,6 +197,8 @@ BAD = {
     "`source` takes a pandas DataFrame or paths, not a ndarray": {"source": np.ones(3)},
     "`target` is an empty DataFrame": {"target": TARGET[:0]},
     "Conversion failed for column n": {"target": TARGET.assign(n=[1, *"abcdefghijk"])},
+    "the categories of `x` are not text": {"source": SOURCE.assign(x=pd.cut(SOURCE.x, 3))},
+    "the categories of `n` are not text": {"target": TARGET.astype({"n": "category"})},
     "`grid.size` holds a type": {"grid": {"size": [int]}},
     "`base.weights` has the key 0": {"base": {"weights": {0: 1.0}}},
     "Give either `task=` or functions": {"task": "task.py"},

@@ -2,14 +2,17 @@
 
 import importlib
 import os
+import re
+import sys
 import time
+from contextlib import nullcontext
 
 import pytest
 from IPython.core.interactiveshell import InteractiveShell
 from traitlets.config import Config
 
 from oneread import InputError
-from oneread.steps.creating import imports, task_file
+from oneread.steps.creating import imports, loaded_modules, task_file
 
 
 @pytest.fixture
@@ -122,6 +125,11 @@ REFUSED = {
         "import functools\ndef fit(n, rows): pass\ntrain = functools.partial(fit, rows=test)",
     ],
     "`Net.rows` was set after": [FRAME, "class Net: pass\nNet.rows = test\ndef train(n): Net()"],
+    "`Net.size` was set after": [
+        "class Net:\n    def size(self): return 1",
+        "def larger(self): return 2\nNet.size = larger\ndef train(n): return Net().size()",
+    ],
+    "`train` calls `globals()`": ["K = 2\ndef train(n): return globals().get('K', 0)"],
     "`scale`, which is a method": [FRAME, "scale = test.mul\ndef train(n): scale(n)"],
     "`y`, which is a list of 20,000 items": ["y = [0] * 20000\ndef train(n): return y"],
     "`text`, which is a str of over": ["text = 'a' * 20000\ndef train(n): return text"],
@@ -166,6 +174,52 @@ def test_the_users_own_modules_come_along_and_their_data_does_not(notebook, tmp_
         notebook("def train(n): return rows")
     with pytest.raises(InputError, match=r"`my_sizes\.test`, which is a DataFrame"):
         notebook(FRAME, "import my_sizes\nmy_sizes.test = test\ndef train(n): my_sizes.test.y")
+
+
+OWN_MODULE = """
+RATE, SEEN = 1, []
+SIZE = 1
+SIZE += 1
+WIDTH: int = 8
+OPTIONS = {"k": 0}
+CACHE = {}
+def width(n):
+    CACHE[n] = WIDTH
+    return WIDTH
+class Net:
+    depth = 2
+    def size(self): return 1
+"""
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ("mine.width(3)", None),
+        ("mine.WIDTH = 5", "`mine.WIDTH` is 5 in memory and 8 in its file"),
+        ("mine.OPTIONS['k'] = 100", "`mine.OPTIONS` is {'k': 100} in memory"),
+        ("mine.Net.depth = 3", "`mine.Net.depth` is 3"),
+        ("mine.Net.size = lambda self: 2", "`mine.Net.size` has been replaced"),
+        ("def width(n): pass\nmine.width = width", "`mine.width` has been replaced"),
+        ("edit('= 8', '= 9')", "`mine.WIDTH` is 8 in memory and 9 in its file"),
+        ("edit('return WIDTH', 'return 0')", "has been edited since `width` was loaded"),
+    ],
+)
+def test_an_own_module_that_differs_from_its_file_is_refused(
+    notebook, tmp_path, monkeypatch, request, change, message
+):
+    def edit(old, new):
+        file.write_text(OWN_MODULE.replace(old, new))
+        os.utime(file, (time.time() + 5,) * 2)
+
+    (file := tmp_path / "mine.py").write_text(OWN_MODULE)
+    monkeypatch.syspath_prepend(tmp_path)
+    request.addfinalizer(lambda: sys.modules.pop("mine"))
+    notebook.names["edit"] = edit
+    files = imports.own_modules(notebook("import mine\ndef train(n): return mine.width(n)", change))
+    with pytest.raises(InputError, match=re.escape(message)) if message else nullcontext():
+        loaded_modules.require_as_in_files(files)
+    assert list(files) == ["mine.py"]
 
 
 def test_a_file_that_was_edited_after_its_import_is_refused(tmp_path, monkeypatch):

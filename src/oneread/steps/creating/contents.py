@@ -17,7 +17,7 @@ from oneread.platform.paper_file import slug
 from oneread.platform.study_file import CUSTODIAN, FILE_NAMES, SEALED
 from oneread.platform.values import listed
 from oneread.platform.words import count
-from oneread.steps.creating import imports, task_file
+from oneread.steps.creating import imports, loaded_modules, task_file
 from oneread.steps.creating.written_files import WrittenFiles
 from oneread.steps.tables.frames import Frame
 
@@ -55,7 +55,7 @@ class Contents:
         """`below` is where the files go, and `shared` has the keys of a whole paper."""
         changed, place = dict(keys), below.replace("/", ".")
         frames = {
-            side: Frame.of(given, place + side)
+            side: Frame.to_store(given, place + side)
             for side in _SIDES
             if isinstance(given := (shared | keys).get(side), pd.DataFrame)
         }
@@ -84,7 +84,7 @@ class Contents:
     def _target(self, given: Any, key: str, others: dict[str, Frame], openers: list[str]) -> Any:
         if not isinstance(given, pd.DataFrame):
             return self._paths(given, key)
-        self._targets.append(frame := Frame.of(given, key))
+        self._targets.append(frame := Frame.to_store(given, key))
         if shared := frame.rows_also_in(others.values()):
             self.notes.append(
                 f"Warning: {shared:,} of the {count(len(given), 'row')} of `{key}` are also in "
@@ -161,7 +161,8 @@ class Contents:
             whose = f" for {below.removesuffix('/').replace('/', '.')}" if below else ""
             raise InputError(f"`Study.create` needs the function `{missing[0]}=`{whose}.")
         text = task_file.write(functions, lambda x: any(t.has_column(x) for t in self._targets))
-        others = imports.own_modules(text) | _listed_code(rest.pop("code", []))
+        loaded_modules.require_as_in_files(own := imports.own_modules(text))
+        others = own | _listed_code(rest.pop("code", []))
         if "task.py" in others:
             raise InputError("The functions use your own `task.py`. Rename it, or give `task=`.")
         code = {below + name: content for name, content in sorted(others.items())}

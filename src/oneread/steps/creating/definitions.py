@@ -21,6 +21,7 @@ from oneread.errors import InputError
 
 Namespace = dict[str, Any]
 LAZY_ANNOTATIONS = "from __future__ import annotations"
+PLAIN = (bool, int, float, str, tuple, list, dict, type(None))
 _Node = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda | ast.ClassDef
 
 
@@ -62,7 +63,7 @@ def of_function(function: Any, name: str) -> Definition:
         nodes = [node for node in ast.walk(ast.parse(text)) if _is_of(node, code)]
     except (OSError, SyntaxError):
         raise _without_source(name) from None
-    _require_unedited(plain)
+    require_unedited(plain)
     if len(nodes) > 1:
         raise InputError(f"`{name}` is one of several lambdas on a line. Write it with `def`.")
     if not nodes:
@@ -108,7 +109,7 @@ def of_class(kind: type, namespace: Namespace) -> Definition:
         if nodes:
             scope = dict(namespace)
             for method in map(inspect.unwrap, methods):
-                _require_unedited(method)
+                require_unedited(method)
                 scope |= _closure(method)
             _require_same_attributes(kind, nodes[0], scope)
             is_lazy = namespace.get("annotations") is __future__.annotations
@@ -184,7 +185,11 @@ def _require_same_attributes(kind: type, node: ast.ClassDef, scope: Namespace) -
     written = {inner.id for inner in ast.walk(node) if isinstance(inner, ast.Name)}
     for name, value in vars(kind).items():
         is_data = not callable(value) and not hasattr(value, "__get__") and name[0] != "_"
-        if is_data and name not in written and not hasattr(super(kind, kind), name):
+        is_new_data = is_data and not hasattr(super(kind, kind), name)
+        is_patch = isinstance(value, FunctionType) and "." not in value.__qualname__
+        if (is_new_data or (is_patch and value.__module__ == kind.__module__)) and (
+            name not in written
+        ):
             raise InputError(
                 f"`{kind.__name__}.{name}` was set after the class was defined, so its source "
                 "lacks it.\nSet it in the class, or pass it in the config."
@@ -198,7 +203,7 @@ def _require_same_attributes(kind: type, node: ast.ClassDef, scope: Namespace) -
 
 def _require_current(node: ast.expr, value: object, scope: Namespace, what: str) -> None:
     """For a plain value that an expression without calls gave when its definition ran."""
-    is_plain = type(value) in (bool, int, float, str, tuple, list, dict, type(None))
+    is_plain = type(value) in PLAIN
     if is_plain and not any(isinstance(inner, ast.Call) for inner in ast.walk(node)):
         with contextlib.suppress(NameError):  # an undefined name is reported by itself
             now = eval(ast.unparse(node), dict(scope))
@@ -209,7 +214,7 @@ def _require_current(node: ast.expr, value: object, scope: Namespace, what: str)
                 )
 
 
-def _require_unedited(function: FunctionType) -> None:
+def require_unedited(function: FunctionType) -> None:
     """A file that was saved after this process started may no longer hold the live function."""
     code = function.__code__
     file = Path(code.co_filename)

@@ -160,6 +160,11 @@ class _Writer:
     def _use(self, names: list[str], definition: Definition, user: str) -> None:
         for name in names:
             value = definition.scope.get(name)
+            if name == "globals" and name not in definition.scope:
+                raise InputError(
+                    f"`{user}` calls `globals()`, which hides what it reads.\nUse each variable "
+                    "by its name."
+                )
             if name.startswith("__") or _is_builtin(name, definition.scope):
                 continue
             if name not in definition.scope:

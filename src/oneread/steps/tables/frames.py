@@ -47,6 +47,11 @@ class Frame:
                 "and one type, as with `astype(str)`."
             ) from None
 
+    @classmethod
+    def to_store(cls, rows: pd.DataFrame, key: str) -> "Frame":
+        _require_storable_categories(rows, key)
+        return cls.of(rows, key)
+
     @cached_property
     def parquet(self) -> bytes:
         pq.write_table(self.table, buffer := io.BytesIO())
@@ -61,9 +66,10 @@ class Frame:
 
     @cached_property
     def digest(self) -> str:
-        """The same only for the same columns, types and rows, in any order of the rows."""
+        """The same only if a task could tell no difference but the order of the rows. It may take
+        columns by their place, and categories by their codes."""
         columns = [*self._labels, *(cells for _, cells in self.rows.items())]
-        heads = [f"{cells.name!r} {cells.dtype}" for cells in columns]
+        heads = [f"{n} {c.name!r} {c.dtype} {_categories(c)}" for n, c in enumerate(columns)]
         rows = _rows(zip(heads, (_hashes(cells, None) for cells in columns), strict=True))
         return _digest(rows)
 
@@ -109,6 +115,24 @@ class Frame:
 
     def _by_name(self, names: Iterable[str]) -> Hashes:
         return _rows((name, _hashes(self._columns[name], np.float64)) for name in names)
+
+
+def _categories(cells: "pd.Series[Any]") -> tuple[list[Any], bool] | None:
+    if isinstance(cells.dtype, pd.CategoricalDtype):
+        return cells.dtype.categories.tolist(), bool(cells.dtype.ordered)
+    return None
+
+
+def _require_storable_categories(rows: pd.DataFrame, key: str) -> None:
+    """Parquet gives categories of numbers back as plain numbers, and cannot store intervals."""
+    levels = (rows.index.get_level_values(n).to_series() for n in range(rows.index.nlevels))
+    for cells in [*(cells for _, cells in rows.items()), *levels]:
+        if (found := _categories(cells)) and not all(isinstance(c, str | bytes) for c in found[0]):
+            raise InputError(
+                f"In `{key}`, the categories of `{cells.name}` are not text, and Parquet keeps no "
+                "others.\nConvert them with `.cat.rename_categories(str)`, or make the column "
+                "plain with `astype`."
+            )
 
 
 def _hashes(cells: "pd.Series[Any]", precision: Any) -> Hashes:
