@@ -170,6 +170,10 @@ def test_a_gap_that_seeds_could_undo_is_said_to_be_that(own, may_be_undone):
     assert ("other seeds could undo the gap" in said) == may_be_undone
 
 
+def test_a_baselines_mean_says_if_it_lacks_a_seed():
+    assert "at 2.00 ± 1.41 (2 of 3 seeds)" in read_with_seeds(0.5, flaky=[1, float("nan"), 3])
+
+
 def test_a_direction_that_is_only_assumed_is_said_to_be_that():
     own, x, y = ({"error": value, "zest": value} for value in (2, 3, 4))
     view = read_with_baselines(own, {"loss": 1}, x=x, y=y)

@@ -22,6 +22,8 @@ REFIT = "refit"
 """The group of the cell that trains the winner once more, under `final: refit`."""
 TUNE = "tune"
 """The group of a tuning's trials."""
+COMPARE = "compare/"
+"""How the group starts of the cells of a user's comparison."""
 _TRIAL_SEED = 1_000_000
 """After the study's first seed. No search or comparison may have that many seeds."""
 
@@ -51,7 +53,7 @@ class Comparison(Value):
 
     @property
     def group(self) -> str:
-        return GATE if self.name == GATE else f"compare/{self.name}"
+        return GATE if self.name == GATE else COMPARE + self.name
 
 
 class Files(Value):

@@ -11,6 +11,7 @@ from oneread.platform import disk
 from oneread.platform.disk import empty_folder
 from oneread.platform.fileset import FileSet
 from oneread.platform.settings import Score
+from oneread.platform.words import some
 from oneread.protocol import bootstrap
 from oneread.protocol.outcome import Outcome
 from oneread.runtime import by_example, outputs, reported
@@ -83,7 +84,8 @@ class Evaluate:
                 "`evaluate` changed the files in `evaluation.model`, so the target would meet "
                 "another model than the locked one.\nWrite to `evaluation.out` instead."
             )
-        attempt.warnings += [f"`{k}` is {v}." for k, v in metrics.items() if not math.isfinite(v)]
+        if odd := [f"`{k}` is {v}" for k, v in metrics.items() if not math.isfinite(v)]:
+            attempt.warnings.append(f"{some(odd, 5)}.")
         if self.validation is None:
             return reported.outcome_of(task, attempt, metrics, self.out)
         rest = {name: entry for name, entry in entries.items() if name not in scores.columns}

@@ -13,7 +13,7 @@ import optuna
 from oneread.errors import InputError, OnereadError, Refused, TaskError, Unreachable
 from oneread.platform import outages
 from oneread.platform.words import count, some
-from oneread.protocol.declaration import Cell
+from oneread.protocol.declaration import COMPARE, Cell
 from oneread.protocol.outcome import Outcome
 from oneread.runtime.crash import BadResult, JobLost, RehearsalFailed, WorkerLost
 from oneread.runtime.jobs import Rehearse, Train, rehearsed
@@ -272,7 +272,12 @@ def _may_retry(cell: _Running, error: Exception, attempts: int) -> bool:
 def _report(given_up: dict[Cell, Exception], edits_are_free: bool) -> TaskError:
     cell, error = next(iter(given_up.items()))
     remedy = "`oneread try` runs a cell in the foreground. Mend the cause and run this again."
-    if not edits_are_free:
+    if cell.group.startswith(COMPARE):
+        remedy += (
+            " If you change the code, first run `oneread amend --keep-results --reason TEXT`. To "
+            "change the arms, give the comparison another `name:`, and `evaluate --skip` this one."
+        )
+    elif not edits_are_free:
         remedy += (
             " Every accepted result is kept. If you change the code or drop the candidate, first "
             "run `oneread amend --keep-results --reason TEXT`."

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from oneread.errors import InputError
 from oneread.platform.words import nearest
-from oneread.protocol.declaration import TUNE, Cell
+from oneread.protocol.declaration import COMPARE, TUNE, Cell
 from oneread.protocol.outcome import Failure, Slot
 from oneread.runtime.jobs import LOGS, VALIDATION_LOG, cell_folder
 from oneread.runtime.printed import END
@@ -93,7 +93,7 @@ def last_output(session: Session, failure: Failure) -> str:
 def _cell(session: Session, candidate: str, seed: int, group: str | None) -> Cell:
     """By default the search's candidate of that name, or else a comparison's arm or a trial."""
     session.state().require_declared()
-    arms = [arm for arm in session.state().arms if group in (None, arm[0].removeprefix("compare/"))]
+    arms = [arm for arm in session.state().arms if group in (None, arm[0].removeprefix(COMPARE))]
     for arm_group, name, inputs in arms:
         if name == candidate:
             return Cell(group=arm_group, candidate=name, seed=seed, inputs=inputs)

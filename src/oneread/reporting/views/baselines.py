@@ -31,7 +31,7 @@ def table(state: State) -> Table:
     figures = {m: spread(own.metrics[m], own.sd[m]) if own.sd else own.metrics[m] for m in metrics}
     rows: list[dict[str, Any]] = [{model: final.label(state)} | figures]
     rows += [
-        {model: label} | {metric: _figure(results, metric) for metric in metrics}
+        {model: label} | {metric: _figure(state, results, metric) for metric in metrics}
         for label, results in arms.items()
     ]
     return Table.of(rows)
@@ -70,7 +70,7 @@ def sentence(state: State, key: str, read: ReadFile) -> str | None:
     arms, locked = _arms(state, key), state.results_on(key)
     ordered = sorted(means, key=lambda label: (sign or 1) * means[label])
     ends = [
-        f"{label} at {_figure(arms[label], metric)}"
+        f"{label} at {_figure(state, arms[label], metric)}"
         for label in dict.fromkeys([ordered[0], ordered[-1]])
     ]
     if not sign:
@@ -89,8 +89,9 @@ def sentence(state: State, key: str, read: ReadFile) -> str | None:
     said = f"On {metric} the locked model {outcome} {which}, {ends[0]}, by {gap:.3g} ({doubt})."
     if state.declaration.final == "best" and len(set(_finite(arms[best], metric))) > 1:
         said += " That sets the winner's best seed against a mean over seeds."
-        for label in [label for label, found in arms.items() if _is_the_winner(state, found)][:1]:
-            said += f" The winner's own mean is that of {label}, {_figure(arms[label], metric)}."
+        if twin := next((arm for arm in arms if _is_the_winner(state, arms[arm])), None):
+            mean = _figure(state, arms[twin], metric)
+            said += f" The winner's own mean is that of {twin}, {mean}."
     return said
 
 
@@ -170,5 +171,11 @@ def _finite(results: list[Evaluated], metric: str) -> list[float]:
     return [value for value in values if math.isfinite(value)]
 
 
-def _figure(results: list[Evaluated], metric: str) -> Figure | None:
-    return spread(*mean_sd(values)) if (values := _finite(results, metric)) else None
+def _figure(state: State, results: list[Evaluated], metric: str) -> Figure | None:
+    """It says so where a seed was invalid, gave no number, or has not been read."""
+    if not (values := _finite(results, metric)):
+        return None
+    group = state.version_read(results[0].version).cell.group
+    [seeds] = [c.seeds for c in state.comparisons.values() if c.group == group]
+    some_only = f" ({len(values)} of {seeds} seeds)" * (len(values) < seeds)
+    return Figure(f"{spread(*mean_sd(values))}{some_only}")

@@ -188,7 +188,7 @@ def assumptions(state: State, comparison: Comparison, shown: Iterable[Table]) ->
         return []
     return [
         f"Nothing says for certain which way {listing(assumed, 5)} is better. Check the arrow, as "
-        "the wins and the one-sided p follow it. A comparison's `higher:` turns it up."
+        "the wins and the one-sided p follow it."
     ]
 
 

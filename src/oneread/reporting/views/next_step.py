@@ -290,10 +290,12 @@ def _opening(facts: Facts, targets: list[str]) -> Way:
 def _finish_comparison(facts: Facts, name: str) -> Way:
     group = facts.state.comparisons[name].group
     failed = any(failure.group == group for failure in facts.failures)
+    edit = "Mend what made its cells fail"
+    edit += ", if that lies outside the study" * bool(facts.state.evaluations)
     return Way(
         command=["compare", "FILE"],
         purpose=f"finish {name}, from the file that declares it",
-        edit="Mend what made its cells fail" if failed else None,
+        edit=edit if failed else None,
     )
 
 

@@ -117,7 +117,7 @@ class Evaluator:
         if not read.is_counted:
             rows = overlap.data_files(plain.as_sealed(), inventory)
             shared = overlap.of_opened_target(rows, self.seen_in_selection)
-        failures: list[OnereadError] = []
+        failures: list[tuple[Version, OnereadError]] = []
         for version in read.versions:
             key = version.key_on(read.request.target)
             rehearsal = self.rehearsed[key]
@@ -129,7 +129,7 @@ class Evaluator:
             try:
                 outcome = _without_target(pool.run(job), inventory)
             except (TaskError, InputError) as error:  # the other models are still read
-                failures.append(error)
+                failures.append((version, error))
                 continue
             held = HeldResult(
                 outcome=outcome, rehearsal=rehearsal.metrics, git=self.git, overlap=shared
@@ -140,8 +140,9 @@ class Evaluator:
                     self.progress.say(f"Warning: {name} could not be stored. {problem}")
             registry.openings.record(lease, opening, key, outcome, rehearsal, self.git, shared)
         if failures:
-            kind = InputError if isinstance(failures[0], InputError) else TaskError
-            raise kind(f"{failures[0]}\n{_AFTER_A_FAILED_READ}")
+            first, which = failures[0][1], some(version.cell for version, _ in failures)
+            kind = InputError if isinstance(first, InputError) else TaskError
+            raise kind(f"{first}\nThe read of {which} failed. {_AFTER_A_FAILED_READ}")
 
 
 class _PlainTarget:
