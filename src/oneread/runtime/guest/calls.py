@@ -25,6 +25,7 @@ LIBRARIES = (
 
 def serve(supervisor: Channel, settings: dict[str, Any], warmth: str) -> None:
     module, tried = TaskModule(settings), set()
+    inherited = ending.Inherited(module.home)
     while True:
         request = supervisor.receive()
         output = processes.open_pipe(request["output"])
@@ -33,19 +34,20 @@ def serve(supervisor: Channel, settings: dict[str, Any], warmth: str) -> None:
         os.close(output)
         libraries = [name for name in request["libraries"] if name not in tried]
         tried.update(libraries)
-        if warmth != "nothing" and not _import_ahead(module, warmth == "task", libraries):
-            supervisor.send({})
-            return
+        with_task = warmth == "task" and not module.is_loaded
+        if warmth != "nothing" and (with_task or libraries):
+            if not _import_ahead(module, with_task, libraries):
+                supervisor.send({})
+                return
+            inherited = ending.Inherited(module.home)
         if (pid := os.fork()) == 0:
             supervisor.close()
-            _call(module, request)
+            _call(module, request, inherited)
         supervisor.send({"code": os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])})
 
 
 def _import_ahead(module: TaskModule, with_task: bool, libraries: list[str]) -> bool:
     """False if the calls must import this for themselves."""
-    if not libraries and (module.is_loaded or not with_task):
-        return True
     open_before = processes.open_files()
     try:
         if with_task:
@@ -62,28 +64,25 @@ def _import_ahead(module: TaskModule, with_task: bool, libraries: list[str]) -> 
     return processes.may_fork(open_before)
 
 
-def _call(module: TaskModule, request: dict[str, Any]) -> None:
+def _call(module: TaskModule, request: dict[str, Any], inherited: ending.Inherited) -> None:
     """Never returns."""
     os.environ.update(request["environment"])
     tempfile.tempdir = None  # so that TMPDIR is read again
-    before, pid, inherited = set(sys.modules), os.getpid(), ending.open_for_writing()
+    pid, open_before = os.getpid(), ending.open_for_writing()
     report.start_call()
-    ending.start_call()
     reply = module.call(request)
     if os.getpid() != pid:  # a fork of the task's that ran on
         os._exit(0)
     if "result" in reply:
         ending.run_exit_steps()
     reply |= module.observed()
-    reply["libraries"] = [
-        name
-        for name in list(sys.modules)
-        if name not in before and name.partition(".")[0] in LIBRARIES
-    ]
+    imported = [name for name in list(sys.modules) if name not in inherited.modules]
+    reply["libraries"] = [name for name in imported if name.partition(".")[0] in LIBRARIES]
     for stream in (sys.stdout, sys.stderr):
         with contextlib.suppress(Exception):
             stream.flush()
     Path(request["reply"]).write_text(json.dumps(reply))
     if "result" in reply:
-        ending.leave(inherited | module.own_descriptors, module.home)
+        own = inherited.own_modules + ending.modules_from(module.home, imported)
+        ending.leave(open_before | module.own_descriptors, own)
     os._exit(0)

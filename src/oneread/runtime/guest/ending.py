@@ -10,6 +10,7 @@ import os
 import stat
 import sys
 import time
+from types import FunctionType, ModuleType
 
 from . import report
 
@@ -23,12 +24,27 @@ class CallEnded(SystemExit):
     """Takes a forked call to the interpreter's own end, past the clean-up of its ancestors."""
 
 
-def start_call() -> None:
-    """What the parent made is still needed by later calls, so this one must not finalize it."""
-    import weakref
+class Inherited:
+    """What the calls get from their parent. The parent makes this after it has imported anything,
+    since a fork that looked through all modules itself would copy much of their memory."""
 
-    for finalizer in list(weakref.finalize._registry):  # type: ignore[attr-defined]
-        finalizer.atexit = False
+    def __init__(self, snapshot: str) -> None:
+        import weakref
+
+        self.modules = set(sys.modules)
+        self.own_modules = modules_from(snapshot, list(sys.modules))
+        # What the parent made is still needed by later calls, so no call may finalize it.
+        for finalizer in list(weakref.finalize._registry):  # type: ignore[attr-defined]
+            finalizer.atexit = False
+
+
+def modules_from(snapshot: str, names: list[str]) -> list[ModuleType]:
+    """Those of the named modules that are the task's own."""
+    return [
+        module
+        for module in map(sys.modules.get, names)
+        if type(module) is ModuleType and str(vars(module).get("__file__")).startswith(snapshot)
+    ]
 
 
 def run_exit_steps() -> None:
@@ -38,14 +54,9 @@ def run_exit_steps() -> None:
     atexit._run_exitfuncs()
 
 
-def leave(inherited: set[int], snapshot: str) -> None:
+def leave(inherited: set[int], own: list[ModuleType]) -> None:
     """End this process. Tearing down an interpreter that has loaded torch takes a while, so that
     is skipped where no file is open for writing and none of the task's classes has `__del__`."""
-    own = [
-        module
-        for module in list(sys.modules.values())
-        if type(module) is type(sys) and str(vars(module).get("__file__")).startswith(snapshot)
-    ]
     classes = (v for module in own for v in vars(module).values() if issubclass(type(v), type))
     if not (open_for_writing() - inherited or any("__del__" in vars(kind) for kind in classes)):
         os._exit(0)
@@ -58,7 +69,7 @@ def leave(inherited: set[int], snapshot: str) -> None:
                 found.flush()
     for names in map(vars, own):
         for name in reversed(list(names)):
-            is_code = issubclass(type(names[name]), (type, type(sys), type(leave)))
+            is_code = issubclass(type(names[name]), (type, ModuleType, FunctionType))
             if not (is_code or name.startswith("__")):
                 names[name] = None
     raise CallEnded(0)
