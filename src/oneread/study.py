@@ -17,7 +17,7 @@ from oneread.protocol.openings import Request
 from oneread.reporting.render.progress import Progress
 from oneread.reporting.views import directions
 from oneread.reporting.views.status import Status
-from oneread.reporting.views.study import StudyView
+from oneread.reporting.views.study import StudyView, runs_of
 from oneread.steps import (
     admission,
     declaring,
@@ -412,8 +412,9 @@ class Study:
     ) -> "pd.DataFrame":
         """A row for each accepted result. `where` takes filters such as `"lr < 1e-3"`."""
         with self.session() as session:
+            session.catch_up_receipt()
             equal = {"candidate": candidate, "seed": seed, "valid": valid}
-            return reading.view(session).runs(where, round, group, equal).frame()
+            return runs_of(session.state(), where, round, group, equal).frame()
 
     def history(self, where: str | Sequence[str] = (), **filters: Any) -> "pd.DataFrame":
         """The curves of the runs that `runs` would give: a row for each metric and step."""

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import pairwise
 from weakref import WeakKeyDictionary
 
@@ -17,9 +17,17 @@ from oneread.protocol.events import Accepted
 from oneread.protocol.state import State, arm_of
 
 SEED = "seed"
-Figures = frozenset[tuple[str, float | None]]
+Figures = tuple[tuple[str, ...], tuple[float | None, ...]]
+"""The names in order, and their values."""
 _FOUND: WeakKeyDictionary[State, tuple[int, list[str]]] = WeakKeyDictionary()
 """With the entry that each is of. One page asks several times."""
+
+
+@lru_cache(maxsize=64)  # most runs of a study have the same metrics
+def _names_of_kind(
+    kind: measures.Kind, names: frozenset[str], scored: frozenset[str]
+) -> tuple[str, ...]:
+    return tuple(sorted(name for name in names if measures.kind_of(name, scored) == kind))
 
 
 @dataclass
@@ -30,11 +38,8 @@ class _Run:
     """What `evaluate` gave on the source, for a model that has been read."""
 
     def figures(self, metrics: dict[str, float], kind: measures.Kind) -> Figures:
-        return frozenset(
-            (name, value if value == value else None)
-            for name, value in metrics.items()
-            if measures.kind_of(name, self.scored) == kind
-        )
+        names = _names_of_kind(kind, frozenset(metrics), self.scored)
+        return names, tuple([v if v == v else None for v in map(metrics.get, names)])
 
     @cached_property
     def quality(self) -> tuple[Figures, str | None]:
@@ -59,7 +64,8 @@ class _Run:
     @property
     def evidence(self) -> int:
         """One figure of the run counts, since its metrics tend to tie together."""
-        found = [measures.evidence(n, v) for n, v in self.quality[0] if v is not None]
+        figures = zip(*self.quality[0], strict=True)
+        found = [measures.evidence(name, value) for name, value in figures if value is not None]
         return max([*found, self.result.curves.evidence if self.result.curves else 0])
 
     def has_model_of(self, other: "_Run") -> bool:

@@ -53,19 +53,7 @@ class StudyView:
         group: str = SEARCH,
         equal: Mapping[str, object] | None = None,
     ) -> Table:
-        groups = {SEARCH: SEARCH, GATE: GATE, REFIT: REFIT, TUNE: TUNE}
-        groups |= {name: comparison.group for name, comparison in self.state.comparisons.items()}
-        if group not in groups:
-            raise InputError(f"There is no comparison `{group}`. {nearest(group, groups)}")
-        round_ = None if number is None else results.round_of(self.state, number)
-        table = results.runs(self.state, groups[group], round_)
-        if groups[group] == TUNE:
-            table = tuning.table(self.state)
-        for column, wanted in (equal or {}).items():
-            if wanted is not None:
-                allowed = listed(wanted)
-                table = Table([row for row in table.rows if row[column] in allowed], table.columns)
-        return queries.where(table, listed(where))
+        return runs_of(self.state, where, number, group, equal or {})
 
     def ranking(self, number: int | None = None) -> Table:
         from oneread.reporting.views import resampling  # NumPy would slow `status` down
@@ -104,3 +92,26 @@ class StudyView:
             for name, concluded in self.state.concluded.items()
             if any(version.key in self.state.evaluations for version in concluded.versions)
         ]
+
+
+def runs_of(
+    state: State,
+    where: str | Sequence[str],
+    number: int | None,
+    group: str,
+    equal: Mapping[str, object],
+) -> Table:
+    """The runs that pass the filters. They need no status, which is slow for a large study."""
+    groups = {SEARCH: SEARCH, GATE: GATE, REFIT: REFIT, TUNE: TUNE}
+    groups |= {name: comparison.group for name, comparison in state.comparisons.items()}
+    if group not in groups:
+        raise InputError(f"There is no comparison `{group}`. {nearest(group, groups)}")
+    round_ = None if number is None else results.round_of(state, number)
+    table = results.runs(state, groups[group], round_)
+    if groups[group] == TUNE:
+        table = tuning.table(state)
+    for column, wanted in equal.items():
+        if wanted is not None:
+            allowed = listed(wanted)
+            table = Table([row for row in table.rows if row[column] in allowed], table.columns)
+    return queries.where(table, listed(where))
