@@ -83,6 +83,6 @@ def _call(module: TaskModule, request: dict[str, Any], inherited: ending.Inherit
             stream.flush()
     Path(request["reply"]).write_text(json.dumps(reply))
     if "result" in reply:
-        own = inherited.own_modules + ending.modules_from(module.home, imported)
-        ending.leave(open_before | module.own_descriptors, own)
+        own = ending.modules_from(module.home, inherited.own_modules + imported)
+        ending.leave(open_before | module.own_descriptors, list(own.values()))
     os._exit(0)

@@ -32,19 +32,21 @@ class Inherited:
         import weakref
 
         self.modules = set(sys.modules)
-        self.own_modules = modules_from(snapshot, list(sys.modules))
+        self.own_modules = list(modules_from(snapshot, list(sys.modules)))
+        """Their names, since a call may import one of them afresh."""
         # What the parent made is still needed by later calls, so no call may finalize it.
         for finalizer in list(weakref.finalize._registry):  # type: ignore[attr-defined]
             finalizer.atexit = False
 
 
-def modules_from(snapshot: str, names: list[str]) -> list[ModuleType]:
+def modules_from(snapshot: str, names: list[str]) -> dict[str, ModuleType]:
     """Those of the named modules that are the task's own."""
-    return [
-        module
-        for module in map(sys.modules.get, names)
-        if type(module) is ModuleType and str(vars(module).get("__file__")).startswith(snapshot)
-    ]
+    return {
+        name: module
+        for name in names
+        if type(module := sys.modules.get(name)) is ModuleType
+        and str(vars(module).get("__file__")).startswith(snapshot)
+    }
 
 
 def run_exit_steps() -> None:
@@ -54,11 +56,11 @@ def run_exit_steps() -> None:
     atexit._run_exitfuncs()
 
 
-def leave(inherited: set[int], own: list[ModuleType]) -> None:
+def leave(open_before: set[int], own: list[ModuleType]) -> None:
     """End this process. Tearing down an interpreter that has loaded torch takes a while, so that
     is skipped where no file is open for writing and none of the task's classes has `__del__`."""
     classes = (v for module in own for v in vars(module).values() if issubclass(type(v), type))
-    if not (open_for_writing() - inherited or any("__del__" in vars(kind) for kind in classes)):
+    if not (open_for_writing() - open_before or any("__del__" in vars(kind) for kind in classes)):
         os._exit(0)
     gc.unfreeze()
     # The collector may close a file before the buffer or the archive in front of it. So buffers
