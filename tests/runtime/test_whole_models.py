@@ -110,6 +110,7 @@ def test_a_commands_background_saver_is_waited_for_or_refused(tmp_path, monkeypa
 
 
 def test_a_saver_that_fails_in_its_thread_is_said(tmp_path):
-    script = "import threading\nthreading.Thread(target=lambda: 1 / 0).start()\nprint('loss 1')"
+    # It prints first, or the thread's traceback could land in the middle of that line.
+    script = "import threading\nprint('loss 1')\nthreading.Thread(target=lambda: 1 / 0).start()"
     with Pool(setup_of(write(tmp_path, {"a.py": script}), {"train": "python a.py"})) as pool:
         assert "thread of the task failed with ZeroDivisionError" in pool.run(train()).doubts[0]
