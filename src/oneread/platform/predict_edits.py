@@ -6,6 +6,7 @@ import posixpath
 import re
 from collections.abc import Iterator
 
+from oneread.platform import syntax
 from oneread.platform.commands import Commands
 from oneread.platform.snapshot import Code, same_meaning
 
@@ -76,7 +77,7 @@ def _imported_names(source: bytes) -> set[str]:
     """Each part of each name in the import statements. Of a file that this Python cannot parse,
     every word."""
     try:
-        nodes = ast.walk(ast.parse(source))
+        nodes = ast.walk(syntax.parse(source))
     except (SyntaxError, ValueError):
         return set(re.findall(r"\w+", source.decode(errors="replace")))
     imports = (ast.unparse(n) for n in nodes if isinstance(n, ast.Import | ast.ImportFrom))
@@ -86,7 +87,7 @@ def _imported_names(source: bytes) -> set[str]:
 def _kept_statements(old: bytes, new: bytes, other_hooks: set[str]) -> str | None:
     """The module without what came or went, if only `predict` can reach that."""
     try:
-        before, after = ([*_statements(ast.parse(text))] for text in (old, new))
+        before, after = ([*_statements(syntax.parse(text))] for text in (old, new))
     except (SyntaxError, ValueError):
         return None
     shared = {*map(ast.dump, before)} & {*map(ast.dump, after)}

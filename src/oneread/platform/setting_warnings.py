@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from oneread.errors import InputError
-from oneread.platform import inputs, placeholders
+from oneread.platform import inputs, placeholders, syntax
 from oneread.platform.commands import Commands
 from oneread.platform.settings import Config
 from oneread.platform.snapshot import Code
@@ -147,7 +147,7 @@ def _argparse_defaults(task: Commands, code: Mapping[str, bytes]) -> dict[str, A
     """False or None, for the options whose default is plainly that in the script of `train`."""
     script = next((code[w] for w in task.train if w.endswith(".py") and w in code), b"")
     try:
-        calls = [node for node in ast.walk(ast.parse(script)) if isinstance(node, ast.Call)]
+        calls = [node for node in ast.walk(syntax.parse(script)) if isinstance(node, ast.Call)]
     except (SyntaxError, ValueError, RecursionError):
         return {}
     defaults: dict[str, Any] = {}

@@ -11,7 +11,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from oneread.errors import InputError
-from oneread.platform import digests, fileset
+from oneread.platform import digests, fileset, syntax
 from oneread.platform.commands import Commands
 from oneread.platform.run_folders import is_run_folder
 from oneread.platform.values import Value
@@ -64,7 +64,7 @@ def same_meaning(name: str, one: bytes, other: bytes) -> bool:
 def imported_by(source: str | bytes) -> set[str]:
     """The top-level modules that Python source imports by name, at any depth of its code."""
     try:
-        nodes = list(ast.walk(ast.parse(source)))
+        nodes = list(ast.walk(syntax.parse(source)))
     except (SyntaxError, ValueError):
         return set()
     names = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
@@ -191,6 +191,6 @@ def _read(paths: Iterator[Path], root: Path) -> dict[str, bytes]:
 
 def _meaning(source: bytes) -> str | bytes:
     try:
-        return ast.dump(ast.parse(source))
+        return ast.dump(syntax.parse(source))
     except (SyntaxError, ValueError):
         return source

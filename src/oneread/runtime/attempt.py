@@ -1,12 +1,12 @@
 """An attempt is one call into a task. It owns the call's folders and output, and removes them."""
 
-import ast
 import contextlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
+from oneread.platform import syntax
 from oneread.platform.removal import not_removed, remove_tree
 from oneread.runtime.crash import Crash, Raised
 from oneread.runtime.curves import Curves
@@ -79,7 +79,7 @@ class Attempt:
             self.report_file.open(errors="replace") as file,
         ):
             lines = dict.fromkeys(file.readlines(_LONGEST_REPORT))
-            return [ast.literal_eval(line) for line in lines if line.endswith(")\n")]
+            return [syntax.literal(line) for line in lines if line.endswith(")\n")]
         return []
 
     def crash(self, what: str, with_output: bool = True) -> Crash:

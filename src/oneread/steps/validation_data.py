@@ -5,7 +5,7 @@ import contextlib
 from dataclasses import dataclass, replace
 
 from oneread.errors import InputError
-from oneread.platform import fileset
+from oneread.platform import fileset, syntax
 from oneread.platform.commands import Commands
 from oneread.platform.fileset import FileSet
 from oneread.platform.inventory import Inventory
@@ -90,7 +90,7 @@ def _asks_for_it(code: Code) -> bool:
 
 def _names_it(python: bytes) -> bool:
     try:
-        nodes = ast.walk(ast.parse(python))
+        nodes = ast.walk(syntax.parse(python))
     except (SyntaxError, ValueError, RecursionError):  # written for another Python
         return b".validation" in python
     for node in nodes:

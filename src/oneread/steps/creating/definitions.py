@@ -18,6 +18,7 @@ from typing import Any
 import psutil
 
 from oneread.errors import InputError
+from oneread.platform import syntax
 
 Namespace = dict[str, Any]
 LAZY_ANNOTATIONS = "from __future__ import annotations"
@@ -60,7 +61,7 @@ def of_function(function: Any, name: str) -> Definition:
     code = plain.__code__
     try:
         text = "".join(inspect.findsource(plain)[0])
-        nodes = [node for node in ast.walk(ast.parse(text)) if _is_of(node, code)]
+        nodes = [node for node in ast.walk(syntax.parse(text)) if _is_of(node, code)]
     except (OSError, SyntaxError):
         raise _without_source(name) from None
     require_unedited(plain)
@@ -126,7 +127,7 @@ def sources(namespace: Namespace) -> list[str]:
 
 def statements(text: str) -> Iterator[ast.AST]:
     with contextlib.suppress(SyntaxError, ValueError):  # the history has the cells that failed too
-        yield from ast.walk(ast.parse(text))
+        yield from ast.walk(syntax.parse(text))
 
 
 def _places(methods: list[FunctionType]) -> Iterator[tuple[str, int]]:
@@ -153,7 +154,7 @@ def _text_of(node: _Node, text: str) -> str:
         lines = text.split("\n")[_first_line(node) - 1 : node.end_lineno]
         dedented = textwrap.dedent("\n".join(lines))
         with contextlib.suppress(SyntaxError):
-            if ast.dump(ast.parse(dedented).body[0]) == ast.dump(node):
+            if ast.dump(syntax.parse(dedented).body[0]) == ast.dump(node):
                 return dedented
     return ast.unparse(node)
 

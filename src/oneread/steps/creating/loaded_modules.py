@@ -8,6 +8,7 @@ from types import FunctionType
 from typing import Any
 
 from oneread.errors import InputError
+from oneread.platform import syntax
 from oneread.steps.creating import definitions
 
 _FILLERS = {"append", "extend", "insert", "update", "setdefault", "pop", "remove", "clear", "sort"}
@@ -19,7 +20,7 @@ def require_as_in_files(files: Mapping[str, bytes]) -> None:
         name = path.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
         if path.endswith(".py") and (module := sys.modules.get(name)):
             try:
-                tree = ast.parse(content)
+                tree = syntax.parse(content)
             except SyntaxError as error:
                 raise InputError(f"{path}, line {error.lineno}: {error.msg}.") from None
             for what in _differences(tree, vars(module), name, _filled(tree)):

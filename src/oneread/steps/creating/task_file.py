@@ -17,6 +17,7 @@ import numpy as np
 import pandas as pd
 
 from oneread.errors import InputError
+from oneread.platform import syntax
 from oneread.runtime.hooks import HOOKS
 from oneread.steps.creating import definitions, imports
 from oneread.steps.creating.definitions import Definition, Namespace
@@ -195,7 +196,7 @@ class _Writer:
                 what = f"{_kind(value)} with {what}"
             whose = f"`{name}` is" if name == user else f"`{user}` uses `{name}`, which is"
             raise InputError(f"{whose} {what}.\n{_NOT_A_CONSTANT}") from None
-        uses_names = any(isinstance(node, ast.Name) for node in ast.walk(ast.parse(text)))
+        uses_names = any(isinstance(node, ast.Name) for node in ast.walk(syntax.parse(text)))
         (self._statements if uses_names else self._constants).append(f"{name} = {text}")
 
     def _expression(self, value: Any, user: str) -> str:

@@ -1,12 +1,12 @@
 """An MLflow experiment as an exploration: which runs are trials, and what their text stands for."""
 
-import ast
 import json
 import re
 from collections.abc import Iterator
 from typing import Any
 
 from oneread.errors import InputError
+from oneread.platform import syntax
 from oneread.platform.words import nearest, some
 from oneread.registry.mlflow import foreign_runs
 from oneread.registry.mlflow.foreign_runs import Run
@@ -73,7 +73,7 @@ def from_text(text: str) -> Any:
         return float(text)
     if text.startswith(("[", "(", "{")):
         try:
-            return json.loads(json.dumps(ast.literal_eval(text)))
+            return json.loads(json.dumps(syntax.literal(text)))
         except (ValueError, SyntaxError, TypeError, RecursionError):
             return text
     return text

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from oneread.errors import InputError
+from oneread.platform import syntax
 
 UNKNOWN: Any = object()
 """The value of an expression that only running the script would tell."""
@@ -30,7 +31,7 @@ class Script:
     def read(cls, path: Path) -> "Script":
         try:
             with warnings.catch_warnings(action="ignore"):  # of the script's own escapes
-                return cls(path, ast.parse(path.read_bytes()))
+                return cls(path, syntax.parse(path.read_bytes()))
         except OSError as error:
             raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
         except (SyntaxError, ValueError, RecursionError) as error:
