@@ -92,6 +92,14 @@ def test_lines_and_records_are_compared_with_each_of_several_sets(tmp_path):
     assert counted(tmp_path, "u.jsonl", "s.jsonl") == (2, 3)
 
 
+@pytest.mark.parametrize("lines", [0, 1, 16, 17, 201, 40_000])
+def test_every_line_counts_however_long_the_text(lines, tmp_path):
+    text = "".join(f"word{n}\n" for n in range(lines))
+    ends = f"word0\nword{lines - 1}\nother\n"
+    assert written(tmp_path, t_txt=ends, s_txt=text) == (2 if lines else 0, 3)
+    assert written(tmp_path, t_txt=f"{text}\n", s_txt=ends) == (min(lines, 2), lines)
+
+
 def test_the_count_is_the_same_in_small_blocks(tmp_path, monkeypatch):
     monkeypatch.setattr(shared_rows, "BLOCK", 1)
     monkeypatch.setattr(shared_rows.row_hashes, "_BATCH_BYTES", 5000)

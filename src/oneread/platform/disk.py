@@ -19,12 +19,15 @@ _FULL = ("No space left on device", "disk is full", "Disk quota exceeded")
 
 
 def file_digest(path: Path | str) -> str:
-    with Path(path).open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    """`hashlib.file_digest` clears a large buffer for each file, which small files would feel."""
+    digest = hashlib.sha256()
+    for chunk in chunks_of(path):
+        digest.update(chunk)
+    return digest.hexdigest()
 
 
-def chunks_of(path: Path) -> Iterator[bytes]:
-    with path.open("rb") as file:
+def chunks_of(path: Path | str) -> Iterator[bytes]:
+    with open(path, "rb") as file:  # noqa: PTH123
         while chunk := file.read(CHUNK):
             yield chunk
 

@@ -6,7 +6,6 @@ Run as a program, it reads the sets from its standard input and prints the count
 import contextlib
 import io
 import json
-import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -33,6 +32,7 @@ _RECORDS = (".jsonl", ".ndjson")
 _LINES = (".txt", ".text", ".dat", ".data", ".svm", ".libsvm")
 _SAMPLE = 1 << 18
 _LONGEST_LINE = 1 << 24
+_FEW_LINES = 16
 _JSON = json.JSONDecoder(parse_float=str, parse_int=str)  # since hash(-1) == hash(-2)
 
 
@@ -49,13 +49,15 @@ class _Layout:
     is_numbered: bool = False
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class _File:
     origin: Origin
     encoding: str
     kind: str
     head: Head | None = None
     keys: tuple[str, ...] = ()
+    hashed: Hashes | None = None
+    """Of a text of few lines, so that a folder of many such files is read only once."""
 
     def layout(self, heads: set[Head]) -> _Layout:
         """`heads` are those of the other side."""
@@ -70,6 +72,9 @@ class _File:
         return _Layout(self.kind, False, tuple(("", at) for at in range(len(self.head.first))))
 
     def hashes(self, layout: _Layout, positions: Sequence[int]) -> Iterator[Hashes]:
+        if self.hashed is not None:
+            yield self.hashed
+            return
         if self.head:
             yield from row_hashes.hashes(
                 self.origin, self.encoding, self.head, layout.has_header, positions
@@ -77,9 +82,13 @@ class _File:
             return
         lines = _lines(self.origin, self.encoding)
         keys = [self.keys[at] for at in positions]
-        found = map(hash, _records(lines, keys) if self.kind == "records" else lines)
-        while batch := list(islice(found, 1 << 16)):
-            yield np.array(batch, np.int64).view(np.uint64)
+        rows = _records(lines, keys) if self.kind == "records" else lines
+        while len(batch := _hashes(islice(rows, 1 << 16))):
+            yield batch
+
+
+def _hashes(rows: Iterable[object]) -> Hashes:
+    return np.array(list(map(hash, rows)), np.int64).view(np.uint64)
 
 
 def count(target: FileSet, others: Sequence[FileSet]) -> Overlap | None:
@@ -187,12 +196,14 @@ def _file(origin: Origin, name: str, heads: dict[tuple[str, bytes], Head]) -> _F
     sample += rest + bytes(-len(rest) % 4)  # so that it cuts no character in two
     match = None if sample.isascii() else detect(sample, FOR_LOGS)
     encoding = match.encoding if match else "utf-8"
+    lines = _lines(origin, encoding, sample if len(sample) < _SAMPLE else None)
     if name.endswith(_RECORDS):
-        first = next(iter(_parsed(list(islice(_lines(origin, encoding), 1)))), None)
+        first = next(iter(_parsed(list(islice(lines, 1)))), None)
         keys = sorted(first) if isinstance(first, dict) else []
         return _File(origin, encoding, "records", keys=tuple(keys))
-    if name.endswith(_LINES) and not _is_table(list(islice(_lines(origin, encoding), HEADER_ROWS))):
-        return _File(origin, encoding, "lines")
+    if name.endswith(_LINES) and not _is_table(top := list(islice(lines, HEADER_ROWS))):
+        hashed = _hashes(top) if len(top) <= _FEW_LINES else None
+        return _File(origin, encoding, "lines", hashed=hashed)
     start = encoding, sample.partition(b"\n")[0]
     head = heads.get(start) or row_hashes.head(origin, encoding)
     if head.is_header and head.separator:
@@ -202,17 +213,19 @@ def _file(origin: Origin, name: str, heads: dict[tuple[str, bytes], Head]) -> _F
 
 def _is_table(lines: list[str]) -> bool:
     """Whether lines of text are cells under a header."""
-    for separator in ("\t", ";", ",", r"\s+"):
-        rows = [re.split(separator, line) for line in lines]
+    for separator in ("\t", ";", ",", None):
+        rows = [line.split(separator) for line in lines]
         if len(rows) > 1 and len(rows[0]) > 1 and len(set(map(len, rows))) == 1:
             return is_surely_header(rows[0], rows[1:])
     return False
 
 
-def _lines(origin: Origin, encoding: str) -> Iterator[str]:
+def _lines(origin: Origin, encoding: str, content: bytes | None = None) -> Iterator[str]:
+    """`content` is all of the file, where that has been read already."""
     with (
         explain_failures(origin),
-        io.TextIOWrapper(origin.open(), encoding, "surrogateescape") as f,
+        origin.open() if content is None else io.BytesIO(content) as raw,
+        io.TextIOWrapper(raw, encoding, "surrogateescape") as f,
     ):
         while line := f.readline(_LONGEST_LINE):
             if len(line) == _LONGEST_LINE or "\0" in line:

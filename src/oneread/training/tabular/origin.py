@@ -53,9 +53,11 @@ class Origin:
 
     def open(self) -> IO[bytes]:
         """The file's content, unzipped if it is gzip under any name."""
-        with self.path.open("rb") as file:
-            zipped = file.read(2) == b"\x1f\x8b"
-        return cast(IO[bytes], gzip.open(self.path)) if zipped else self.path.open("rb")
+        file = self.path.open("rb")
+        if not file.peek().startswith(b"\x1f\x8b"):
+            return file
+        file.close()
+        return cast(IO[bytes], gzip.open(self.path))
 
     def count(self, what: Tally, number: int = 1) -> None:
         if number:
