@@ -1,6 +1,7 @@
 """`Study.create`: DataFrames become files and a sealed target, and the same call is no edit."""
 
 import io
+import runpy
 import shutil
 
 import numpy as np
@@ -177,6 +178,15 @@ def test_paths_start_at_the_working_folder_and_shared_rows_are_named_at_once(her
         ["options.toml", "task.py"],
     )
     assert Study.open("studies/one").workspace == study.workspace == here / ".oneread"
+
+
+def test_a_setting_that_stays_behind_is_named_once_for_a_whole_paper(here, capsys):
+    (here / "mine.py").write_text(
+        "import numpy as np\nnp.seterr(all=None)\ndef train(trial): return {'loss': np.pi}\n"
+    )
+    own = runpy.run_path("mine.py")["train"]
+    create(train=own, methods={"a": None, "b": None}, headline={"bytes": "lower"})
+    assert capsys.readouterr().err.count("`np.seterr(all=None)` is outside the task's") == 1
 
 
 def test_a_file_that_the_user_wrote_or_edited_is_never_replaced(here):

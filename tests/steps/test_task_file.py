@@ -12,7 +12,7 @@ from IPython.core.interactiveshell import InteractiveShell
 from traitlets.config import Config
 
 from oneread import InputError
-from oneread.steps.creating import imports, loaded_modules, task_file
+from oneread.steps.creating import global_settings, imports, loaded_modules, task_file
 
 
 @pytest.fixture
@@ -231,3 +231,33 @@ def test_a_file_that_was_edited_after_its_import_is_refused(tmp_path, monkeypatc
     os.utime(file, (time.time() + 5,) * 2)
     with pytest.raises(InputError, match="has been edited since `train` was loaded"):
         task_file.write(functions, lambda values: False)
+
+
+@pytest.mark.parametrize(
+    ("line", "is_named"),
+    [
+        ("sklearn.set_config(transform_output='pandas')", True),
+        ("set_config(display='text', assume_finite=True)", True),
+        ("np.seterr(all='raise')", True),
+        ("pd.options.mode.copy_on_write = True", True),
+        ("pd.set_option('mode.copy_on_write', True)", True),
+        ("np.SETTINGS['depth'] = 3", True),
+        ("np.seterr(all='ignore')", False),  # `train` has it too
+        ("set_config(display='text')", False),
+        ("pd.set_option('display.width', 200)", False),
+        ("np.set_printoptions(precision=3, suppress=True)", False),
+        ("np.random.seed(0)", False),
+        ("frame.set_index('a', inplace=True)", False),
+        ("frame['b'] = 1", False),
+        ("gc.set_threshold(1)", False),  # `train` does not use it
+    ],
+)
+@pytest.mark.parametrize("around", ["if False:\n    {}", "def main():\n    {}\n    Study.create()"])
+def test_a_global_setting_that_the_task_would_lack_is_named(notebook, around, line, is_named):
+    text = notebook(
+        "import gc, sklearn, numpy as np, pandas as pd\nfrom sklearn import set_config",
+        "frame = pd.DataFrame({'a': [1]})\ndef unused():\n    np.seterr(all='warn')",
+        around.format(line),
+        "def train(n):\n    np.seterr(all='ignore')\n    return pd, sklearn",
+    )
+    assert global_settings.left_out([notebook.names], text, []) == [line] * is_named

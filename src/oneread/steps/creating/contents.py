@@ -17,7 +17,7 @@ from oneread.platform.paper_file import slug
 from oneread.platform.study_file import CUSTODIAN, FILE_NAMES, SEALED
 from oneread.platform.values import listed
 from oneread.platform.words import count
-from oneread.steps.creating import imports, loaded_modules, task_file
+from oneread.steps.creating import global_settings, imports, loaded_modules, task_file
 from oneread.steps.creating.written_files import WrittenFiles
 from oneread.steps.tables.frames import Frame
 
@@ -162,6 +162,8 @@ class Contents:
             raise InputError(f"`Study.create` needs the function `{missing[0]}=`{whose}.")
         text = task_file.write(functions, lambda x: any(t.has_column(x) for t in self._targets))
         loaded_modules.require_as_in_files(own := imports.own_modules(text))
+        settings = global_settings.left_out(task_file.namespaces_of(functions), text, own.values())
+        self.notes += [n for n in map(global_settings.warning, settings) if n not in self.notes]
         others = own | _listed_code(rest.pop("code", []))
         if "task.py" in others:
             raise InputError("The functions use your own `task.py`. Rename it, or give `task=`.")

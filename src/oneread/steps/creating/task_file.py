@@ -48,6 +48,12 @@ def write(functions: Mapping[str, Any], is_held_out: Callable[[list[Any]], bool]
     return writer.text()
 
 
+def namespaces_of(hooks: Mapping[str, Any]) -> list[Namespace]:
+    """Where the functions were defined, and the main program's."""
+    own = [one.__globals__ for hook in hooks.values() for one in _functions_in(hook)]
+    return [*own, vars(sys.modules["__main__"])]
+
+
 def _functions_in(value: Any) -> list[FunctionType]:
     """The plain function behind a partial or a decorator, if there is one."""
     if isinstance(value, functools.partial):
@@ -64,8 +70,7 @@ class _NoConstant(Exception):
 class _Writer:
     def __init__(self, hooks: Mapping[str, Any], is_held_out: Callable[[list[Any]], bool]) -> None:
         self._hooks, self._is_held_out = hooks, is_held_out
-        namespaces = [one.__globals__ for hook in hooks.values() for one in _functions_in(hook)]
-        namespaces.append(vars(sys.modules["__main__"]))
+        namespaces = namespaces_of(hooks)
         self._homes = {home.get("__name__"): home for home in reversed(namespaces)}
         """The namespaces whose functions and classes are written out, and not imported."""
         self._namespaces = namespaces
