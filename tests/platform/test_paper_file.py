@@ -50,6 +50,12 @@ def test_each_pair_is_a_study_with_the_keys_of_the_paper_its_data_set_and_its_me
     assert isinstance(Study(tmp_path), Paper)
 
 
+def test_a_methods_base_may_be_what_some_candidates_or_its_own_start_from(tmp_path):
+    shared = PAPER.replace("  mean:", "  mean: {base: {k: 3}}\ncandidates: {a: {k: 1}, b: {}}")
+    own = PAPER.replace("  mean:", "  mean: {base: {k: 3}, candidates: {a: {k: 1}}}")
+    assert [members(tmp_path, text)["p.iris.mean"].base["k"] for text in (shared, own)] == [3, 3]
+
+
 def test_either_key_may_stand_alone(tmp_path):
     head = "name: p\ntask: task.py\nscore: {weights: {loss: 1}}\ngrid: {k: [1]}\n"
     only_methods = head + "source: a.txt\ntarget: x.txt\nmethods: {a: {}, b: {grid: {k: [2]}}}"
@@ -70,6 +76,13 @@ def test_either_key_may_stand_alone(tmp_path):
         ("grid: {k: [1, 5]}", "task: gone.py", 16, "gone.py does not exist"),
         ("grid: {k: [1, 5]}", "python: nowhere/python", 16, "python"),
         ("{net: {classes: 3}}", "{depth: 3}", 7, "would never reach the task"),
+        (
+            "  mean:",
+            "  mean: {base: {k: 3}}\ncandidates: {a: {k: 1}, b: {k: 2}}",
+            17,
+            "never reach",
+        ),
+        ("grid: {k: [1, 5]}", "candidates: {a: {net.classes: 1}}", 7, "under `candidates`"),
         ("  mean:", "  KNN:", 11, "both `knn` and `KNN`"),
         ("  mean:", "  mean: fast", 11, "must give `mean` a mapping"),
         ("    target: y.txt\n", "", 8, "`target` is missing"),

@@ -144,9 +144,7 @@ class PaperFile:
         file = StudyFile.of(document)
         _require_one_own_target(file)
         for owner in (("datasets", dataset), ("methods", method)):
-            self._refuse_lost_setting(
-                owner, file, inherited=own.keys().isdisjoint(("space", "grid"))
-            )
+            self._refuse_lost_setting(owner, file, own)
         return file
 
     @cached_property
@@ -169,19 +167,17 @@ class PaperFile:
                 f"`{'.'.join(place)}`. Keep it in one of them.",
             )
 
-    def _refuse_lost_setting(
-        self, owner: tuple[str, str], file: StudyFile, inherited: bool
-    ) -> None:
+    def _refuse_lost_setting(self, owner: tuple[str, str], file: StudyFile, method: Config) -> None:
         """A method may vary what its own `base` starts from, and nothing else may."""
-        if owner[0] == "methods" and not inherited:
-            return
-        base = getattr(self.keys, owner[0]).get(owner[1], {}).get("base") or {}
-        for key in flatten(base).keys() & {*file.settings.space, *file.settings.grid}:
-            raise self.document.error(
-                (*owner, "base", *key.split(".")),
-                f"`{key}` also varies under `space` or `grid`, so this value would never reach the "
-                "task. Remove one of the two.",
-            )
+        base = flatten(getattr(self.keys, owner[0]).get(owner[1], {}).get("base") or {})
+        for under, varied in file.always_replaced().items() if base else []:
+            is_its_own = owner[0] == "methods" and under in method
+            for key in [] if is_its_own else sorted(base.keys() & varied):
+                raise self.document.error(
+                    (*owner, "base", *key.split(".")),
+                    f"`{key}` also varies under `{under}`, so this value would never reach the "
+                    "task. Remove one of the two.",
+                )
 
     def headline(self, dataset: str) -> tuple[str, bool | None] | None:
         """The metric that the file names for the table, and whether higher is better."""

@@ -129,6 +129,14 @@ class StudyFile:
         for _, made in self._samples() if self.settings.space else self._expand(named):
             yield from made.replaced
 
+    def always_replaced(self) -> dict[str, set[str]]:
+        """By the key that sets them, the dotted settings that no run takes from `base`."""
+        given = self.settings.candidates or {"": {}}
+        named = self._folder(given) if isinstance(given, str) else given
+        own = [{k for k, v in flatten(one or {}).items() if v != {}} for one in named.values()]
+        varied = {"space": set(self.settings.space), "grid": set(self.settings.grid)}
+        return varied | {"candidates": set.intersection(*own)}
+
     def _samples(self) -> Iterator[tuple[str, Combined]]:
         for name, point in space.samples(self.settings.space):
             yield name, self._at_point(self.settings.base, point)
