@@ -116,7 +116,7 @@ fit.add_argument("--test-batch-size", type=int, default=8)
 def test_a_scripts_test_option_gets_the_validation_data(tmp_path, flag):
     code = "p.add_argument('--train-data', default='d/train.csv')\n"
     study, checks = draft(tmp_path, code + f"p.add_argument('{flag}', default='d/test.csv')")
-    assert f"--train-data {{root}}/train.csv {flag} {{validation}}" in study["task"]["train"]
+    assert f"--train-data {{files}} {flag} {{validation}}" in study["task"]["train"]
     assert "base" not in study and "Never point it at the target" in checks
 
 

@@ -180,9 +180,6 @@ def _placeholder(
     if shape is None or (role == "data" and others.count("data") > 1):
         ways = [values[shape]] if shape else list(values.values())
         return task.blank("train", f"the value of `{name}`", ways + base_config.values_of(option))
-    if role == "data" and shape == "file" and {"val", "test"} & set(others) and _file_name(option):
-        task.checks.append(f"The source's folder must hold {_file_name(option)}.")
-        return f"{{root}}/{_file_name(option)}"
     return values[shape]
 
 
