@@ -49,6 +49,10 @@ class Attempt:
     modules: set[str] = field(default_factory=set)
     """The top-level modules that the task's Python processes had imported when they ended."""
     raised: Raised | None = None
+    read: set[str] = field(default_factory=set)
+    """Which of the files in `guest.startup.WATCHED` Python read."""
+    named: list[str] = field(default_factory=list)
+    """The paths that a command's arguments and `place:` may stand for."""
 
     def __enter__(self) -> Self:
         self._folders: list[Path] = []

@@ -33,6 +33,7 @@ from oneread.runtime.curves import Curves, Pruner, PruningWatch
 from oneread.runtime.environment import interpreter
 from oneread.runtime.evaluation import Evaluate, Validating
 from oneread.runtime.guest.numbers import as_number
+from oneread.runtime.guest.startup import WATCHED
 from oneread.runtime.relay import RelayedRun, Reply
 from oneread.runtime.runner import Reported, TaskRunner
 from oneread.task import InvalidRun, Trial
@@ -272,6 +273,7 @@ class Train:
         )
         returned: Reported = {}, {}
         invalid = None
+        attempt.variables[WATCHED] = task.beside_source.identities
         try:
             returned = task.call(attempt, "train", trial)
         except InvalidRun as error:
@@ -281,6 +283,7 @@ class Train:
                 ) from None
             invalid = str(error) or "the task gave no reason"
         metrics, left_out = returned
+        attempt.doubts += task.beside_source.doubts(attempt.read, attempt.named)
         if task.setup.scored_apart and (taken := [n for n in metrics if n.startswith(VALIDATION)]):
             metrics = {name: value for name, value in metrics.items() if name not in taken}
             attempt.warnings.append(

@@ -44,8 +44,10 @@ class WorkFolder:
             if content.startswith(b"#!"):
                 (self.path / name).chmod(0o755)
         places = task.places(command)
+        self.placed_from: list[Path] = []
         for name, template in places.items():
             (source,) = commands.fill([template], values)
+            self.placed_from.append(self._home / source)
             self._place(self._at(name), self._home / source, given)
         placed = [self._at(name) for name in places]
         for name, files in usual:

@@ -22,6 +22,7 @@ _SPENT_ON = {
     "random": "random trial",
     "listed": "listed setting",
 }
+_MOST_DOUBTS = 5
 
 
 def table(view: PaperView, value: str | None = None, higher: bool | None = None) -> PaperTable:
@@ -193,6 +194,9 @@ def _doubts(members: Members) -> list[str]:
         "Locked by override, against a gate": lambda s: s.lock and s.lock.override,
         "Amended after validation results were in": lambda s: s.amendments,
         "Some test rows are also training or validation rows": overlaps,
+        "The task read files that the study does not list": lambda s: any(
+            run.unlisted for run in s.all_trained()
+        ),
         "The seed had no effect, so the SD says nothing": lambda s: (
             no_effect.SEED in no_effect.of(s)
         ),
@@ -201,7 +205,12 @@ def _doubts(members: Members) -> list[str]:
     for text, holds in kinds.items():
         if these := [member for member, s in members.items() if s.declared and holds(s)]:
             found.append(f"{text}: {paper.named(these, list(members))}.")
-    return found
+    of_runs = paper.grouped(
+        {m: [doubt for run in s.all_accepted() for doubt in run.doubts] for m, s in members.items()}
+    )
+    if (more := len(of_runs) - _MOST_DOUBTS) > 0:
+        of_runs[_MOST_DOUBTS:] = [f"The members' pages have {count(more, 'more such warning')}."]
+    return found + of_runs
 
 
 def methods_text(view: PaperView, made: PaperTable) -> str:

@@ -12,7 +12,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from . import ending, processes, report
+from . import ending, processes, report, startup
 from .channel import Channel
 from .task_module import TaskModule
 
@@ -70,6 +70,7 @@ def _call(module: TaskModule, request: dict[str, Any], inherited: ending.Inherit
     tempfile.tempdir = None  # so that TMPDIR is read again
     pid, open_before = os.getpid(), ending.open_for_writing()
     report.start_call()
+    startup.watch_reads()
     reply = module.call(request)
     if os.getpid() != pid:  # a fork of the task's that ran on
         os._exit(0)

@@ -7,6 +7,8 @@ import stat
 import sys
 from typing import Any
 
+from . import report
+
 
 class TargetRead(BaseException):
     """Not an Exception, so that a task's `except Exception` does not skip the file and go on."""
@@ -34,6 +36,25 @@ def deny_reads(paths: list[str], inodes: list[list[int]], report: str) -> None:
             with open(report, "wb") as file:  # noqa: PTH123
                 file.write(os.fsencode(arguments[0]))
             raise TargetRead(f"{arguments[0]} belongs to the held-out target")
+
+    sys.addaudithook(audit)
+
+
+def report_reads(identities: str) -> None:
+    """Report which of these files are read, unless this process has written them first."""
+    waiting = set(identities.split())
+
+    def audit(event: str, arguments: tuple[Any, ...]) -> None:
+        if event != "open" or isinstance(arguments[0], int):
+            return
+        try:
+            found = os.stat(arguments[0])  # noqa: PTH116
+        except (OSError, ValueError):
+            return
+        if (identity := f"{found.st_dev}:{found.st_ino}") in waiting:
+            waiting.discard(identity)
+            if not arguments[2] & os.O_TRUNC:
+                report.add("read", identity)
 
     sys.addaudithook(audit)
 

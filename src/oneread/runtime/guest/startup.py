@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 COMMAND = "ONEREAD_COMMAND"
 """The variable that is set below a command, and not below a Python task."""
+WATCHED = "ONEREAD_WATCHED"
+"""The variable with the files whose reading is reported, if there are any."""
 
 
 def run(own_folder: str) -> None:
@@ -41,7 +43,15 @@ def run(own_folder: str) -> None:
     if report.FILE in os.environ:  # which the supervisor lacks
         report.add("started")
         imports.watch()
+        watch_reads()
         sys.excepthook = _uncaught
+
+
+def watch_reads() -> None:
+    if identities := os.environ.get(WATCHED):
+        from .opens import report_reads
+
+        report_reads(identities)
 
 
 def install_guard(settings: str) -> None:
