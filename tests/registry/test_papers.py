@@ -6,6 +6,7 @@ import shutil
 import signal
 from unittest import mock
 
+import psutil
 import pytest
 
 from oneread import InputError, Refused, Study, TaskError, VerificationError
@@ -188,7 +189,9 @@ def test_an_interrupted_paper_stops_its_workers_and_goes_on(lab, tmp_path):
     (paper.folder / "wait").touch()
     running = paper.start("run", "--workers", "2")
     until(lambda: sum(call.endswith(" 1") for call in paper.calls("train")) == 2)
-    running.send_signal(signal.SIGINT)
+    # The system may pick any thread for a signal. This way it picks one that is not the main one.
+    others = {thread.id for thread in psutil.Process(running.pid).threads()} - {running.pid}
+    os.kill(min(others), signal.SIGINT)
     assert "failed" not in finish(running, 130).stderr
     (paper.folder / "wait").unlink()
     assert paper.study.run().stage == "Locked"

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol, Self, TypeVar
 
+from oneread.platform import waiting
 from oneread.platform.disk import explained
 from oneread.platform.removal import remove_tree
 from oneread.platform.temporary import temporary_folder
@@ -137,7 +138,7 @@ class Pool:
 
     def run(self, job: Job[T]) -> T:
         """On shared workers the job waits its turn, like any other."""
-        return self.submit(job).result() if self._is_shared else self._run(job)
+        return waiting.result(self.submit(job)) if self._is_shared else self._run(job)
 
     def _run(self, job: Job[T]) -> T:
         with explained(), self._workers.runner(self._setup) as runner:

@@ -11,7 +11,7 @@ from typing import Protocol, TypeVar
 import optuna
 
 from oneread.errors import InputError, OnereadError, Refused, TaskError, Unreachable
-from oneread.platform import outages
+from oneread.platform import outages, waiting
 from oneread.platform.words import count, some
 from oneread.protocol.declaration import COMPARE, Cell
 from oneread.protocol.outcome import Outcome
@@ -135,7 +135,7 @@ def run(schedule: Schedule, executor: Executor, recorder: CellRecorder) -> None:
                 f"{outages.first_line(error)}\nStopping once the {count(len(training), 'cell')} in "
                 "training can be kept for the next run. Ctrl-C stops at once."
             )
-            wait(training)
+            list(waiting.finished(training))
         raise
 
 
@@ -196,7 +196,7 @@ class _Round:
             if not self._recorder.rehearsed and cell.job.is_valid(outcome):
                 if not cell.job.rehearses:
                     rehearsal = self._executor.submit(Rehearse(cell.job, outcome))
-                    outcome = rehearsed(outcome, rehearsal.result)
+                    outcome = rehearsed(outcome, partial(waiting.result, rehearsal))
                 self._recorder.rehearsed = True
             self._held.append((cell, outcome))
         except Unreachable as error:

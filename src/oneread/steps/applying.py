@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from oneread.errors import InputError, Refused
-from oneread.platform import digests, disk, fileset
+from oneread.platform import digests, disk, fileset, waiting
 from oneread.platform.fileset import expand_home
 from oneread.platform.words import count, some
 from oneread.protocol import events
@@ -88,7 +88,7 @@ def episodes(session: Session, number: int, interface: str | None, slots: list[s
             f"Running {count(len(jobs), 'set')} of episodes", len(jobs), "sets"
         ) as advance:
             for place, future in [(place, pool.submit(job)) for place, job in jobs]:
-                rows += [place | row for row in future.result()]
+                rows += [place | row for row in waiting.result(future)]
                 advance(1)
     table = Table.of(rows, "interface", "train_seed", "eval_seed", "episode")
     files, note = {planning.EPISODES: table.csv().encode()}, planning.summary(table.rows).markdown()

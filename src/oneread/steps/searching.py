@@ -1,6 +1,7 @@
 """The task's gate, and then the rounds."""
 
 from oneread.errors import Refused, TaskError
+from oneread.platform import waiting
 from oneread.platform.words import count, some
 from oneread.protocol import gates
 from oneread.protocol.declaration import REFIT
@@ -32,7 +33,7 @@ def pass_gate(session: Session, lease: Lease, workers: Executor) -> None:
         ]
         for arm in gate.arms
     }
-    findings = workers.submit(Hook("gate_verdicts", (results,))).result()
+    findings = waiting.result(workers.submit(Hook("gate_verdicts", (results,))))
     try:
         verdicts = [
             Verdict(

@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 
 from oneread.errors import InputError, Refused, TaskError
+from oneread.platform import waiting
 from oneread.platform.words import count, listing, some
 from oneread.protocol import gates, trials
 from oneread.protocol.declaration import TUNE, Candidate, Cell
@@ -96,7 +97,8 @@ class _Proposals:
     def _resolved(self, candidate: Candidate) -> Candidate:
         if {"resolve", "identity"}.isdisjoint(self._session.state().declaration.hooks):
             return candidate
-        return self._workers.submit(Resolve({candidate.name: candidate.settings})).result()[0]
+        resolved = self._workers.submit(Resolve({candidate.name: candidate.settings}))
+        return waiting.result(resolved)[0]
 
     def prepared(self, job: Train) -> Train:
         return replace(job, pruner=self._tuner.pruner())

@@ -2,9 +2,10 @@
 
 import shlex
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import ThreadPoolExecutor
 
 from oneread.errors import InputError, OnereadError, Refused, Unreachable
+from oneread.platform import waiting
 from oneread.platform.disk import explained
 from oneread.platform.member import Member
 from oneread.platform.words import count, some
@@ -58,7 +59,7 @@ def _in_threads(
 ) -> None:
     threads = ThreadPoolExecutor(at_once, "oneread-member")
     try:
-        for future in as_completed([threads.submit(take, member) for member in members]):
+        for future in waiting.finished([threads.submit(take, member) for member in members]):
             future.result()
             advance(1)
     except BaseException:
