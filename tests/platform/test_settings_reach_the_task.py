@@ -152,3 +152,19 @@ def test_only_a_full_hash_or_hashed_files_are_pinned(tmp_path):
     (tmp_path / "w").touch()
     found = inputs.find(["w", "hf://o/a@" + "1" * 40, "hf://o/b@" + "1" * 39], tmp_path, None)
     assert [given.is_pinned for given in found] == [True, True, False]
+
+
+@pytest.mark.parametrize(
+    ("key", "parse", "is_said"),
+    [
+        ("min_sample_leaf", "parse_known_args", True),
+        ("min_samples_leaf", "parse_known_args", False),
+        ("min_samples", "parse_known_args", False),  # argparse takes a prefix
+        ("min_sample_leaf", "parse_args", False),  # which stops by itself
+    ],
+)
+def test_a_misspelt_option_that_the_script_would_pass_over_is_named(tmp_path, key, parse, is_said):
+    file = study(tmp_path, f"grid: {{{key}: [1, 2]}}", "python t.py --seed {seed} {flags}")
+    script = f"p.add_argument('--min_samples_leaf')\np.{parse}()"
+    said = warnings(file, Code(entry="t.py", files={"t.py": script.encode()}))
+    assert [text.endswith("Did you mean `min_samples_leaf`?") for text in said] == [True] * is_said

@@ -14,7 +14,7 @@ from oneread.platform.settings import Config
 from oneread.platform.snapshot import Code
 from oneread.platform.study_file import StudyFile
 from oneread.platform.values import flatten, written_settings
-from oneread.platform.words import count, listing, some
+from oneread.platform.words import count, listing, nearest, some
 
 _MOST_OF_A_KIND = 5
 _OPTION_OR_OVERRIDE = re.compile(r"--([\w.-]+)(?:=.*)?|\+{0,2}([\w./-]+)=.*", re.DOTALL)
@@ -31,6 +31,7 @@ def setting_warnings(
             _without_seed(task),
             _given_twice(task, candidates),
             _left_out(task, candidates, code.files if code else {}),
+            _unknown_options(task, candidates, code.files if code else {}),
             *kinds,
         ]
     warnings = []
@@ -143,9 +144,29 @@ def _left_out(
         )
 
 
+def _unknown_options(
+    task: Commands, candidates: dict[str, Config], code: Mapping[str, bytes]
+) -> Iterator[str]:
+    """`parse_known_args` passes over a misspelt option, where other parsers stop."""
+    if "{flags}" not in task.train or b"parse_known_args" not in _script(task, code):
+        return
+    text = b"\n".join(code.values()).decode(errors="replace")
+    options = list(dict.fromkeys(re.findall(r"""["']--([\w.-]+)["']""", text)))
+    for key in dict.fromkeys(key for config in candidates.values() for key in flatten(config)):
+        if options and not any(option.startswith(key) for option in options):  # it may be cut short
+            yield (
+                f"The code has no option `--{key}`, and `parse_known_args` would pass over it in "
+                f"silence. {nearest(key, options)}"
+            )
+
+
+def _script(task: Commands, code: Mapping[str, bytes]) -> bytes:
+    return next((code[word] for word in task.train if word.endswith(".py") and word in code), b"")
+
+
 def _argparse_defaults(task: Commands, code: Mapping[str, bytes]) -> dict[str, Any]:
     """False or None, for the options whose default is plainly that in the script of `train`."""
-    script = next((code[w] for w in task.train if w.endswith(".py") and w in code), b"")
+    script = _script(task, code)
     try:
         calls = [node for node in ast.walk(syntax.parse(script)) if isinstance(node, ast.Call)]
     except (SyntaxError, ValueError, RecursionError):
