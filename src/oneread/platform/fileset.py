@@ -17,6 +17,10 @@ from oneread.platform import digests, disk
 from oneread.platform.disk import write_atomically
 from oneread.platform.inventory import Inventory
 
+TABLE_ENDINGS = (
+    *(".csv", ".tsv", ".tab", ".parquet", ".parq", ".pq", ".xlsx", ".xls", ".ods"),
+    *(".jsonl", ".ndjson"),
+)
 _LITTER = ("Thumbs.db", "desktop.ini", "__MACOSX", "__pycache__")
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 # A file this fresh could change again within one tick of its file system's clock.

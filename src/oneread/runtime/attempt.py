@@ -49,10 +49,8 @@ class Attempt:
     modules: set[str] = field(default_factory=set)
     """The top-level modules that the task's Python processes had imported when they ended."""
     raised: Raised | None = None
-    read: set[str] = field(default_factory=set)
-    """Which of the files in `guest.startup.WATCHED` Python read."""
-    named: list[str] = field(default_factory=list)
-    """The paths that a command's arguments and `place:` may stand for."""
+    used: set[str] = field(default_factory=set)
+    """The paths that Python read, of those in `guest.startup.WATCHED`, and that a command names."""
 
     def __enter__(self) -> Self:
         self._folders: list[Path] = []

@@ -215,7 +215,7 @@ class CommandTask(TaskRunner):
             print(f"$ {shlex.join(argv):.2000}", file=sys.stderr, flush=True)
         values = (word.rpartition("=")[2].strip("'\"") for word in argv)
         paths = [*argv, *values, *map(str, work.placed_from)]
-        attempt.named = [path for path in paths if path.startswith(os.sep)]
+        attempt.used.update(path for path in paths if path.startswith(os.sep))
         started = [self.python, *argv[1:]] if argv[0] in _PYTHON else argv
         request = {"argv": started, "folder": str(work.path), "environment": variables}
         ended = self._run(request, attempt)

@@ -273,7 +273,8 @@ class Train:
         )
         returned: Reported = {}, {}
         invalid = None
-        attempt.variables[WATCHED] = task.beside_source.identities
+        attempt.variables[WATCHED] = task.undeclared_data.endings
+        started = attempt.folder.stat().st_ctime_ns  # by the file system's coarse clock
         try:
             returned = task.call(attempt, "train", trial)
         except InvalidRun as error:
@@ -283,7 +284,7 @@ class Train:
                 ) from None
             invalid = str(error) or "the task gave no reason"
         metrics, left_out = returned
-        attempt.doubts += task.beside_source.doubts(attempt.read, attempt.named)
+        attempt.doubts += task.undeclared_data.doubts(attempt.used, started)
         if task.setup.scored_apart and (taken := [n for n in metrics if n.startswith(VALIDATION)]):
             metrics = {name: value for name, value in metrics.items() if name not in taken}
             attempt.warnings.append(

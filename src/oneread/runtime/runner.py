@@ -18,7 +18,6 @@ from oneread.platform.temporary import WORKER, short_name
 from oneread.platform.words import some
 from oneread.protocol.outcome import Isolation
 from oneread.runtime.attempt import Attempt
-from oneread.runtime.beside_source import BesideSource
 from oneread.runtime.crash import BadResult, Crash, Failed, Raised, WorkerLost
 from oneread.runtime.environment import devices, interpreter
 from oneread.runtime.guest import ending, imports, report
@@ -27,6 +26,7 @@ from oneread.runtime.links import SharedLinks
 from oneread.runtime.outside_code import OutsideCode
 from oneread.runtime.relay import Relay
 from oneread.runtime.supervised import Supervised
+from oneread.runtime.undeclared_data import UndeclaredData
 from oneread.runtime.worker_setup import Setup
 from oneread.task import Evaluation, Prediction, Trial
 
@@ -66,11 +66,11 @@ class TaskRunner(ABC):
         if setup is not self.setup:
             self.setup, self.unlisted = setup, set()
             self._outside.hold_to(setup.outside)
-            vars(self).pop("beside_source", None)
+            vars(self).pop("undeclared_data", None)
 
     @cached_property
-    def beside_source(self) -> BesideSource:
-        return BesideSource(self.setup)
+    def undeclared_data(self) -> UndeclaredData:
+        return UndeclaredData(self.setup, self.temporary.parent)
 
     @abstractmethod
     def has(self, hook: str) -> bool: ...
@@ -197,7 +197,7 @@ class TaskRunner(ABC):
         attempt.doubts += [text for kind, text in reported if kind == "warning"]
         attempt.raised = next((Raised(**of) for kind, of in reported if kind == "raised"), None)
         attempt.modules.update(*(names for kind, names in reported if kind == "modules"))
-        attempt.read.update(identity for kind, identity in reported if kind == "read")
+        attempt.used.update(path for kind, path in reported if kind == "read")
         attempt.outside = self._outside.accept(file for kind, file in reported if kind == "code")
         return reply | {"observed": any(kind == "started" for kind, _ in reported)}
 

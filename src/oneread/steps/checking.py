@@ -68,7 +68,8 @@ def check(session: Session, target_units: bool) -> Checked:
     overlaps = draft.overlaps(warnings.append)
     for key, counted in overlaps.items():
         named = f"{key or settings.target_name}: " if len(draft.targets) > 1 else ""
-        warnings += [named + text for text in caveats.of_overlap(counted, bool(draft.validation))]
+        said = caveats.of_overlap(counted, bool(draft.validation), bool(draft.setup.inputs))
+        warnings += [named + text for text in said]
     for key in [key for key, target in draft.targets.items() if not target.inventory.files]:
         name = session.file.sealed_as(key)
         warnings.append(

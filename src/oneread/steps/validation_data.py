@@ -72,7 +72,7 @@ def warnings(validation: Validation) -> list[str]:
 def _shares_rows(inventory: Inventory, source: Inventory, setup: Setup) -> bool:
     from oneread.steps.tables import shared_rows
 
-    trained, validated = overlap.seen_in_selection(setup, source, inventory)
+    trained, validated, *_ = overlap.seen_in_selection(setup, source, inventory)
     try:
         counted = shared_rows.count(validated, [trained])
     except InputError:  # files that are no tables are compared only as wholes

@@ -103,17 +103,25 @@ def of_overlaps(state: State) -> list[str]:
     return [
         f"{declaration.name_of(key)}: {text}" if declaration.more_targets else text
         for key in declaration.targets
-        for text in of_overlap(state.overlap(key), bool(declaration.validation))
+        for text in _of_overlap_in(state, key)
     ]
 
 
-def of_overlap(overlap: Overlap | None, with_validation: bool = False) -> list[str]:
+def _of_overlap_in(state: State, target: str) -> list[str]:
+    declaration = state.declaration
+    return of_overlap(state.overlap(target), bool(declaration.validation), bool(declaration.pins))
+
+
+def of_overlap(
+    overlap: Overlap | None, with_validation: bool = False, with_inputs: bool = False
+) -> list[str]:
     if overlap is None or not overlap.shared:
         return []
-    side = "source or validation" if with_validation else "source"
+    sides = ["source"] + ["validation"] * with_validation + ["input"] * with_inputs
+    side = " or ".join(sides)
     also = f"is also a {side} row" if overlap.shared == 1 else f"are also {side} rows"
     return [
-        f"The target overlaps the {side}{' data' * with_validation}: {overlap.shared:,} of its "
+        f"The target overlaps the {side}{' data' * (len(sides) > 1)}: {overlap.shared:,} of its "
         f"{count(overlap.rows, 'row')} {also}. Unless such rows recur by nature, a result on the "
         "target is not a held-out one."
     ]
@@ -142,7 +150,7 @@ def _of_target(state: State, target: str, past: TargetHistory) -> list[str]:
         earlier = [o for o in state.openings.values() if o.entry.seq < state.named_at[target]]
         since = "another target had been read" if earlier else "the lock"
         found.append(f"This target was added later, after {since}.")
-    found += of_overlap(state.overlap(target), bool(state.declaration.validation))
+    found += _of_overlap_in(state, target)
     if not past.seal.custodian and (early := state.trained_before(target)):
         found.append(
             f"{count(len(early), 'run')} could read the target's files, wherever a plain copy was "

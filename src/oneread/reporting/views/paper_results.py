@@ -193,7 +193,10 @@ def _doubts(members: Members) -> list[str]:
         "One refitted model was tested": lambda s: s.declaration.final == "refit",
         "Locked by override, against a gate": lambda s: s.lock and s.lock.override,
         "Amended after validation results were in": lambda s: s.amendments,
-        "Some test rows are also training or validation rows": overlaps,
+        "Some test rows are also among the data for training or validation": overlaps,
+        "The score's sign goes against its metric's name, which would select the worst": lambda s: (
+            directions.sign_warnings(s.declaration.score.weights)
+        ),
         "The task read files that the study does not list": lambda s: any(
             run.unlisted for run in s.all_trained()
         ),

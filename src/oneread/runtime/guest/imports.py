@@ -70,7 +70,7 @@ class _Code:
 
     def in_snapshot(self, path: str) -> str | None:
         """The snapshot's copy of a file or folder of the project, if there is one."""
-        if not self.project or _is_in_environment(path + os.sep):
+        if not self.project or is_in_environment(path + os.sep):
             return None
         real = os.path.realpath(path) + os.sep
         if real.startswith(self._covered) or not real.startswith(self.project + os.sep):
@@ -79,7 +79,7 @@ class _Code:
         return copy if os.path.exists(copy) else None
 
     def _open_code(self, path: str) -> IO[bytes]:
-        if _is_in_environment(path):
+        if is_in_environment(path):
             return self._open(path)
         if (source := _source_of(path)) is None:
             self.note(path)
@@ -96,7 +96,7 @@ class _Code:
             report.add("code", (_split(path)[1], os.path.realpath(path), digest))
 
     def is_outside(self, path: str) -> bool:
-        if _is_in_environment(path) or (os.path.realpath(path) + os.sep).startswith(self._covered):
+        if is_in_environment(path) or (os.path.realpath(path) + os.sep).startswith(self._covered):
             return False
         root, name = _split(path)
         if root not in self._distributed:  # as after `pip install --target`
@@ -137,7 +137,7 @@ class _SnapshotFinder:
         """A link in `site-packages` makes no installed package of the code that it leads to."""
         origin = str(found.origin)
         entry = os.path.dirname(origin) if found.submodule_search_locations else origin
-        if _is_in_environment(origin) and os.path.islink(entry):
+        if is_in_environment(origin) and os.path.islink(entry):
             from importlib.util import spec_from_file_location
 
             if self._code.is_outside(real := os.path.realpath(origin)):
@@ -145,7 +145,7 @@ class _SnapshotFinder:
         return found
 
     def _is_the_projects(self, name: str, origin: str) -> bool:
-        if "." in name or not _is_in_environment(origin):
+        if "." in name or not is_in_environment(origin):
             return self._code.in_snapshot(_folder_of(origin)) is not None
         # `pip install .` leaves a copy of the project, which may be older than the snapshot.
         if not self._code.project or not any(_is_module(root, name) for root in self._roots()):
@@ -191,7 +191,7 @@ def _is_module(root: str, name: str) -> bool:
     return os.path.isfile(f"{path}.py") or os.path.isfile(os.path.join(path, "__init__.py"))
 
 
-def _is_in_environment(path: str) -> bool:
+def is_in_environment(path: str) -> bool:
     return path.startswith(_STANDARD_LIBRARY) or any(name in path for name in _ENVIRONMENTS)
 
 

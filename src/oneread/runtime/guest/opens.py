@@ -1,5 +1,8 @@
 """Watching which files Python opens. Native code and other programs open theirs unseen."""
 
+# `os.path` serves throughout, as every Python process of a task would wait for `pathlib`.
+# ruff: noqa: PTH100, PTH116, PTH118, PTH119, PTH120, PTH122, PTH123
+
 from __future__ import annotations
 
 import os
@@ -7,7 +10,10 @@ import stat
 import sys
 from typing import Any
 
-from . import report
+from . import imports, report
+
+_PACKED = (".gz", ".bz2", ".xz", ".zip", ".zst")
+_MOST_READS = 1000
 
 
 class TargetRead(BaseException):
@@ -22,7 +28,7 @@ def deny_reads(paths: list[str], inodes: list[list[int]], report: str) -> None:
 
     def is_hidden(file: Any) -> bool:
         try:
-            found = os.stat(file)  # noqa: PTH116
+            found = os.stat(file)
             if not stat.S_ISCHR(found.st_mode):
                 return (found.st_dev, found.st_ino) in hidden_inodes
         except OSError:
@@ -33,28 +39,33 @@ def deny_reads(paths: list[str], inodes: list[list[int]], report: str) -> None:
 
     def audit(event: str, arguments: tuple[Any, ...]) -> None:
         if event == "open" and not isinstance(arguments[0], int) and is_hidden(arguments[0]):
-            with open(report, "wb") as file:  # noqa: PTH123
+            with open(report, "wb") as file:
                 file.write(os.fsencode(arguments[0]))
             raise TargetRead(f"{arguments[0]} belongs to the held-out target")
 
     sys.addaudithook(audit)
 
 
-def report_reads(identities: str) -> None:
-    """Report which of these files are read, unless this process has written them first."""
-    waiting = set(identities.split())
+def ending_of(path: str) -> str:
+    """`.csv` also for `a.CSV.gz`."""
+    stem, ending = os.path.splitext(path.lower())
+    return os.path.splitext(stem)[1] if ending in _PACKED else ending
+
+
+def report_reads(endings: str) -> None:
+    """Report the first files of each of these endings that are read, but for a library's own."""
+    seen: dict[str, set[str]] = {ending: set() for ending in endings.split("/")}
 
     def audit(event: str, arguments: tuple[Any, ...]) -> None:
-        if event != "open" or isinstance(arguments[0], int):
+        if event != "open" or isinstance(arguments[0], int) or arguments[2] & os.O_WRONLY:
             return
-        try:
-            found = os.stat(arguments[0])  # noqa: PTH116
-        except (OSError, ValueError):
-            return
-        if (identity := f"{found.st_dev}:{found.st_ino}") in waiting:
-            waiting.discard(identity)
-            if not arguments[2] & os.O_TRUNC:
-                report.add("read", identity)
+        alike = seen.get(ending_of(given := os.fsdecode(arguments[0])))
+        if alike is not None and len(alike) < _MOST_READS:
+            path = os.path.realpath(os.path.dirname(given) or ".")
+            path = os.path.join(path, os.path.basename(given))
+            if path not in alike and not imports.is_in_environment(path):
+                alike.add(path)
+                report.add("read", path)
 
     sys.addaudithook(audit)
 
@@ -71,7 +82,7 @@ class Opened:
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event != "open" or isinstance(arguments[0], int):
             return
-        path = os.path.abspath(os.fsdecode(arguments[0]))  # noqa: PTH100
+        path = os.path.abspath(os.fsdecode(arguments[0]))
         if path.startswith(self._near) and not path.startswith(self._apart):
             if arguments[2] & (os.O_WRONLY | os.O_CREAT):
                 self.written.add(path)

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 COMMAND = "ONEREAD_COMMAND"
 """The variable that is set below a command, and not below a Python task."""
 WATCHED = "ONEREAD_WATCHED"
-"""The variable with the files whose reading is reported, if there are any."""
+"""The variable with the endings of the files whose reading is reported."""
 
 
 def run(own_folder: str) -> None:
@@ -48,10 +48,10 @@ def run(own_folder: str) -> None:
 
 
 def watch_reads() -> None:
-    if identities := os.environ.get(WATCHED):
+    if endings := os.environ.get(WATCHED):
         from .opens import report_reads
 
-        report_reads(identities)
+        report_reads(endings)
 
 
 def install_guard(settings: str) -> None:

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from oneread.platform.fileset import FileSet
+from oneread.platform.fileset import TABLE_ENDINGS, FileSet
 from oneread.protocol.outcome import Overlap
 from oneread.steps.tables import row_hashes
 from oneread.steps.tables.row_hashes import Hashes, Head
@@ -27,7 +27,6 @@ from oneread.training.tabular.origin import Origin
 
 BLOCK = 1 << 21
 """The rows of each side that are held at once, at eight bytes each."""
-_TABLES = (".csv", ".tsv", ".tab", ".parquet", ".parq", ".pq", ".xlsx", ".xls", ".ods")
 _RECORDS = (".jsonl", ".ndjson")
 _LINES = (".txt", ".text", ".dat", ".data", ".svm", ".libsvm")
 _SAMPLE = 1 << 18
@@ -184,7 +183,7 @@ def _files(sets: Iterable[FileSet]) -> list[_File]:
     for files in sets:
         for name in files.names:
             plain = name.lower().removesuffix(".gz")
-            if plain.endswith((*_TABLES, *_RECORDS, *_LINES)):
+            if plain.endswith((*TABLE_ENDINGS, *_LINES)):
                 found.append(_file(Origin(files.root / name, name, secret=True), plain, heads))
     return found
 

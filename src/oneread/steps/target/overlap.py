@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Sequence
 
 from oneread.errors import InputError
-from oneread.platform.fileset import FileSet
+from oneread.platform.fileset import TABLE_ENDINGS, FileSet
 from oneread.platform.inventory import Inventory
 from oneread.platform.settings import FIRST
 from oneread.protocol.outcome import Overlap
@@ -25,10 +25,17 @@ def data_files(files: FileSet, inventory: Inventory) -> FileSet:
 def seen_in_selection(
     setup: Setup, source: Inventory, validation: Inventory | None = None
 ) -> list[FileSet]:
-    """The data that the models were trained and chosen with."""
+    """The data that the models were trained and chosen with: the source, the validation data, and
+    then the tables among the inputs."""
     assert setup.source
     held = [data_files(setup.validation, validation)] if setup.validation and validation else []
-    return [data_files(setup.source, source), *held]
+    inputs = [_tables(given.files) for given in setup.inputs if given.files]
+    return [data_files(setup.source, source), *held, *inputs]
+
+
+def _tables(files: FileSet) -> FileSet:
+    names = [n for n in files.names if n.lower().removesuffix(".gz").endswith(TABLE_ENDINGS)]
+    return FileSet(files.root, names)
 
 
 def of_plain_targets(
