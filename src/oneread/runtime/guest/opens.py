@@ -8,9 +8,12 @@ from __future__ import annotations
 import os
 import stat
 import sys
-from typing import Any
 
 from . import imports, report
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 _PACKED = (".gz", ".bz2", ".xz", ".zip", ".zst")
 _MOST_READS = 1000
