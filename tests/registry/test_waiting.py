@@ -4,7 +4,6 @@ import contextlib
 import os
 import sqlite3
 import threading
-from concurrent.futures import wait
 
 import pytest
 
@@ -15,7 +14,7 @@ from oneread.registry.files import FolderFiles
 from oneread.registry.ledger import engines
 from oneread.registry.ledger.transaction import Ledger
 from oneread.runtime import curves
-from oneread.search import coordinator
+from oneread.steps.cells import RegistryRecorder
 from tests.support.lab import until
 
 A_AND_A_SLOW_B = {"A": {"loss": 1}, "B": {"loss": 2, "wait_from": 0}}
@@ -132,14 +131,13 @@ def test_a_failure_of_the_workspace_lets_the_cells_in_training_finish(lab, monke
         until(lambda: lab.calls("train B"))
         raise OnereadError("The server failed.")
 
-    def letting_b_finish(futures, **options):
-        if not options:  # the search has stopped, and waits for the cells in training
+    def letting_b_finish(recorder, text):
+        if "Stopping once" in text:
             (lab.folder / "wait").unlink()
-        return wait(futures, **options)
 
     with monkeypatch.context() as patch, pytest.raises(OnereadError, match="The server failed"):
         patch.setattr(Cells, "accept", fail)
-        patch.setattr(coordinator, "wait", letting_b_finish)
+        patch.setattr(RegistryRecorder, "say", letting_b_finish)
         study.search(workers=2)
     assert lab.study.search(workers=1).runs == 2
     assert len(lab.calls("train")) == 2
