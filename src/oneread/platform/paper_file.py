@@ -170,9 +170,12 @@ class PaperFile:
     def _refuse_lost_setting(self, owner: tuple[str, str], file: StudyFile, method: Config) -> None:
         """A method may vary what its own `base` starts from, and nothing else may."""
         base = flatten(getattr(self.keys, owner[0]).get(owner[1], {}).get("base") or {})
-        for under, varied in file.always_replaced().items() if base else []:
+        if not base:
+            return
+        for under, varied in file.always_replaced().items():
             is_its_own = owner[0] == "methods" and under in method
-            for key in [] if is_its_own else sorted(base.keys() & varied):
+            if not is_its_own and (lost := base.keys() & varied):
+                key = min(lost)
                 raise self.document.error(
                     (*owner, "base", *key.split(".")),
                     f"`{key}` also varies under `{under}`, so this value would never reach the "

@@ -124,18 +124,21 @@ class StudyFile:
 
     def replaced_settings(self) -> Iterator[tuple[Setting, Setting]]:
         """As `Combined.replaced`, over all candidates. Call `candidates` first, for its limits."""
-        given = self.settings.candidates or {"": {}}
-        named = self._folder(given) if isinstance(given, str) else given
+        named = self._named()
         for _, made in self._samples() if self.settings.space else self._expand(named):
             yield from made.replaced
 
     def always_replaced(self) -> dict[str, set[str]]:
         """By the key that sets them, the dotted settings that no run takes from `base`."""
-        given = self.settings.candidates or {"": {}}
-        named = self._folder(given) if isinstance(given, str) else given
-        own = [{k for k, v in flatten(one or {}).items() if v != {}} for one in named.values()]
+        written = (flatten(one or {}) for one in self._named().values())
+        own = [{key for key, value in one.items() if value != {}} for one in written]
         varied = {"space": set(self.settings.space), "grid": set(self.settings.grid)}
         return varied | {"candidates": set.intersection(*own)}
+
+    def _named(self) -> dict[str, Config]:
+        """The candidates that the study lists, or else one that changes nothing."""
+        given = self.settings.candidates or {"": {}}
+        return self._folder(given) if isinstance(given, str) else given
 
     def _samples(self) -> Iterator[tuple[str, Combined]]:
         for name, point in space.samples(self.settings.space):

@@ -25,9 +25,10 @@ def left_out(namespaces: Iterable[Namespace], task: str, others: Iterable[bytes]
     the same line."""
     used = snapshot.imported_by(task).union(*map(snapshot.imported_by, others)) - _INHERITED
     kept = {ast.unparse(n) for n in definitions.statements(task) if isinstance(n, ast.stmt)}
+    distinct = {id(namespace): namespace for namespace in namespaces}  # the hooks share theirs
     found = (
         ast.unparse(line)
-        for namespace in namespaces
+        for namespace in distinct.values()
         for text in reversed(definitions.sources(namespace))
         for line in _lines_that_ran(islice(definitions.statements(text), 1))
         if _library(_changed_by(line), namespace) in used
